@@ -1,0 +1,23 @@
+//! Bounds on what a stranger can make the verifier do. Each lies well above real traffic.
+
+/// Bytes in a delivery's id, its timestamp or an endpoint challenge. Real ones have under 50.
+pub const MAX_FIELD_LEN: usize = 4096;
+
+/// Bytes in all of a request's signature lines together. Docusign's 100 keys take 4,400.
+pub const MAX_SIGNATURE_HEADER_LEN: usize = 16 * 1024;
+
+/// Entries in all of a request's signature lines together. Docusign may send 100, others one or two.
+pub const MAX_SIGNATURES: usize = 256;
+
+/// Signatures that one public key is checked against. A key that is offered more checks none.
+///
+/// Each check takes tens of microseconds, and a sender lists one signature for each of its keys.
+pub const MAX_PUBLIC_KEY_CHECKS: usize = 12;
+
+/// Fields in a form whose fields are signed, as Twilio's are. Real ones have under 100.
+#[cfg(feature = "senders")]
+pub const MAX_FORM_FIELDS: usize = 2048;
+
+/// Bytes in a handshake's body, and so in what a handshake echoes. Real ones have about 1,000.
+#[cfg(feature = "senders")]
+pub const MAX_HANDSHAKE_LEN: usize = 8 * 1024;

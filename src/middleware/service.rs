@@ -1,0 +1,71 @@
+use std::{
+    fmt,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use http::{Request, Response};
+use http_body::Body;
+use tower::Service;
+
+use super::{
+    NoTenants,
+    admission::Admission,
+    body::{BufferedBody, ResponseBody},
+    call::Call,
+    config::Config,
+    future::VerifyFuture,
+    tenants::TenantLookup,
+};
+
+/// The service that [`VerifyWebhookLayer`](crate::VerifyWebhookLayer) makes.
+///
+/// A refusal is a response, never an error. It is always ready: a clone of the inner service is
+/// readied only once a request is verified.
+pub struct VerifyWebhook<S, L = NoTenants> {
+    pub(super) inner: S,
+    pub(super) config: Arc<Config<L>>,
+}
+
+impl<S, B, L, R> Service<Request<B>> for VerifyWebhook<S, L>
+where
+    S: Service<Request<BufferedBody>, Response = Response<R>> + Clone,
+    B: Body,
+    L: TenantLookup,
+{
+    type Response = Response<ResponseBody<R>>;
+    type Error = S::Error;
+    type Future = VerifyFuture<S, B, L>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    #[inline]
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        VerifyFuture {
+            call: Call::new(
+                Admission::new(self.config.clone(), request),
+                self.inner.clone(),
+            ),
+        }
+    }
+}
+
+impl<S: Clone, L> Clone for VerifyWebhook<S, L> {
+    fn clone(&self) -> Self {
+        Self {
+            inner: self.inner.clone(),
+            config: self.config.clone(),
+        }
+    }
+}
+
+impl<S: fmt::Debug, L> fmt::Debug for VerifyWebhook<S, L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("VerifyWebhook")
+            .field("inner", &self.inner)
+            .field("config", &self.config)
+            .finish()
+    }
+}

@@ -1,0 +1,34 @@
+//! Single fields of a JSON body, read without building the rest of it.
+
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+
+/// An object's fields, each still as JSON text.
+pub(crate) struct Object<'a>(BTreeMap<String, &'a RawValue>);
+
+impl<'a> Object<'a> {
+    pub(crate) fn parse(json: &'a [u8]) -> Option<Self> {
+        serde_json::from_slice(json).ok().map(Self)
+    }
+
+    pub(crate) fn raw(&self, name: &str) -> Option<&'a str> {
+        Some(self.0.get(name)?.get())
+    }
+
+    /// The string or number at a dotted path such as `event.id`.
+    pub(crate) fn text(&self, path: &str) -> Option<String> {
+        if let Some((name, rest)) = path.split_once('.') {
+            return Object::parse(self.raw(name)?.as_bytes())?.text(rest);
+        }
+        let raw = self.raw(path)?;
+        if raw.starts_with(|c: char| c == '-' || c.is_ascii_digit()) {
+            return Some(raw.to_owned());
+        }
+        serde_json::from_str(raw).ok()
+    }
+}
+
+pub(crate) fn text_at(json: &[u8], path: &str) -> Option<String> {
+    Object::parse(json)?.text(path)
+}

@@ -1,0 +1,71 @@
+use std::{fmt, sync::Arc};
+
+use arc_swap::ArcSwap;
+
+use super::{
+    keys::{KeyRing, KeySource, Owner},
+    verifier::Verifier,
+};
+use crate::scheme::{error::ConfigError, key::Key, rules::Rules};
+
+/// Replaces the keys of a running [`Verifier`], its clones and their layers. Cheap to clone.
+///
+/// Needs the feature `rotation`.
+///
+/// ```
+/// use tower_webhook::{Signer, Verifier};
+///
+/// let (old, new) = (Signer::generate_secret()?, Signer::generate_secret()?);
+/// let (verifier, keys) = Verifier::new(&old)?.rotatable();
+///
+/// keys.replace([&new, &old])?;
+///
+/// let headers = Signer::new(&new)?.sign("msg_1", std::time::SystemTime::now(), b"{}")?;
+/// assert_eq!(verifier.verify(&headers, b"{}")?.key_index(), 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct KeyHandle {
+    rules: Arc<Rules>,
+    ring: Arc<ArcSwap<KeyRing>>,
+}
+
+impl Verifier {
+    /// This verifier, and a handle that replaces its keys while it runs.
+    ///
+    /// Clones made before this call keep their keys. Needs the feature `rotation`.
+    #[must_use]
+    pub fn rotatable(mut self) -> (Self, KeyHandle) {
+        let ring = match self.keys {
+            KeySource::Fixed(ring) => Arc::new(ArcSwap::new(ring)),
+            KeySource::Rotatable(ring) => ring,
+        };
+        self.keys = KeySource::Rotatable(ring.clone());
+        let rules = self.rules.clone();
+        (self, KeyHandle { rules, ring })
+    }
+}
+
+impl KeyHandle {
+    /// Puts `keys`, newest first, in place of all earlier ones. Each request sees one whole list.
+    ///
+    /// # Errors
+    ///
+    /// If the list is empty or any key is bad. The earlier keys then stay in force.
+    pub fn replace(
+        &self,
+        keys: impl IntoIterator<Item = impl Into<Key>>,
+    ) -> Result<(), ConfigError> {
+        self.ring
+            .store(KeyRing::new(&self.rules.scheme, keys, Owner::Endpoint)?);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for KeyHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyHandle")
+            .field("scheme", &self.rules.scheme.id)
+            .finish_non_exhaustive()
+    }
+}
