@@ -22,7 +22,6 @@ use crate::{
         keys::{CurrentKeys, KeyRing},
         rejection::{Reason, Rejection},
         search::{Candidate, Search},
-        verified::Verified,
         verifier::Verifier,
     },
 };
@@ -161,9 +160,19 @@ impl<B: Body, L: TenantLookup> Future for Admission<B, L> {
                 Rejection::new(Reason::InvalidHandshake, why),
             )),
             (None, Err(rejection)) => Err(refuse(this.config, request, rejection)),
-            (None, Ok(verified)) => {
-                let request = this.request.take().expect("it was there above");
-                Ok(admit(request, this.buffer.take_bytes(), verified))
+            #[cfg_attr(
+                not(feature = "senders"),
+                expect(unused_mut, reason = "no id is in the body")
+            )]
+            (None, Ok(mut verified)) => {
+                #[cfg(feature = "senders")]
+                verified.share_body(body);
+                let mut request = this.request.take().expect("it was there above");
+                request.extensions.insert(verified);
+                Ok(Request::from_parts(
+                    request,
+                    this.buffer.take_bytes().into(),
+                ))
             }
         })
     }
@@ -193,14 +202,6 @@ fn poll_tenant_keys<L: TenantLookup>(
             }
         },
     )
-}
-
-#[inline]
-fn admit(mut request: Parts, body: Bytes, verified: Verified) -> Request<BufferedBody> {
-    #[cfg(feature = "senders")]
-    let verified = verified.sharing(&body);
-    request.extensions.insert(verified);
-    Request::from_parts(request, body.into())
 }
 
 #[cold]

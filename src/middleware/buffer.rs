@@ -54,7 +54,8 @@ impl Buffer {
                 .parse()
                 .ok()
         };
-        self.declared = body.size_hint().lower().max(content_length().unwrap_or(0));
+        let hint = body.size_hint();
+        self.declared = hint.exact().or_else(content_length).unwrap_or(hint.lower());
         self.keep = limits.cap;
         if let Some((rejection, keep)) = refused {
             self.refusal = Some(rejection);

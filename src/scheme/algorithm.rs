@@ -1,13 +1,16 @@
 //! The algorithms behind one interface: hash a message, then sign it or check a signature.
 
-use hmac::{Hmac, KeyInit, Mac, digest::CtOutput};
+use hmac::{
+    Hmac, KeyInit, Mac,
+    digest::{CtOutput, Update},
+};
 use sha2::{Sha256, Sha512};
 
 #[cfg(feature = "ecdsa")]
 use super::ecdsa;
 #[cfg(feature = "ed25519")]
 use super::ed25519;
-use super::{ConfigErrorKind, error::ConfigError, key::Role};
+use super::{ConfigErrorKind, error::ConfigError, key::Role, template::Message};
 
 /// The algorithm that makes a signature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,28 +166,40 @@ impl Material {
         }
     }
 
-    pub(crate) fn hash(&self, message: &[u8]) -> Hashed {
+    #[inline]
+    pub(crate) fn hash(&self, message: &Message<'_>) -> Hashed {
+        // Nearly every sender's algorithm is spared the moves and dispatch of a `Hasher`.
+        if let Self::HmacSha256(keyed) = self {
+            let mut mac = keyed.clone();
+            message.feed(&mut mac);
+            return Hashed::HmacSha256(mac.finalize());
+        }
         let mut hasher = self.hasher();
-        hasher.update(message);
+        message.feed(&mut hasher);
         hasher.finish()
+    }
+
+    pub(crate) fn hash_bytes(&self, bytes: &[u8]) -> Hashed {
+        self.hasher().chain(bytes).finish()
     }
 }
 
-impl Hasher {
-    #[inline]
-    pub(crate) fn update(&mut self, bytes: &[u8]) {
+impl Update for Hasher {
+    fn update(&mut self, bytes: &[u8]) {
         match self {
-            Self::HmacSha256(mac) => mac.update(bytes),
-            Self::HmacSha512(mac) => mac.update(bytes),
+            Self::HmacSha256(mac) => Update::update(mac, bytes),
+            Self::HmacSha512(mac) => Update::update(mac, bytes),
             #[cfg(feature = "senders")]
-            Self::HmacSha1(mac) => mac.update(bytes),
+            Self::HmacSha1(mac) => Update::update(mac, bytes),
             #[cfg(any(feature = "ed25519", feature = "ecdsa"))]
-            Self::Sha256(hash) => sha2::Digest::update(hash, bytes),
+            Self::Sha256(hash) => hash.update(bytes),
             #[cfg(feature = "ed25519")]
             Self::Whole(message) => message.extend_from_slice(bytes),
         }
     }
+}
 
+impl Hasher {
     #[inline]
     pub(crate) fn finish(self) -> Hashed {
         match self {

@@ -46,7 +46,7 @@ fn answer(exchange: &Exchange<'_>) -> Option<Answer> {
 
 fn verification_key(key: &PreparedKey) -> Option<Hashed> {
     match &key.material {
-        Material::HmacSha256(_) => Some(key.material.hash(CONTEXT)),
+        Material::HmacSha256(_) => Some(key.material.hash_bytes(CONTEXT)),
         #[cfg(feature = "ed25519")]
         Material::Ed25519OverSha256(pair) => {
             let endpoint_id = key.version.endpoint_id()?.as_bytes();
@@ -69,6 +69,6 @@ fn hmac(key: &[u8], message: &[u8]) -> Option<Hashed> {
     Some(
         Material::new(Algorithm::HmacSha256, key, Role::Sign)
             .ok()?
-            .hash(message),
+            .hash_bytes(message),
     )
 }

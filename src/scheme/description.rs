@@ -38,7 +38,6 @@ pub struct Scheme {
     pub(crate) version: Version,
     pub(crate) key_format: KeyFormat,
     pub(crate) time: Option<(TimePlace, TimeFormat)>,
-    #[cfg(feature = "senders")]
     pub(crate) id_in_body: Option<&'static str>,
     pub(crate) tolerance: Duration,
     pub(crate) max_body_size: usize,
@@ -96,7 +95,6 @@ impl Scheme {
             },
             key_format: KeyFormat::Text,
             time: None,
-            #[cfg(feature = "senders")]
             id_in_body: None,
             tolerance: Duration::from_secs(300),
             max_body_size: 1024 * 1024,
@@ -163,8 +161,7 @@ impl Scheme {
     #[must_use]
     pub fn id_header(mut self, name: &str) -> Self {
         self.headers.id = self.note(header_name(name));
-        #[cfg(feature = "senders")]
-        self.id_in_body.take();
+        self.id_in_body = None;
         self
     }
 

@@ -32,3 +32,25 @@ impl<'a> Object<'a> {
 pub(crate) fn text_at(json: &[u8], path: &str) -> Option<String> {
     Object::parse(json)?.text(path)
 }
+
+/// Like [`text_at`], but quick for a field that is among an object's last, as Linear's time is.
+pub(crate) fn text_near_end(json: &[u8], path: &str) -> Option<String> {
+    last_fields(json, path).or_else(|| text_at(json, path))
+}
+
+/// In valid JSON, what follows a comma makes a whole object only if that comma is at the top level.
+fn last_fields(json: &[u8], name: &str) -> Option<String> {
+    const TAIL_LEN: usize = 256;
+    let tail = &json[json.len().saturating_sub(TAIL_LEN)..];
+    let is_name = |field: &[u8]| {
+        field
+            .strip_prefix(b"\"")
+            .is_some_and(|rest| rest.starts_with(name.as_bytes()))
+    };
+    let fields = memchr::memrchr_iter(b',', tail)
+        .map(|comma| &tail[comma + 1..])
+        .find(|field| is_name(field))?;
+    let mut object = [b'{'; TAIL_LEN];
+    object[1..=fields.len()].copy_from_slice(fields);
+    text_at(&object[..=fields.len()], name)
+}

@@ -1,3 +1,5 @@
+use memchr::{memchr, memchr3};
+
 /// How a sender lists several signatures, one for each of its keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -18,13 +20,16 @@ impl SignatureList {
     pub(crate) fn split_first(self, line: &[u8]) -> (&[u8], &[u8]) {
         let end = match self {
             Self::Single | Self::NumberedHeaders => None,
-            Self::Separated(separator) => line.iter().position(|&byte| byte == separator),
+            Self::Separated(separator) => memchr(separator, line),
             Self::Standard => {
-                let mut commas = 0;
-                line.iter().position(|&byte| {
-                    commas += u8::from(byte == b',');
-                    commas == 2 || byte.is_ascii_whitespace()
-                })
+                // A header's value can hold no other whitespace.
+                let delimiter = |text: &[u8]| memchr3(b',', b' ', b'\t', text);
+                match delimiter(line) {
+                    Some(comma) if line[comma] == b',' => {
+                        delimiter(&line[comma + 1..]).map(|len| comma + 1 + len)
+                    }
+                    whitespace => whitespace,
+                }
             }
         };
         let (entry, rest) = line.split_at(end.unwrap_or(line.len()));

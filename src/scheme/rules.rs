@@ -98,7 +98,10 @@ impl Rules {
         }
         // Otherwise a captured delivery could be cut elsewhere, into another id, time and body
         // under the same signature.
-        if let Some(delimiter) = self.id_delimiter.filter(|delimiter| id.contains(delimiter)) {
+        if let Some(delimiter) = self
+            .id_delimiter
+            .filter(|&delimiter| memchr::memchr(delimiter, id).is_some())
+        {
             let is_timestamp =
                 |part: &[u8]| part.len() >= TIMESTAMP_DIGITS && part.iter().all(u8::is_ascii_digit);
             if id

@@ -72,10 +72,7 @@ impl Scheme {
             algorithm: self.version.algorithm,
             key_format: self.key_format,
             id_header: self.headers.id.clone(),
-            #[cfg(feature = "senders")]
             id_in_body: self.id_in_body,
-            #[cfg(not(feature = "senders"))]
-            id_in_body: None,
             timestamp_header: self.headers.timestamp.clone(),
             timestamp_in_body,
             time_format: self.time.as_ref().map(|(_, format)| *format),

@@ -1,6 +1,6 @@
 //! What is signed: the body, and the parts before and after it.
 
-use super::algorithm::Hasher;
+use hmac::digest::Update;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
@@ -18,13 +18,14 @@ pub(crate) struct Template {
     pub(crate) after_body: Vec<Part>,
 }
 
-/// One request's values for the parts of a template.
-#[derive(Clone, Copy)]
-pub(crate) struct Fields<'a> {
+/// A template with one request's values. Its parts are hashed in turn and never joined.
+pub(crate) struct Message<'a> {
+    pub(crate) template: &'a Template,
     pub(crate) id: &'a [u8],
     pub(crate) timestamp: &'a [u8],
     pub(crate) method: &'a str,
     pub(crate) url: &'a str,
+    pub(crate) body: &'a [u8],
 }
 
 impl Template {
@@ -83,9 +84,16 @@ impl Part {
     }
 }
 
-impl Fields<'_> {
+impl Message<'_> {
     #[inline]
-    pub(crate) fn feed(&self, parts: &[Part], hasher: &mut Hasher) {
+    pub(crate) fn feed(&self, hasher: &mut impl Update) {
+        self.feed_parts(&self.template.before_body, hasher);
+        hasher.update(self.body);
+        self.feed_parts(&self.template.after_body, hasher);
+    }
+
+    #[inline]
+    pub(crate) fn feed_parts(&self, parts: &[Part], hasher: &mut impl Update) {
         for part in parts {
             hasher.update(match part {
                 Part::Text(text) => text.as_bytes(),

@@ -129,7 +129,10 @@ fn meta(exchange: &Exchange<'_>) -> Option<Answer> {
     // Tokens are compared as the MACs that they key, which takes the same time whatever they are.
     let offered = form::field(query, "hub.verify_token").unwrap_or_default();
     let offered = Material::new(Algorithm::HmacSha256, offered.as_bytes(), Role::Verify).ok()?;
-    let matches = expected.accepts(&expected.hash(b""), offered.hash(b"").as_bytes());
+    let matches = expected.accepts(
+        &expected.hash_bytes(b""),
+        offered.hash_bytes(b"").as_bytes(),
+    );
     Some(if matches {
         echo(challenge)
     } else {
@@ -185,7 +188,13 @@ fn zoom(exchange: &Exchange<'_>) -> Option<Answer> {
     body.text("event")
         .filter(|event| event == "endpoint.url_validation")?;
     let token = body.text("payload.plainToken")?;
-    let proof = const_hex::encode(exchange.matched?.material.hash(token.as_bytes()).as_bytes());
+    let proof = const_hex::encode(
+        exchange
+            .matched?
+            .material
+            .hash_bytes(token.as_bytes())
+            .as_bytes(),
+    );
     Some(Ok(json(
         serde_json::json!({ "plainToken": token, "encryptedToken": proof }).to_string(),
     )))

@@ -9,7 +9,7 @@ use crate::scheme::{
     key::{Key, Role},
     prepared::PreparedKey,
     rules::Rules,
-    template::Fields,
+    template::Message,
 };
 
 /// Signs deliveries the way that a sender does. Cheap to clone.
@@ -183,20 +183,19 @@ impl Signer {
         let named = named
             .transpose()
             .map_err(|name| SignError::new(format!("{name} names an unknown algorithm")))?;
-        let fields = Fields {
-            id: id.as_bytes(),
-            timestamp: timestamp.as_bytes(),
-            method: request.method.as_str(),
-            url: &scheme.hooks.spelling(&url, 0).unwrap_or_default(),
-        };
+        let url = scheme.hooks.spelling(&url, 0).unwrap_or_default();
         let entry = |key: &PreparedKey| {
-            let mut hasher = key.material.hasher();
-            fields.feed(&key.version.template.before_body, &mut hasher);
-            hasher.update(rewritten.as_deref().unwrap_or(body));
-            fields.feed(&key.version.template.after_body, &mut hasher);
+            let hashed = key.material.hash(&Message {
+                template: &key.version.template,
+                id: id.as_bytes(),
+                timestamp: timestamp.as_bytes(),
+                method: request.method.as_str(),
+                url: &url,
+                body: rewritten.as_deref().unwrap_or(body),
+            });
             let signature = key
                 .material
-                .sign(&hasher.finish())
+                .sign(&hashed)
                 .ok_or(SignError::new("the key cannot sign"))?;
             Ok([&*key.version.prefix, &scheme.encoding.encode(&signature)].concat())
         };

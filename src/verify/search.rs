@@ -6,6 +6,7 @@ use std::{
     task::{Poll, ready},
 };
 
+use hmac::digest::Update;
 use http::{HeaderValue, request::Parts};
 
 use super::{
@@ -21,7 +22,7 @@ use crate::{
         encoding::SignatureBuffer,
         prepared::PreparedKey,
         rules::Rules,
-        template::Fields,
+        template::Message,
     },
 };
 
@@ -134,55 +135,63 @@ impl Search {
             self.skipped_a_public_key = true;
             return Poll::Ready(false);
         }
-        // Hashed at the first well-formed signature, and once however many follow.
-        let mut hashed = None;
-        let mut buffer: SignatureBuffer = [0; _];
-        for text in signatures().skip(self.signatures_tried) {
-            if let Some(signature) = rules.scheme.encoding.decode(text, &mut buffer) {
-                let message = match &mut hashed {
-                    Some(message) => message,
-                    unhashed => unhashed.insert(ready!(self.hash(signed, url, key))),
-                };
-                if key.material.accepts(message, signature) {
-                    return Poll::Ready(true);
-                }
-                // Plain Ed25519 hashes the message again for each signature, so each is paid for.
-                #[cfg(feature = "ed25519")]
-                hashed.take_if(|message| matches!(message, Hashed::Whole(_)));
-            }
-            self.signatures_tried += 1;
-        }
-        Poll::Ready(false)
-    }
-
-    #[inline]
-    fn hash(&mut self, signed: &Candidate<'_>, url: &str, key: &PreparedKey) -> Poll<Hashed> {
-        let template = &key.version.template;
-        let fields = Fields {
-            id: signed.head.id.map_or(&[], HeaderValue::as_bytes),
-            timestamp: signed.head.timestamp_text,
+        let message = Message {
+            template: &key.version.template,
+            id: head.id.map_or(&[], HeaderValue::as_bytes),
+            timestamp: head.timestamp_text,
             method: signed
                 .request
                 .map_or("POST", |request| request.method.as_str()),
             url,
+            body: signed.body,
         };
-        let (mut hasher, start) = match self.paused.take() {
-            Some(paused) => *paused,
-            None => {
-                let mut hasher = key.material.hasher();
-                fields.feed(&template.before_body, &mut hasher);
-                (hasher, 0)
+        let mut signatures = signatures();
+        let mut next = signatures.nth(self.signatures_tried);
+        // The message is hashed once for all signatures, and not at all if there are none.
+        while next.is_some() {
+            let hashed = match self.allowance.checked_sub(message.body.len()) {
+                Some(left) if self.paused.is_none() => {
+                    self.allowance = left;
+                    key.material.hash(&message)
+                }
+                _ => ready!(self.hash_a_slice(&message, key)),
+            };
+            while let Some(text) = next {
+                let mut buffer: SignatureBuffer = [0; _];
+                let signature = rules.scheme.encoding.decode(text, &mut buffer);
+                if signature.is_some_and(|signature| key.material.accepts(&hashed, signature)) {
+                    return Poll::Ready(true);
+                }
+                self.signatures_tried += 1;
+                next = signatures.next();
+                // Plain Ed25519 hashes the message again for each signature, so each is paid for.
+                #[cfg(feature = "ed25519")]
+                if matches!(hashed, Hashed::Whole(_)) {
+                    break;
+                }
             }
-        };
-        let end = signed.body.len().min(start.saturating_add(self.allowance));
-        hasher.update(&signed.body[start..end]);
-        self.allowance -= end - start;
-        if end < signed.body.len() {
-            self.paused = Some(Box::new((hasher, end)));
+        }
+        Poll::Ready(false)
+    }
+
+    fn hash_a_slice(&mut self, message: &Message<'_>, key: &PreparedKey) -> Poll<Hashed> {
+        let mut progress = self.paused.take().unwrap_or_else(|| {
+            let mut hasher = key.material.hasher();
+            message.feed_parts(&message.template.before_body, &mut hasher);
+            Box::new((hasher, 0))
+        });
+        let (hasher, done) = &mut *progress;
+        let rest = &message.body[*done..];
+        let slice = &rest[..rest.len().min(self.allowance)];
+        hasher.update(slice);
+        *done += slice.len();
+        self.allowance -= slice.len();
+        if slice.len() < rest.len() {
+            self.paused = Some(progress);
             return Poll::Pending;
         }
-        fields.feed(&template.after_body, &mut hasher);
-        Poll::Ready(hasher.finish())
+        message.feed_parts(&message.template.after_body, hasher);
+        Poll::Ready(progress.0.finish())
     }
 }
 

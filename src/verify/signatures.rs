@@ -99,11 +99,10 @@ impl<'a> Iterator for Entries<'a, '_> {
             }
             let (entry, rest) = self.list.split_first(self.rest);
             self.rest = rest;
-            if let Some(value) = entry
-                .strip_prefix(self.prefix)
-                .filter(|value| !value.is_empty())
+            // Prefixes are short or empty, and for those a call to memcmp costs more than this loop.
+            if entry.len() > self.prefix.len() && self.prefix.iter().zip(entry).all(|(a, b)| a == b)
             {
-                return Some(value);
+                return Some(&entry[self.prefix.len()..]);
             }
         }
     }

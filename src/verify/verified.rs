@@ -3,11 +3,14 @@ use std::{borrow::Cow, fmt, sync::Arc, time::SystemTime};
 use http::HeaderValue;
 
 use super::{keys::Owner, rejection::Rejection, search::Candidate};
-#[cfg(feature = "senders")]
-use crate::scheme::{description::TimePlace, json};
 use crate::scheme::{
     prepared::PreparedKey,
     time::{Millis, system_time},
+};
+#[cfg(feature = "senders")]
+use crate::{
+    scheme::{TimeFormat, description::TimePlace, json},
+    verify::rejection::Reason,
 };
 
 /// Proof that a delivery was verified, with what is known about it. Only verification makes one.
@@ -54,59 +57,34 @@ impl Verified {
         owner: &Owner,
     ) -> Result<Self, Rejection> {
         let Candidate { rules, head, .. } = *request;
-        let verified = Self {
-            id: head.id.map_or(Id::Absent, Id::new),
-            id_is_signed: rules.signs_id,
-            timestamp: head.timestamp,
-            timestamp_is_signed: rules.signs_timestamp,
+        let (timestamp, timestamp_is_signed) = match rules.scheme.time {
+            #[cfg(feature = "senders")]
+            Some((TimePlace::Body(path), format)) => {
+                (Some(time_in_body(request, path, format)?), true)
+            }
+            _ => (head.timestamp, rules.signs_timestamp),
+        };
+        Ok(Self {
+            id: Id::new(request),
+            id_is_signed: rules.signs_id || rules.scheme.id_in_body.is_some(),
+            timestamp,
+            timestamp_is_signed,
             key_index: key.index,
             key_name: key.name.clone(),
             tenant: match owner {
                 Owner::Tenant(name) => Some(name.clone()),
                 Owner::Endpoint | Owner::Nobody => None,
             },
-        };
-        #[cfg(feature = "senders")]
-        let verified = verified.with_body_fields(request)?;
-        Ok(verified)
-    }
-
-    #[cfg(feature = "senders")]
-    #[inline]
-    fn with_body_fields(mut self, request: &Candidate<'_>) -> Result<Self, Rejection> {
-        let scheme = &request.rules.scheme;
-        if let Some(path) = scheme.id_in_body {
-            self.id = Id::InBody {
-                path,
-                body: Default::default(),
-                parsed: Default::default(),
-            };
-            self.id_is_signed = true;
-        }
-        if let Some((TimePlace::Body(path), format)) = scheme.time {
-            let invalid = || {
-                Rejection::new(
-                    crate::Reason::InvalidTimestamp,
-                    format!("the body has no valid {path}"),
-                )
-            };
-            let text = json::text_at(request.body, path).ok_or_else(invalid)?;
-            let time = format.parse(text.as_bytes()).ok_or_else(invalid)?;
-            request.head.window.admit(time, format)?;
-            self.timestamp = Some(time);
-            self.timestamp_is_signed = true;
-        }
-        Ok(self)
+        })
     }
 
     /// Lets [`Verified::id`] read an id that is in the body.
     #[cfg(feature = "senders")]
     #[inline]
-    pub(crate) fn sharing(mut self, verified_body: &bytes::Bytes) -> Self {
+    pub(crate) fn share_body(&mut self, verified_body: &bytes::Bytes) {
         if let Id::InBody { body, .. } = &mut self.id {
             *body = verified_body.clone();
         }
-        self
     }
 
     /// The delivery's id, if the sender gives one. Standard Webhooks always does.
@@ -172,7 +150,18 @@ impl Verified {
 
 impl Id {
     #[inline]
-    fn new(value: &HeaderValue) -> Self {
+    fn new(request: &Candidate<'_>) -> Self {
+        #[cfg(feature = "senders")]
+        if let Some(path) = request.rules.scheme.id_in_body {
+            return Self::InBody {
+                path,
+                body: Default::default(),
+                parsed: Default::default(),
+            };
+        }
+        let Some(value) = request.head.id else {
+            return Self::Absent;
+        };
         let (mut bytes, len) = ([0; INLINE_ID_LEN], value.len());
         match bytes.get_mut(..len) {
             Some(start) => start.copy_from_slice(value.as_bytes()),
@@ -180,6 +169,24 @@ impl Id {
         }
         Self::Short { bytes, len }
     }
+}
+
+#[cfg(feature = "senders")]
+fn time_in_body(
+    request: &Candidate<'_>,
+    path: &str,
+    format: TimeFormat,
+) -> Result<Millis, Rejection> {
+    let invalid = || {
+        Rejection::new(
+            Reason::InvalidTimestamp,
+            format!("the body has no valid {path}"),
+        )
+    };
+    let text = json::text_near_end(request.body, path).ok_or_else(invalid)?;
+    let time = format.parse(text.as_bytes()).ok_or_else(invalid)?;
+    request.head.window.admit(time, format)?;
+    Ok(time)
 }
 
 /// An empty id is none: it would make unrelated deliveries look like duplicates.
