@@ -60,23 +60,28 @@ where
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
-        loop {
-            match this.stage.as_mut().project() {
-                StageProjection::Preparing { first } => {
-                    let request = Some(ready!(first.poll(cx))?);
-                    this.stage.set(Stage::Readying { request });
+        let request = match this.stage.as_mut().project() {
+            StageProjection::Preparing { first } => Some(ready!(first.poll(cx))?),
+            StageProjection::Readying { request } => request.take(),
+            StageProjection::Calling { .. } => None,
+        };
+        if let Some(request) = request {
+            match this.service.poll_ready(cx) {
+                Poll::Ready(Ok(())) => this.stage.set(Stage::Calling {
+                    future: this.service.call(request),
+                }),
+                Poll::Ready(Err(error)) => return Poll::Ready(Ok(Err(error))),
+                Poll::Pending => {
+                    this.stage.set(Stage::Readying {
+                        request: Some(request),
+                    });
+                    return Poll::Pending;
                 }
-                StageProjection::Readying { request } => {
-                    if let Err(error) = ready!(this.service.poll_ready(cx)) {
-                        return Poll::Ready(Ok(Err(error)));
-                    }
-                    let future = this
-                        .service
-                        .call(request.take().expect("a request is sent once"));
-                    this.stage.set(Stage::Calling { future });
-                }
-                StageProjection::Calling { future } => return future.poll(cx).map(Ok),
             }
+        }
+        match this.stage.project() {
+            StageProjection::Calling { future } => future.poll(cx).map(Ok),
+            _ => panic!("polled after completion"),
         }
     }
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     limits::{MAX_FIELD_LEN, MAX_SIGNATURE_HEADER_LEN, MAX_SIGNATURES},
     scheme::{
-        Algorithm, TimeFormat,
+        Algorithm, SignatureList, TimeFormat,
         description::{HeaderSet, TimePlace},
         rules::Rules,
         time::{Millis, millis},
@@ -41,7 +41,7 @@ pub(super) struct Window {
 
 /// A value that may be repeated but must not differ, or verifier and handler could disagree.
 struct Agreed<T> {
-    value: Option<T>,
+    first: Option<T>,
     differs: bool,
 }
 
@@ -79,7 +79,7 @@ impl<'a> Head<'a> {
             if found.id.differs {
                 return Err(invalid(name, "is repeated with different values"));
             }
-            let id = found.id.value.map_or(&[][..], HeaderValue::as_bytes);
+            let id = found.id.value().map_or(&[][..], HeaderValue::as_bytes);
             rules
                 .check_id(id)
                 .map_err(|problem| invalid(name, problem))?;
@@ -96,7 +96,7 @@ impl<'a> Head<'a> {
         Ok(Self {
             headers,
             signatures,
-            id: found.id.value,
+            id: found.id.value(),
             timestamp_text,
             timestamp,
             algorithm,
@@ -113,19 +113,7 @@ impl<'a> Found<'a> {
         let mut missing = &rules.scheme.headers.signature;
         let mut fewest_missing = usize::MAX;
         for names in &rules.header_sets {
-            let read = |name: &Option<HeaderName>| match name {
-                Some(name) => Agreed::among(headers.get_all(name).iter()),
-                None => Agreed {
-                    value: None,
-                    differs: false,
-                },
-            };
-            let found = Self {
-                names,
-                signatures: SignatureLines::find(headers, names, rules.scheme.list),
-                id: read(&names.id),
-                timestamp: read(&names.timestamp),
-            };
+            let found = Self::scan(headers, names, rules.scheme.list);
             let absent = [
                 Some(&names.signature).filter(|_| found.signatures.len == 0),
                 names
@@ -153,6 +141,30 @@ impl<'a> Found<'a> {
         ))
     }
 
+    /// One pass over a request's headers is quicker than hashing three long names.
+    #[inline]
+    fn scan(headers: &'a HeaderMap, names: &'a HeaderSet, list: SignatureList) -> Self {
+        let mut found = Self {
+            names,
+            signatures: SignatureLines::none(headers, names, list),
+            id: Agreed::NONE,
+            timestamp: Agreed::NONE,
+        };
+        let [id, timestamp] =
+            [&names.id, &names.timestamp].map(|name| name.as_ref().map_or("", HeaderName::as_str));
+        for (name, value) in headers {
+            let name = name.as_str();
+            if found.signatures.is_named(name) {
+                found.signatures.add(value);
+            } else if name == id {
+                found.id.add(value);
+            } else if name == timestamp {
+                found.timestamp.add(value);
+            }
+        }
+        found
+    }
+
     #[inline]
     fn timestamp(
         &self,
@@ -161,13 +173,16 @@ impl<'a> Found<'a> {
     ) -> Result<(&'a [u8], Option<Millis>), Rejection> {
         let (text, differs, format) = match &rules.scheme.time {
             Some((TimePlace::Header, format)) => (
-                self.timestamp.value.map(HeaderValue::as_bytes),
+                self.timestamp.value().map(HeaderValue::as_bytes),
                 self.timestamp.differs,
                 format,
             ),
             Some((TimePlace::Entry(prefix), format)) => {
-                let entry = Agreed::among(self.signatures.entries(prefix));
-                (entry.value, entry.differs, format)
+                let mut entry = Agreed::NONE;
+                self.signatures
+                    .entries(prefix)
+                    .for_each(|text| entry.add(text));
+                (entry.value(), entry.differs, format)
             }
             _ => return Ok((&[], None)),
         };
@@ -201,18 +216,28 @@ impl<'a> Found<'a> {
 }
 
 impl<T: Copy + PartialEq + AsRef<[u8]>> Agreed<T> {
+    const NONE: Self = Self {
+        first: None,
+        differs: false,
+    };
+
     #[inline]
-    fn among(mut values: impl Iterator<Item = T>) -> Self {
-        let first = values.next();
-        Self {
-            value: first.filter(|value| !value.as_ref().is_empty()),
-            differs: values.any(|value| Some(value) != first),
+    fn add(&mut self, value: T) {
+        match self.first {
+            Some(first) => self.differs |= first != value,
+            None => self.first = Some(value),
         }
+    }
+
+    /// An empty value counts as none.
+    #[inline]
+    fn value(&self) -> Option<T> {
+        self.first.filter(|value| !value.as_ref().is_empty())
     }
 
     #[inline]
     fn is_absent(&self) -> bool {
-        self.value.is_none() && !self.differs
+        self.value().is_none() && !self.differs
     }
 }
 

@@ -8,84 +8,61 @@ use crate::scheme::{SignatureList, description::HeaderSet};
 #[derive(Clone, Copy)]
 pub(super) struct SignatureLines<'a> {
     headers: &'a HeaderMap,
-    names: &'a HeaderSet,
+    name: &'a str,
     list: SignatureList,
-    /// The only line, in the usual case; the header map is then not searched again.
-    only: Option<&'a [u8]>,
+    /// The line, unless there are several; the headers are then not searched again.
+    only: &'a [u8],
     /// Bytes in all lines together.
     pub(super) len: usize,
 }
 
 impl<'a> SignatureLines<'a> {
     #[inline]
-    pub(super) fn find(headers: &'a HeaderMap, names: &'a HeaderSet, list: SignatureList) -> Self {
-        let mut found = Self {
-            headers,
-            names,
-            list,
-            only: None,
-            len: 0,
+    pub(super) fn none(headers: &'a HeaderMap, names: &'a HeaderSet, list: SignatureList) -> Self {
+        let name = match list {
+            SignatureList::NumberedHeaders => names.signature_stem(),
+            _ => names.signature.as_str(),
         };
-        for (nth, line) in found.search().enumerate() {
-            found.only = (nth == 0).then_some(line);
-            found.len += line.len();
+        Self {
+            headers,
+            name,
+            list,
+            only: &[],
+            len: 0,
         }
-        found
     }
 
     #[inline]
-    fn search(&self) -> Lines<'a> {
+    pub(super) fn is_named(&self, name: &str) -> bool {
         match self.list {
-            SignatureList::NumberedHeaders => {
-                Lines::Numbered(self.headers.iter(), self.names.signature_stem())
-            }
-            _ => Lines::Repeated(self.headers.get_all(&self.names.signature).iter()),
+            SignatureList::NumberedHeaders => name.starts_with(self.name),
+            _ => name == self.name,
         }
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, line: &'a HeaderValue) {
+        self.only = if self.len == 0 { line.as_bytes() } else { &[] };
+        self.len += line.len();
     }
 
     /// What follows `prefix`, in each entry that starts with it.
     #[inline]
-    pub(super) fn entries<'p>(&self, prefix: &'p str) -> Entries<'a, 'p> {
+    pub(super) fn entries<'s>(&'s self, prefix: &'s str) -> Entries<'a, 's> {
         Entries {
-            rest: self.only.unwrap_or_default(),
-            lines: if self.only.is_some() {
-                None
-            } else {
-                Some(self.search())
-            },
-            list: self.list,
+            lines: self,
+            rest: self.only,
+            unread: self.only.is_empty().then(|| self.headers.iter()),
             prefix: prefix.as_bytes(),
         }
     }
 }
 
-enum Lines<'a> {
-    Repeated(header::ValueIter<'a, HeaderValue>),
-    Numbered(header::Iter<'a, HeaderValue>, &'a str),
-}
-
-impl<'a> Iterator for Lines<'a> {
-    type Item = &'a [u8];
-
-    #[inline]
-    fn next(&mut self) -> Option<&'a [u8]> {
-        let line = match self {
-            Self::Repeated(values) => values.next()?,
-            Self::Numbered(headers, stem) => {
-                headers
-                    .find(|(name, _)| name.as_str().starts_with(*stem))?
-                    .1
-            }
-        };
-        Some(line.as_bytes())
-    }
-}
-
-pub(super) struct Entries<'a, 'p> {
+pub(super) struct Entries<'a, 's> {
+    lines: &'s SignatureLines<'a>,
     rest: &'a [u8],
-    lines: Option<Lines<'a>>,
-    list: SignatureList,
-    prefix: &'p [u8],
+    unread: Option<header::Iter<'a, HeaderValue>>,
+    prefix: &'s [u8],
 }
 
 impl<'a> Iterator for Entries<'a, '_> {
@@ -95,9 +72,13 @@ impl<'a> Iterator for Entries<'a, '_> {
     fn next(&mut self) -> Option<&'a [u8]> {
         loop {
             while self.rest.is_empty() {
-                self.rest = self.lines.as_mut()?.next()?;
+                let (_, line) = self
+                    .unread
+                    .as_mut()?
+                    .find(|(name, _)| self.lines.is_named(name.as_str()))?;
+                self.rest = line.as_bytes();
             }
-            let (entry, rest) = self.list.split_first(self.rest);
+            let (entry, rest) = self.lines.list.split_first(self.rest);
             self.rest = rest;
             // Prefixes are short or empty, and for those a call to memcmp costs more than this loop.
             if entry.len() > self.prefix.len() && self.prefix.iter().zip(entry).all(|(a, b)| a == b)
