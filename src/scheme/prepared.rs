@@ -45,9 +45,12 @@ impl PreparedKey {
         for (index, key) in keys.iter().enumerate() {
             let (version, all_bytes) =
                 read(scheme, &key.form, role).map_err(|error| locate(error, index))?;
+            // A receiver tries every reading of a key, but a sender uses one.
+            let wanted = if role == Role::Sign { 1 } else { usize::MAX };
             readings.extend(
                 all_bytes
                     .into_iter()
+                    .take(wanted)
                     .map(|bytes| (index, version.clone(), bytes)),
             );
         }

@@ -246,7 +246,7 @@ impl Signer {
 }
 
 fn header_value(text: &str) -> Result<HeaderValue, SignError> {
-    text.parse()
+    HeaderValue::from_bytes(text.as_bytes())
         .map_err(|_| SignError::new("the id or a prefix has a control character"))
 }
 

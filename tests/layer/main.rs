@@ -1,0 +1,19 @@
+//! The layers, in process and over real sockets.
+
+mod answers;
+mod budget;
+mod buffering;
+mod challenge;
+mod fairness;
+mod grpc;
+#[cfg(feature = "senders")]
+mod handshakes;
+#[cfg(feature = "tracing")]
+mod logs;
+mod placements;
+#[cfg(feature = "rotation")]
+mod rotation;
+mod sockets;
+#[path = "../support/mod.rs"]
+mod support;
+mod tenants;

@@ -1,0 +1,110 @@
+//! Schemes that a user describes.
+
+use http::StatusCode;
+use tower_webhook::{
+    Signer, Verifier,
+    scheme::{Algorithm, ConfigErrorKind, Encoding, KeyFormat, Scheme, SignatureList, TimeFormat},
+};
+
+use crate::{NOW, header_map, support::*, verdict};
+
+fn acme() -> Scheme {
+    Scheme::new("acme", "X-Acme-Signature", Encoding::Base64)
+}
+
+/// Test case 2 of RFC 4231.
+#[test]
+fn hmac_sha512_with_a_base64_key_matches_the_rfc() {
+    let tag =
+        "Fkt6e/z4GeLjlfvnO1bgo4e9ZCIugx/WECcM1+olBVSXWL91wFqZSm0DT2X48Ob9yuqxo01Ka0tjbgcKOLznNw==";
+    // HMAC pads the key `Jefe` with zeros anyway.
+    let scheme = acme()
+        .algorithm(Algorithm::HmacSha512)
+        .key_format(KeyFormat::Base64);
+    let verifier = Verifier::for_scheme(scheme, ["SmVmZQAAAAAAAAAAAAAAAA"]).unwrap();
+    let check = |body| verdict(verifier.verify(&header_map(&[("x-acme-signature", tag)]), body));
+    assert_eq!(
+        [check("what do ya want for nothing?"), check("else")],
+        ["ok", "no_matching_signature"]
+    );
+}
+
+#[test]
+fn an_unsafe_or_incomplete_description_is_an_error() {
+    let list = |separator| acme().signature_list(SignatureList::Separated(separator));
+    for (scheme, cause) in [
+        (acme().signs("{url}"), "leaves out {body}"),
+        (acme().signs("{body}{body}"), "{body} once"),
+        (acme().signs("{time}{body}"), "{timestamp}"),
+        (acme().signs("{id}{body}"), "id_header"),
+        (acme().signs("{timestamp}{body}"), "timestamp_header"),
+        (acme().id_header("no spaces"), "not a header name"),
+        (acme().header_alias("x-", "a b"), "not a header name"),
+        (
+            acme().timestamp_entry("t=", TimeFormat::Seconds),
+            "Separated",
+        ),
+        (
+            acme().signature_list(SignatureList::NumberedHeaders),
+            "end in 1",
+        ),
+        (acme().refusal_status(StatusCode::OK), "4xx"),
+        (list(b'a'), "punctuation"),
+        (list(b',').signature_prefix("v1,"), "separator"),
+    ] {
+        let error = Verifier::for_scheme(scheme.clone(), ["key"]).unwrap_err();
+        assert_eq!(error.kind(), ConfigErrorKind::InvalidScheme);
+        assert!(error.to_string().contains(cause), "{error}");
+        assert_eq!(Signer::for_scheme(scheme, ["key"]).unwrap_err(), error);
+    }
+    assert!(Verifier::for_scheme(list(b' '), ["key"]).is_ok());
+}
+
+#[test]
+fn a_timestamp_cannot_borrow_a_zero_from_the_part_before_it() {
+    let timed = || {
+        acme()
+            .id_header("x-id")
+            .timestamp_header("x-time", TimeFormat::Seconds)
+    };
+    for (content, id, body) in [
+        ("{id}.{body}{timestamp}", "id0", "pay=1"),
+        ("{id}{timestamp}.{body}", "id", "pay=10"),
+        ("{body}.{id}{timestamp}", "id", "pay=10"),
+    ] {
+        let (signer, verifier) = presets::ends_of(timed().signs(content));
+        let mut headers = signer.sign("id0", at(NOW), "pay=10").unwrap();
+        assert_eq!(
+            verdict(verifier.verify_at(&headers, "pay=10", at(NOW))),
+            "ok"
+        );
+        headers.insert("x-id", id.parse().unwrap());
+        headers.insert("x-time", format!("0{NOW}").parse().unwrap());
+        assert_eq!(
+            verdict(verifier.verify_at(&headers, body, at(NOW))),
+            "invalid_timestamp",
+            "{content}"
+        );
+    }
+}
+
+#[test]
+fn an_unsigned_id_or_timestamp_is_optional_and_reported_as_unsigned() {
+    let (signer, verifier) = presets::ends_of(
+        acme()
+            .id_header("x-id")
+            .timestamp_header("x-time", TimeFormat::Seconds),
+    );
+    let mut headers = signer.sign("id_1", at(5), "").unwrap();
+    let verified = verifier.verify(&headers, "").unwrap();
+    assert_eq!(
+        (verified.id(), verified.timestamp()),
+        (Some("id_1"), Some(at(5)))
+    );
+    assert!(!verified.id_is_signed() && !verified.timestamp_is_signed());
+
+    headers.remove("x-id");
+    headers.remove("x-time");
+    let verified = verifier.verify(&headers, "").unwrap();
+    assert_eq!((verified.id(), verified.timestamp()), (None, None));
+}

@@ -1,0 +1,35 @@
+//! The verifier and the signer, without tower.
+
+mod allocations;
+mod custom;
+mod headers;
+mod ikiform;
+#[cfg(feature = "senders")]
+mod presets;
+mod properties;
+#[cfg(feature = "ed25519")]
+mod public_keys;
+mod secrets;
+mod signer;
+#[path = "../support/mod.rs"]
+mod support;
+#[cfg(feature = "senders")]
+mod urls;
+mod vectors;
+
+use http::HeaderMap;
+use tower_webhook::{Rejection, Verified};
+
+const NOW: u64 = 1_800_000_000;
+
+/// `ok`, or the reason.
+fn verdict(outcome: Result<Verified, Rejection>) -> &'static str {
+    outcome.map_or_else(|rejection| rejection.reason().as_str(), |_| "ok")
+}
+
+fn header_map(lines: &[(&str, &str)]) -> HeaderMap {
+    lines
+        .iter()
+        .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+        .collect()
+}

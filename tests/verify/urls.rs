@@ -1,0 +1,166 @@
+//! Senders that sign the public URL.
+
+use std::time::SystemTime;
+
+use axum::{Router, routing::post};
+use http::{Request, request::Parts};
+use tower::ServiceExt;
+use tower_webhook::{
+    Signer, Verifier, VerifyWebhookLayer,
+    limits::MAX_FORM_FIELDS,
+    scheme::{ConfigErrorKind, Scheme},
+    senders::{hubspot, square, twilio},
+};
+
+use crate::{support::*, verdict};
+
+/// A request as a sender makes it, to `url`.
+fn sent_to(scheme: Scheme, url: &str, body: &str) -> Parts {
+    signed_by(&Signer::for_scheme(scheme, ["key"]).unwrap(), url, body)
+        .into_parts()
+        .0
+}
+
+fn receiver(scheme: Scheme) -> Verifier {
+    Verifier::for_scheme(scheme, ["key"]).unwrap()
+}
+
+#[test]
+fn the_public_url_is_required_and_whole() {
+    for scheme in [
+        twilio(),
+        square(),
+        hubspot(),
+        square().public_url("example.com/hook"),
+        square().public_url("ftp://a/"),
+        square().public_base_url("https://a/?b"),
+    ] {
+        assert_eq!(
+            Verifier::for_scheme(scheme, ["key"]).unwrap_err().kind(),
+            ConfigErrorKind::InvalidEndpoint
+        );
+    }
+    assert!(
+        Signer::for_scheme(square(), ["key"])
+            .unwrap()
+            .sign("", SystemTime::now(), "")
+            .is_err()
+    );
+}
+
+#[tokio::test]
+async fn it_holds_behind_a_proxy_and_in_a_nested_router() {
+    for scheme in [twilio(), square(), hubspot()] {
+        for configured in [
+            scheme
+                .clone()
+                .public_url(" https://example.com/api/hooks/sms#retries=3\n"),
+            scheme
+                .clone()
+                .public_base_url("https://example.com/api/hooks/"),
+        ] {
+            let hooks = Router::new()
+                .route("/sms", post(|| async {}))
+                .route_layer(VerifyWebhookLayer::new(receiver(configured)));
+            let app = Router::new().nest("/hooks", hooks);
+            for (host, status) in [("example.com", 200), ("elsewhere.example", 400)] {
+                let mut request = sent_to(
+                    scheme.clone(),
+                    &format!("https://{host}/api/hooks/sms?n=1"),
+                    "a=b",
+                );
+                request.uri = "/hooks/sms?n=1".parse().unwrap();
+                for name in ["host", "x-forwarded-host"] {
+                    request.headers.insert(name, host.parse().unwrap());
+                }
+                let response = app
+                    .clone()
+                    .oneshot(Request::from_parts(request, "a=b".to_owned()))
+                    .await
+                    .unwrap();
+                assert_eq!(response.status(), status, "{}", scheme.id());
+            }
+        }
+    }
+}
+
+#[test]
+fn a_base_url_binds_the_path() {
+    let verifier = receiver(square().public_base_url("https://example.com"));
+    let mut request = sent_to(square(), "https://example.com/a", "{}");
+    assert_eq!(verdict(verifier.verify_request(&request, "{}")), "ok");
+    request.uri = "/b".parse().unwrap();
+    assert_eq!(
+        verdict(verifier.verify_request(&request, "{}")),
+        "no_matching_signature"
+    );
+}
+
+#[test]
+fn twilio_may_sign_with_or_without_the_port_and_never_signs_a_password() {
+    for (configured, signed, expected) in [
+        ("https://a.example:8443/h", "https://a.example/h", "ok"),
+        ("https://a.example:8443/h", "https://a.example:8443/h", "ok"),
+        ("http://a.example/h", "http://a.example:80/h", "ok"),
+        ("https://[::1]/h", "https://[::1]:443/h", "ok"),
+        ("https://user:pass@a.example/h", "https://a.example/h", "ok"),
+        (
+            "https://a.example/h",
+            "https://a.example:8443/h",
+            "no_matching_signature",
+        ),
+    ] {
+        let request = sent_to(twilio(), signed, "a=b");
+        assert_eq!(
+            verdict(receiver(twilio().public_url(configured)).verify_request(&request, "a=b")),
+            expected,
+            "{signed}"
+        );
+    }
+}
+
+#[test]
+fn twilio_uses_only_the_algorithm_that_is_named() {
+    let verifier = receiver(twilio().public_url("https://a.example/h"));
+    for (algorithm, expected) in [
+        ("HMAC_SHA1", "ok"),
+        ("HMAC_SHA256", "no_matching_signature"),
+        ("MD5", "invalid_headers"),
+    ] {
+        let mut request = sent_to(twilio(), "https://a.example/h", "a=b");
+        let settings = format!("key=k, algorithm={algorithm}").parse().unwrap();
+        request
+            .headers
+            .insert("x-twilio-webhooks-signature-settings", settings);
+        assert_eq!(verdict(verifier.verify_request(&request, "a=b")), expected);
+    }
+}
+
+#[test]
+fn twilios_form_has_a_limit_and_its_json_needs_the_query() {
+    let signer = Signer::for_scheme(twilio().public_url("https://a.example/h"), ["key"]).unwrap();
+    let verifier = receiver(twilio().public_url("https://a.example/h"));
+    let headers = signer.sign("msg_1", SystemTime::now(), "a=b").unwrap();
+    let repeated = |count| verdict(verifier.verify(&headers, "a=b&".repeat(count)));
+    assert_eq!(
+        [repeated(MAX_FORM_FIELDS), repeated(MAX_FORM_FIELDS + 1)],
+        ["ok", "no_matching_signature"]
+    );
+    assert!(
+        signer
+            .sign("msg_1", SystemTime::now(), "{}")
+            .unwrap_err()
+            .to_string()
+            .contains("sign_request")
+    );
+}
+
+#[test]
+fn hubspots_path_may_be_decoded_or_not() {
+    let verifier = receiver(hubspot().public_url("https://a.example/a%40b"));
+    for signed in ["https://a.example/a%40b?c=%3A", "https://a.example/a@b?c=:"] {
+        let mut request = sent_to(hubspot(), signed, "[]");
+        request.uri = "/a%40b?c=%3A".parse().unwrap();
+        assert_eq!(verdict(verifier.verify_request(&request, "[]")), "ok");
+    }
+}
