@@ -1,3 +1,4 @@
+#![doc = manual::links!()]
 #![doc = include_str!("../README.md")]
 #![cfg_attr(not(test), warn(clippy::unwrap_used))]
 

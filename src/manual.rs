@@ -1,5 +1,40 @@
 //! The pages of `docs/`. Their code is compiled and run with the crate's tests.
 
-#[cfg(feature = "senders")]
-#[doc = include_str!("../docs/senders.md")]
-pub mod senders {}
+/// Points the pages' links at these modules. The first definition of a link wins, so the pages'
+/// own, which point at files, serve only outside rustdoc.
+macro_rules! links {
+    () => {
+        "[contributing]: crate::manual::contributing
+[frameworks]: crate::manual::frameworks
+[keys]: crate::manual::keys
+[migrating]: crate::manual::migrating
+[performance]: crate::manual::performance
+[security]: crate::manual::security
+[senders-page]: crate::manual::senders
+[troubleshooting]: crate::manual::troubleshooting
+
+"
+    };
+}
+pub(crate) use links;
+
+/// Every page is shown, but one that uses features is tested only when they are on.
+macro_rules! pages {
+    ($($name:ident $(needs $($feature:literal)+)?;)*) => {$(
+        #[cfg(any(not(doctest), all($($(feature = $feature),+)?)))]
+        #[doc = links!()]
+        #[doc = include_str!(concat!("../docs/", stringify!($name), ".md"))]
+        pub mod $name {}
+    )*};
+}
+
+pages! {
+    contributing;
+    frameworks;
+    keys needs "ed25519" "rotation";
+    migrating;
+    performance;
+    security;
+    senders needs "senders";
+    troubleshooting;
+}

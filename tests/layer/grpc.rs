@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use http::{Request, Version};
+use http::Request;
 use tonic::{
     Code, Status,
     body::Body,
@@ -16,7 +16,7 @@ use tonic_health::{
 use tower::ServiceBuilder;
 use tower_webhook::{SignWebhookLayer, Signer, Verified, middleware::BufferedBody};
 
-use crate::support::{body::*, wire::*, *};
+use crate::support::{wire::*, *};
 
 macro_rules! start {
     ($router:expr) => {{
@@ -110,13 +110,13 @@ async fn a_message_may_come_in_pieces_but_its_stream_must_end() {
     );
     let empty_message = [0; 5];
     for (body, status) in [
-        (in_frames(empty_message, 1), None),
-        (stalling_after(empty_message.to_vec()), Some("4")),
+        (body::in_frames(empty_message, 1), None),
+        (body::stalling_after(empty_message.to_vec()), Some("4")),
     ] {
         let request =
             signed_by(&signer(), "/grpc.health.v1.Health/Check", empty_message).map(|_| body);
         let mut request = with_header(request, "content-type", "application/grpc");
-        *request.version_mut() = Version::HTTP_2;
+        *request.version_mut() = http::Version::HTTP_2;
         let response = send_to(address, request).await;
         assert_eq!(
             response

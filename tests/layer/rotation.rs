@@ -59,7 +59,11 @@ async fn rotating_under_load_refuses_no_delivery() {
             .map(|_| Signer::generate_secret().unwrap())
             .collect();
         list.insert(
-            if turn % 3 == 0 { 0 } else { list.len() },
+            if turn.is_multiple_of(3) {
+                0
+            } else {
+                list.len()
+            },
             SECRET.to_owned(),
         );
         keys.replace(list).unwrap();

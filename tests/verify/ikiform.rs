@@ -1,4 +1,4 @@
-//! The vector that Ikiform publishes.
+//! Ikiform's vector.
 
 use http::HeaderMap;
 use tower_webhook::{Signer, Verifier};

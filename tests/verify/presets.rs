@@ -353,3 +353,31 @@ fn linears_time_is_the_top_level_one_wherever_it_stands() {
         );
     }
 }
+
+#[test]
+fn the_manual_has_a_true_row_for_each_preset() {
+    for scheme in senders::all() {
+        let (start, summary) = (format!("| `{}` |", scheme.id()), scheme.summary());
+        let row = include_str!("../../docs/senders.md")
+            .lines()
+            .find(|line| line.starts_with(&start))
+            .unwrap();
+        let id = match (summary.id_header, summary.id_in_body) {
+            (Some(_), _) if summary.signs.contains("{id}") => "iB | signed header |",
+            (Some(_), _) => "iB | header |",
+            (_, Some(_)) => "iB | body |",
+            _ => "iB | |",
+        };
+        assert!(
+            row.replace('\\', "")
+                .contains(&format!("`{}`", summary.signs))
+                && row.contains(id),
+            "{row}"
+        );
+        assert_eq!(
+            row.contains("| yes, "),
+            summary.tolerance.is_some(),
+            "{row}"
+        );
+    }
+}
