@@ -60,8 +60,8 @@ pub(crate) fn millis(duration: Duration) -> Millis {
     Millis::from(duration.as_secs()) * 1000 + Millis::from(duration.subsec_millis())
 }
 
-pub(crate) fn system_time(time: Millis) -> Option<SystemTime> {
-    let distance = Duration::from_millis(time.unsigned_abs().try_into().ok()?);
+pub(crate) fn system_time(time: i64) -> Option<SystemTime> {
+    let distance = Duration::from_millis(time.unsigned_abs());
     if time < 0 {
         UNIX_EPOCH.checked_sub(distance)
     } else {

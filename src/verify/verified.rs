@@ -3,10 +3,7 @@ use std::{borrow::Cow, fmt, sync::Arc, time::SystemTime};
 use http::HeaderValue;
 
 use super::{keys::Owner, rejection::Rejection, search::Candidate};
-use crate::scheme::{
-    prepared::PreparedKey,
-    time::{Millis, system_time},
-};
+use crate::scheme::{prepared::PreparedKey, time::system_time};
 #[cfg(feature = "senders")]
 use crate::{
     scheme::{TimeFormat, description::TimePlace, json},
@@ -20,7 +17,8 @@ use crate::{
 pub struct Verified {
     id: Id,
     id_is_signed: bool,
-    timestamp: Option<Millis>,
+    /// Milliseconds since the Unix epoch.
+    timestamp: Option<i64>,
     timestamp_is_signed: bool,
     key_index: usize,
     key_name: Option<Arc<str>>,
@@ -67,7 +65,7 @@ impl Verified {
         Ok(Self {
             id: Id::new(request),
             id_is_signed: rules.signs_id || rules.scheme.id_in_body.is_some(),
-            timestamp,
+            timestamp: timestamp.and_then(|millis| millis.try_into().ok()),
             timestamp_is_signed,
             key_index: key.index,
             key_name: key.name.clone(),
@@ -176,7 +174,7 @@ fn time_in_body(
     request: &Candidate<'_>,
     path: &str,
     format: TimeFormat,
-) -> Result<Millis, Rejection> {
+) -> Result<crate::scheme::time::Millis, Rejection> {
     let invalid = || {
         Rejection::new(
             Reason::InvalidTimestamp,
