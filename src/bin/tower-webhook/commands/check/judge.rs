@@ -1,0 +1,99 @@
+//! What a receiver's answer proves.
+
+use http::StatusCode;
+use tower_webhook::scheme::Scheme;
+
+use super::probe::Probe;
+use crate::client::Answer;
+
+/// Enough of an answer for its reason, and little enough for one line.
+const MAX_QUOTED_CHARS: usize = 80;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Grade {
+    Ok,
+    Failed,
+    /// Neither accepted nor properly refused. It counts as wrong.
+    Unclear,
+    Skipped,
+}
+
+pub(super) struct Judgement {
+    pub(super) grade: Grade,
+    pub(super) remark: String,
+}
+
+impl Grade {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Failed => "FAILED",
+            Self::Unclear => "UNCLEAR",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
+pub(super) fn judge(probe: Probe, answer: &Result<Answer, String>, scheme: &Scheme) -> Judgement {
+    let (grade, remark) = match answer {
+        Ok(answer) if probe.is_good() => judge_good(probe, answer),
+        Ok(answer) => judge_bad(answer.status, scheme),
+        Err(why) if probe.is_good() => (Grade::Failed, format!("no answer: {why}")),
+        Err(why) => (
+            Grade::Unclear,
+            format!("no answer, which is no proper refusal: {why}"),
+        ),
+    };
+    Judgement { grade, remark }
+}
+
+fn judge_good(probe: Probe, answer: &Answer) -> (Grade, String) {
+    let status = answer.status;
+    if status.is_success() {
+        return (Grade::Ok, format!("accepted with {status}"));
+    }
+    let text: String = String::from_utf8_lossy(&answer.body)
+        .trim()
+        .chars()
+        .take(MAX_QUOTED_CHARS)
+        .collect();
+    let doubt = match probe {
+        Probe::GoodAgain => "; the refusals above may be for duplicates or a rate limit",
+        _ => "",
+    };
+    (
+        Grade::Failed,
+        format!("not accepted: {status} {text:?}{doubt}"),
+    )
+}
+
+fn judge_bad(status: StatusCode, scheme: &Scheme) -> (Grade, String) {
+    let doubt = match status.as_u16() {
+        200..300 => return (Grade::Failed, format!("accepted with {status}")),
+        300..400 => "it is a redirect",
+        404 | 405 | 410 => {
+            "it says that there is no such endpoint, and some senders then disable it"
+        }
+        409 => "it says that the delivery is a duplicate",
+        408 | 429 => "it asks the sender to try again",
+        400..500 => {
+            return (
+                Grade::Ok,
+                format!("refused with {status}{}", status_note(status, scheme)),
+            );
+        }
+        _ => "the receiver may have crashed, and senders retry",
+    };
+    (
+        Grade::Unclear,
+        format!("{status} is no proper refusal: {doubt}"),
+    )
+}
+
+/// A preset departs from 400 only where its sender demands another status.
+fn status_note(status: StatusCode, scheme: &Scheme) -> String {
+    match scheme.summary().refusal_status {
+        wanted if wanted == status || wanted == StatusCode::BAD_REQUEST => String::new(),
+        wanted => format!(", though {} asks for {wanted}", scheme.id()),
+    }
+}

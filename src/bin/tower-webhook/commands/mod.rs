@@ -1,0 +1,39 @@
+//! The subcommands. Each is a file with its `Args` and its `run`, a variant here and an arm below.
+
+mod check;
+mod listen;
+mod schemes;
+mod secret;
+mod send;
+mod verify;
+
+use crate::outcome::{Outcome, Result};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Print a new secret or key pair
+    Secret(secret::Args),
+    /// Sign a body, post it and print the answer
+    Send(send::Args),
+    /// Test that your receiver accepts a good delivery and refuses bad ones
+    Check(check::Args),
+    /// Receive deliveries on loopback, and print each or why it was refused
+    Listen(listen::Args),
+    /// Check a captured delivery, and say why it fails
+    Verify(verify::Args),
+    /// List the presets for --scheme
+    Schemes,
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Result<Outcome> {
+        match self {
+            Self::Secret(args) => secret::run(args),
+            Self::Send(args) => send::run(args),
+            Self::Check(args) => check::run(args),
+            Self::Listen(args) => listen::run(args),
+            Self::Verify(args) => verify::run(args),
+            Self::Schemes => schemes::run(),
+        }
+    }
+}

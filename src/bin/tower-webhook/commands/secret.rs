@@ -1,0 +1,32 @@
+//! `secret`: the only command that prints one.
+
+use tower_webhook::Signer;
+
+use crate::{
+    endpoint::SchemeFlag,
+    outcome::{Context, Error, Outcome, Result},
+    terminal,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    preset: SchemeFlag,
+    /// Print a key pair; a scheme that takes no shared secret always does
+    #[arg(long)]
+    key_pair: bool,
+}
+
+pub(super) fn run(args: Args) -> Result<Outcome> {
+    let scheme = args.preset.scheme;
+    if args.key_pair || scheme.summary().algorithm.uses_public_key() {
+        let pair = Signer::generate_key_pair(&scheme).context("no key pair")?;
+        terminal::print([
+            format!("private {}", pair.private_key()),
+            format!("public {}", pair.public_key()),
+        ])?;
+    } else {
+        terminal::print([Signer::generate_secret().map_err(Error::new)?])?;
+    }
+    Ok(Outcome::Success)
+}

@@ -1,0 +1,97 @@
+//! `send`: one signed delivery.
+
+use std::time::SystemTime;
+
+use crate::{
+    client::{self, Answer},
+    curl,
+    outcome::{Error, Outcome, Result},
+    sender::{Sender, SenderFlags, new_id},
+    terminal,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    sender: SenderFlags,
+    /// The delivery's id; give the same one again to repeat a delivery [default: a new one]
+    #[arg(long)]
+    id: Option<String>,
+    /// Print a curl command and send nothing
+    #[arg(long)]
+    curl: bool,
+}
+
+pub(super) fn run(args: Args) -> Result<Outcome> {
+    let mut sender = args.sender.load()?;
+    let own_body = sender.own_body.take();
+    let is_sample = own_body.is_none();
+    let carries_id = is_sample || sender.endpoint.scheme.summary().id_header.is_some();
+    if args.id.is_some() && !carries_id {
+        return Err(Error::new(format!(
+            "{} has no id header, and --body is never changed: leave out --id, and send the same body again to repeat it",
+            sender.endpoint.scheme.id()
+        )));
+    }
+    let (id, now) = (args.id.map_or_else(new_id, Ok)?, SystemTime::now());
+    let body = own_body.map_or_else(|| sender.sample(&id, now), Ok)?;
+    let delivery = sender.sign(&sender.signer, &id, now, body)?;
+    if args.curl {
+        terminal::print([curl::command(&delivery)?])?;
+        return Ok(Outcome::Success);
+    }
+
+    let what = if is_sample {
+        "the built-in sample"
+    } else {
+        "--body"
+    };
+    let id = if carries_id {
+        format!(", id {id}")
+    } else {
+        String::new()
+    };
+    let mut lines = vec![format!(
+        "sending {what}, {} bytes{id}",
+        delivery.body().len()
+    )];
+    let answer = client::post(delivery, sender.timeout);
+    let is_accepted = answer
+        .as_ref()
+        .is_ok_and(|answer| answer.status.is_success());
+    match answer {
+        Ok(answer) => {
+            lines.extend(describe(&answer));
+            lines.extend(time_note(&sender).filter(|_| !is_accepted && !is_sample));
+        }
+        Err(why) => lines.push(format!("no answer: {why}")),
+    }
+    terminal::print(lines)?;
+    Ok(Outcome::success_if(is_accepted))
+}
+
+fn describe(answer: &Answer) -> Vec<String> {
+    let milliseconds = answer.time.as_secs_f64() * 1000.0;
+    let mut lines = vec![format!("{} in {milliseconds:.1} ms", answer.status)];
+    lines.extend(
+        answer
+            .location
+            .iter()
+            .map(|to| format!("  note: senders do not follow this redirect to {to}")),
+    );
+    lines.extend(terminal::excerpt(&answer.body));
+    lines.extend(
+        answer
+            .cut_off
+            .iter()
+            .map(|why| format!("  note: the answer was cut off: {why}")),
+    );
+    lines
+}
+
+fn time_note(sender: &Sender) -> Option<String> {
+    let path = sender.endpoint.scheme.summary().timestamp_in_body?;
+    Some(format!(
+        "  note: --body is sent as it is, so its {path} must be the present time"
+    ))
+}

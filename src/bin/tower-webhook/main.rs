@@ -1,0 +1,64 @@
+//! Sends test deliveries, and says why a signature fails. `docs/cli.md` is its manual.
+
+#![warn(clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)]
+
+mod archive;
+mod capture;
+mod client;
+mod commands;
+mod curl;
+mod diagnosis;
+mod endpoint;
+mod input;
+mod outcome;
+mod payload;
+mod received;
+mod report;
+mod secret;
+mod sender;
+mod terminal;
+mod url;
+mod wording;
+
+use std::{env, process::ExitCode};
+
+use clap::Parser;
+
+use commands::Command;
+use outcome::{Error, Outcome, Result};
+
+/// Sends test webhooks, and says why a signature fails.
+///
+/// The secret comes from WEBHOOK_SECRET or --secret-file. The exit status is 0 for success, 1 for
+/// a refusal and 2 for bad usage or configuration.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(Outcome::Success) => ExitCode::SUCCESS,
+        Ok(Outcome::Refusal) => ExitCode::FAILURE,
+        Err(error) => terminal::fail(&error),
+    }
+}
+
+fn run() -> Result<Outcome> {
+    let complaint = match Cli::try_parse() {
+        Ok(cli) => return cli.command.run(),
+        Err(complaint) => complaint,
+    };
+    // clap quotes the argument that it rejects, so it does not get to print for itself.
+    let text = complaint.to_string();
+    if !complaint.use_stderr() {
+        terminal::print(text.lines())?;
+        return Ok(Outcome::Success);
+    }
+    if env::args_os().any(|argument| secret::is_in(&argument.to_string_lossy())) {
+        return Err(secret::not_an_argument());
+    }
+    Err(Error::Usage(text))
+}

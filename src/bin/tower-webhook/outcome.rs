@@ -1,0 +1,48 @@
+//! How a command ends.
+
+use std::fmt::Display;
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// The end of a command that could do its work: exit status 0 or 1.
+#[derive(Clone, Copy)]
+pub(crate) enum Outcome {
+    Success,
+    Refusal,
+}
+
+/// Why a command could not do its work: exit status 2.
+pub(crate) enum Error {
+    Message(String),
+    /// The argument parser's own text, of several lines.
+    Usage(String),
+    /// Whoever read standard output has gone, as `head` does.
+    OutputClosed,
+}
+
+impl Outcome {
+    pub(crate) fn success_if(succeeded: bool) -> Self {
+        if succeeded {
+            Self::Success
+        } else {
+            Self::Refusal
+        }
+    }
+}
+
+impl Error {
+    pub(crate) fn new(message: impl Display) -> Self {
+        Self::Message(message.to_string())
+    }
+}
+
+pub(crate) trait Context<T> {
+    /// Puts what was being done before the cause.
+    fn context(self, doing: impl Display) -> Result<T>;
+}
+
+impl<T, E: Display> Context<T> for std::result::Result<T, E> {
+    fn context(self, doing: impl Display) -> Result<T> {
+        self.map_err(|cause| Error::new(format!("{doing}: {cause}")))
+    }
+}
