@@ -1,0 +1,320 @@
+//! Each usual mistake is named, and is still a refusal.
+
+use std::io::Read;
+
+use flate2::{
+    Compression,
+    read::{GzEncoder, ZlibEncoder},
+};
+use tower_webhook::{
+    Key, Signer,
+    scheme::{KeyFormat, Scheme, TimeFormat},
+    senders,
+};
+
+use crate::{
+    harness::{NOW, Run, capture, capture_by, cli, head_at, key_pair, verify},
+    support::{self, OTHER_SECRET, SECRET},
+};
+
+const COMPACT: &str = r#"{"a":[1.50,{},"x, \"y\": \\"],"b":{"c":"\u00e9"}}"#;
+const SPACED: &str = r#"{"a": [1.50, {}, "x, \"y\": \\"], "b": {"c": "\u00e9"}}"#;
+const PRETTY: &str = r#"{
+  "a": [
+    1.50,
+    {},
+    "x, \"y\": \\"
+  ],
+  "b": {
+    "c": "\u00e9"
+  }
+}"#;
+
+fn signer(scheme: Scheme, key: impl Into<Key>) -> Signer {
+    Signer::for_scheme(scheme, [key]).unwrap()
+}
+
+#[track_caller]
+fn refused(flags: &str, capture: impl AsRef<[u8]>) -> Run {
+    verify(flags, capture)
+        .exits(1)
+        .says("refused: ")
+        .says("  fix: ")
+}
+
+fn all_of(mut source: impl Read) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    source.read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn changes_to_the_text_are_named() {
+    let crlf = PRETTY.replace('\n', "\r\n");
+    for (signed, held, cause) in [
+        (COMPACT, PRETTY, "the JSON was pretty-printed after"),
+        (
+            COMPACT,
+            &format!("{PRETTY}\n"),
+            "the JSON was pretty-printed after",
+        ),
+        (SPACED, PRETTY, "the JSON was pretty-printed or minified"),
+        (PRETTY, COMPACT, "the JSON was minified"),
+        (
+            &format!("{COMPACT}\n"),
+            PRETTY,
+            "the JSON was pretty-printed, and a final newline was lost",
+        ),
+        (
+            COMPACT,
+            &format!("{COMPACT}\n"),
+            "a final newline was added",
+        ),
+        (
+            COMPACT,
+            &format!("{COMPACT}\r\n"),
+            "a final newline was added",
+        ),
+        ("text\n", "text\n\n", "a final newline was added"),
+        ("text", "text \n\n", "blank lines or spaces were added"),
+        ("text\n", "text", "a final newline was lost"),
+        ("text\r\n", "text", "a final newline was lost"),
+        (
+            PRETTY,
+            &crlf,
+            "line ends were converted from LF to CRLF after",
+        ),
+        (
+            &crlf,
+            PRETTY,
+            "line ends were converted from CRLF to LF after",
+        ),
+        (
+            COMPACT,
+            &format!("\u{feff}{COMPACT}"),
+            "a byte-order mark was added after",
+        ),
+        (
+            PRETTY,
+            &format!("\u{feff}{crlf}\r\n"),
+            "a byte-order mark was added, and line ends were converted from LF to CRLF, and a final newline was added",
+        ),
+    ] {
+        refused("", capture(signed, held)).says(&format!("cause: {cause}"));
+    }
+    refused("", capture("{}", b"\xff\xfe{\0}\0")).says("converted to UTF-16");
+}
+
+#[test]
+fn compression_is_named() {
+    let gzip = all_of(GzEncoder::new(COMPACT.as_bytes(), Compression::fast()));
+    let deflate = all_of(ZlibEncoder::new(COMPACT.as_bytes(), Compression::fast()));
+    refused("", capture(COMPACT, &gzip))
+        .says("compressed (gzip), and the sender signed it uncompressed");
+    refused("", capture(COMPACT, deflate)).says("compressed (deflate)");
+    refused("", capture("another body", &gzip))
+        .says("another endpoint's")
+        .omits("compressed");
+
+    let head = head_at(NOW, &support::signer(), "/", COMPACT)
+        .replace("accept: */*", "content-encoding: br");
+    refused("", head + "not gzip").says("could not be tried");
+}
+
+#[test]
+fn decompression_stops_at_the_limit() {
+    let mebibyte = all_of(GzEncoder::new(&vec![0; 1 << 20][..], Compression::best()));
+    refused("", capture("{}", mebibyte.repeat(4096))).says("past the limit of 33554432 bytes");
+}
+
+#[test]
+fn deep_nesting_is_not_indented_without_bound() {
+    refused("", capture("{}", "[".repeat(500_000))).says("another endpoint's");
+}
+
+#[test]
+fn a_secret_read_another_way_is_named() {
+    let by = |scheme: Scheme, key: Key| capture_by(&signer(scheme, key), "{}", "{}");
+    let as_text = by(Scheme::standard(), Key::raw(SECRET));
+    refused("", &as_text)
+        .says("used the secret as raw text")
+        .says("--scheme polar");
+    verify("--scheme polar", &as_text).exits(0);
+    refused("", by(Scheme::standard(), Key::raw(&SECRET[6..]))).says("what follows `whsec_`");
+
+    let decoded = by(
+        senders::stripe().key_format(KeyFormat::Standard),
+        SECRET.into(),
+    );
+    refused("--scheme stripe", decoded)
+        .says("decoded the secret from base64, and this scheme uses it as raw text");
+    let hex = "00112233445566778899aabbccddeeff";
+    let decoded = by(senders::github().key_format(KeyFormat::Hex), hex.into());
+    verify("--scheme github", decoded)
+        .secret(hex)
+        .exits(1)
+        .says("decoded the secret from hex")
+        .omits(hex);
+}
+
+#[test]
+fn a_url_that_differs_is_named() {
+    for (signed, given, difference) in [
+        (
+            "https://example.com/hook",
+            "http://example.com/hook",
+            "scheme",
+        ),
+        (
+            "https://example.com:443/hook",
+            "https://example.com/hook",
+            "port",
+        ),
+        (
+            "https://example.com/hook",
+            "https://example.com:8443/hook",
+            "port",
+        ),
+        (
+            "https://example.com/hook/",
+            "https://example.com/hook",
+            "final slash",
+        ),
+        ("https://example.com", "https://example.com/", "final slash"),
+        ("https://example.com/", "https://example.com", "final slash"),
+        (
+            "https://example.com/hook",
+            "http://example.com:3000/hook/",
+            "scheme and port and final slash",
+        ),
+        (
+            "https://example.com/webhooks",
+            "https://example.com",
+            "path",
+        ),
+        (
+            "https://localhost/webhooks",
+            "https://example.com/webhooks",
+            "host",
+        ),
+    ] {
+        let capture = capture_by(
+            &signer(senders::square().public_url(signed), SECRET),
+            "{}",
+            "{}",
+        );
+        refused(&format!("--scheme square --url {given}"), &capture)
+            .says(&format!("differs in its {difference}\n"))
+            .says(&format!("`--url {signed}`"));
+        verify(&format!("--scheme square --url {signed}"), &capture).exits(0);
+    }
+}
+
+#[test]
+fn a_lost_query_or_content_type_is_named() {
+    let twilio = signer(
+        senders::twilio().public_url("https://example.com/hook"),
+        SECRET,
+    );
+    let whole = head_at(NOW, &twilio, "/hook?a=1", "Body=hi") + "Body=hi";
+    let flags = "--scheme twilio --url https://example.com/hook?a=1";
+    verify(flags, &whole).exits(0);
+    refused(flags, whole.replace("?a=1", "")).says("the sender signed the query of --url");
+    refused(flags, whole.replace("content-type", "other")).says("the body is a form");
+}
+
+#[test]
+fn a_time_in_the_wrong_unit_is_named() {
+    let milliseconds =
+        Scheme::standard().timestamp_header("webhook-timestamp", TimeFormat::Milliseconds);
+    refused("", capture_by(&signer(milliseconds, SECRET), "{}", "{}"))
+        .says("the timestamp is in milliseconds");
+    let seconds = senders::workos().timestamp_entry("t=", TimeFormat::Seconds);
+    refused(
+        "--scheme workos",
+        capture_by(&signer(seconds, SECRET), "{}", "{}"),
+    )
+    .says("the timestamp is in seconds");
+}
+
+#[test]
+fn a_right_signature_at_the_wrong_time_is_named() {
+    let at = |time: u64| head_at(time, &support::signer(), "/", "{}");
+    refused("", at(NOW - 301) + "{}")
+        .says("the signature is right, but 301 seconds old")
+        .says("--at 1799999699");
+    refused("", at(NOW + 900) + "{}").says("right, but 900 seconds in the future");
+    refused("", at(NOW - 301) + "{}\n")
+        .says("timestamp_too_old")
+        .says("final newline")
+        .omits("is right");
+
+    let body = format!(r#"{{"webhookTimestamp":{}000}}"#, NOW - 90);
+    refused(
+        "--scheme linear",
+        capture_by(&signer(senders::linear(), SECRET), &body, &body),
+    )
+    .says("right, but 90 seconds old");
+}
+
+#[test]
+fn another_senders_headers_are_named() {
+    let by = |scheme: Scheme, secret: &str| capture_by(&signer(scheme, secret), "{}", "{}");
+    refused("", by(senders::stripe(), SECRET))
+        .says("the signature matches")
+        .says("try `--scheme stripe`");
+    refused("", by(senders::stripe(), OTHER_SECRET))
+        .omits("matches")
+        .says("try `--scheme stripe`");
+    refused("", by(senders::github(), OTHER_SECRET))
+        .says("try `--scheme github` or `--scheme meta`");
+    refused("--scheme github", by(senders::svix(), SECRET)).says("try `--scheme standard`");
+    refused("--scheme bitbucket", by(senders::intercom(), SECRET)).says("try `--scheme intercom`");
+    refused(
+        "--scheme github",
+        by(senders::github().signature_prefix(""), SECRET),
+    )
+    .says("starts with `sha256=`");
+}
+
+#[test]
+fn a_signature_for_another_kind_of_key_is_named() {
+    let (private, public) = key_pair("standard");
+    let v2a = capture_by(
+        &Signer::new(Key::v2a(&private, "ep_1")).unwrap(),
+        "{}",
+        "{}",
+    );
+    refused("", &v2a).says("the signature is v2a");
+    verify("", &v2a)
+        .secret(&public)
+        .exits(1)
+        .says("with --endpoint-id");
+    verify("--endpoint-id ep_2", &v2a)
+        .secret(&public)
+        .exits(1)
+        .says("check --endpoint-id");
+    verify("", capture("{}", "{}"))
+        .secret(&public)
+        .exits(1)
+        .says("use the whsec_ secret");
+}
+
+#[test]
+fn with_no_match_the_secret_is_doubted_and_no_signature_is_shown() {
+    let expected = support::signer()
+        .sign("msg_1", support::at(NOW), COMPACT)
+        .unwrap();
+    let expected = &expected["webhook-signature"].to_str().unwrap()[3..];
+    refused(
+        "",
+        capture_by(&Signer::new(OTHER_SECRET).unwrap(), COMPACT, COMPACT),
+    )
+    .says("the secret is probably another endpoint's")
+    .omits(expected);
+    cli("verify --body -")
+        .stdin("{}")
+        .exits(1)
+        .says("missing_headers")
+        .omits("cause");
+}

@@ -1,0 +1,17 @@
+//! The built `tower-webhook` binary, against real servers on loopback.
+
+#[rustfmt::skip]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod captures;
+mod check;
+mod curl;
+mod diagnosis;
+mod harness;
+mod https;
+mod listen;
+mod presets;
+mod secrets;
+mod send;
+mod usage;

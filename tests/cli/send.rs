@@ -1,0 +1,172 @@
+//! `send`, against the example servers and receivers that record what they get.
+
+use std::net::TcpListener;
+
+use http::StatusCode;
+use serde_json::Value;
+use tower_webhook::{Verifier, senders};
+
+use crate::{
+    harness::{Receiver, cli, file},
+    support::{
+        self, OTHER_SECRET, SECRET,
+        process::{Server, example},
+    },
+};
+
+#[test]
+fn the_example_accepts_the_sample_and_refuses_another_key() {
+    let server = Server::start(&mut example("hyper"));
+    let send = || {
+        cli(&format!(
+            "send http://{}/webhooks --id msg_7",
+            server.address
+        ))
+    };
+    send()
+        .exits(0)
+        .says("the built-in sample")
+        .says("204 No Content in ");
+    server.wait_for_line("msg_7");
+    send()
+        .secret(OTHER_SECRET)
+        .exits(1)
+        .says("400 Bad Request")
+        .says("| no_matching_signature");
+}
+
+#[test]
+fn a_body_is_sent_byte_for_byte() {
+    let (receiver, requests) = Receiver::answering(|_| ());
+    for (body, content_type) in [
+        (&b"\xef\xbb\xbf{ }\r\n"[..], "application/json"),
+        (b"a=1&b=2\n", "application/x-www-form-urlencoded"),
+        (b"\xff\x00", "application/octet-stream"),
+    ] {
+        let send = || {
+            cli(&format!(
+                "send {} -H x-mine:1 -H content-length:1 --body",
+                receiver.url
+            ))
+        };
+        send().arg("-").stdin(body).exits(0);
+        send().arg(file(body).path()).exits(0);
+        for request in [(); 2].map(|()| requests.recv().unwrap()) {
+            assert_eq!(request.body(), body);
+            assert_eq!(request.headers()["content-type"], content_type);
+            assert_eq!(request.headers()["x-mine"], "1");
+            support::verifier().verify(request.headers(), body).unwrap();
+        }
+    }
+}
+
+#[test]
+fn id_repeats_a_delivery_wherever_the_scheme_keeps_it() {
+    let (receiver, requests) = Receiver::answering(|_| ());
+    for scheme in ["standard", "github", "stripe", "pagerduty"] {
+        let verifier = Verifier::for_scheme(senders::by_id(scheme).unwrap(), [SECRET]).unwrap();
+        let [first, again, fresh, other] = ["--id evt_1", "--id evt_1", "", ""].map(|id| {
+            cli(&format!("send {} --scheme {scheme} {id}", receiver.url)).exits(0);
+            let (head, body) = requests.recv().unwrap().into_parts();
+            (
+                verifier
+                    .verify(&head.headers, &body)
+                    .unwrap()
+                    .id_in(&body)
+                    .unwrap()
+                    .into_owned(),
+                body,
+            )
+        });
+        assert_eq!(first.0, "evt_1");
+        assert_eq!(first, again);
+        assert_ne!(fresh.0, other.0);
+    }
+    cli(&format!(
+        "send {} --scheme stripe --id evt_1 --body -",
+        receiver.url
+    ))
+    .stdin("{}")
+    .exits(2)
+    .says("leave out --id");
+}
+
+#[test]
+fn signed_urls_and_methods_are_the_ones_given() {
+    const PUBLIC: &str = "https://example.com/hook";
+    let (receiver, requests) = Receiver::answering(|_| ());
+    let send = |scheme: &str, flags: &str, body: &str| {
+        cli(&format!(
+            "send {}?a=1 --scheme {scheme} --url {PUBLIC} {flags}",
+            receiver.url
+        ))
+        .stdin(body)
+        .exits(0);
+        let (head, body) = requests.recv().unwrap().into_parts();
+        let verifier =
+            Verifier::for_scheme(senders::by_id(scheme).unwrap().public_url(PUBLIC), [SECRET]);
+        verifier.unwrap().verify_request(&head, &body).unwrap();
+        (head, body)
+    };
+    let (head, body) = send("twilio", "", "");
+    assert!(head.uri == "/webhooks?a=1" && body.starts_with(b"Body="));
+    assert!(
+        send("twilio", "--body -", "{}")
+            .0
+            .uri
+            .query()
+            .unwrap()
+            .starts_with("a=1&bodySHA256=")
+    );
+    let (head, body) = send("twilio", "--method get", "");
+    assert!(head.method == "GET" && body.is_empty());
+    assert_eq!(send("hubspot", "--method PUT", "").0.method, "PUT");
+}
+
+#[test]
+fn linears_time_is_set_in_the_sample_but_not_in_a_body() {
+    let (receiver, requests) = Receiver::answering(|_| StatusCode::BAD_REQUEST);
+    let send = |flags: &str| cli(&format!("send {} --scheme linear {flags}", receiver.url));
+    send("").exits(1).omits("note");
+    assert!(serde_json::from_slice::<Value>(requests.recv().unwrap().body()).unwrap()["webhookTimestamp"].is_u64());
+    send("--body -")
+        .stdin("{}")
+        .exits(1)
+        .says("its webhookTimestamp must be the present time");
+    assert_eq!(requests.recv().unwrap().body(), "{}");
+}
+
+#[test]
+fn an_answer_stays_text_and_is_cut() {
+    let (receiver, _) = Receiver::answering(|_| {
+        "\x1b[2J\u{9b}\u{202e}\"é\"\n200 OK\n".to_owned() + &"x".repeat(1 << 20)
+    });
+    let run = cli(&format!("send {}", receiver.url)).exits(0);
+    let run = run
+        .says("  | \\u{1b}[2J\\u{9b}\\u{202e}\"é\"\n  | 200 OK\n")
+        .says("cut after");
+    assert!(run.text.len() < 40_000);
+}
+
+#[test]
+fn a_redirect_is_not_followed() {
+    let (receiver, requests) =
+        Receiver::answering(|_| (StatusCode::TEMPORARY_REDIRECT, [("location", "/moved")]));
+    cli(&format!("send {}", receiver.url))
+        .exits(1)
+        .says("do not follow this redirect to /moved");
+    assert_eq!(requests.try_iter().count(), 1);
+}
+
+#[test]
+fn a_silent_receiver_times_out_and_loopback_takes_no_proxy() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let silent = format!("http://{}", silent.local_addr().unwrap());
+    cli(&format!("send {silent} --timeout 1"))
+        .exits(1)
+        .says("no answer: none within 1 s");
+
+    let (receiver, _) = Receiver::answering(|_| ());
+    let send = cli(&format!("send {} --timeout 5", receiver.url));
+    send.env("ALL_PROXY", silent).env("NO_PROXY", "").exits(0);
+}
