@@ -4,7 +4,8 @@
 /// own, which point at files, serve only outside rustdoc.
 macro_rules! links {
     () => {
-        "[contributing]: crate::manual::contributing
+        "[cli]: crate::manual::cli
+[contributing]: crate::manual::contributing
 [frameworks]: crate::manual::frameworks
 [keys]: crate::manual::keys
 [migrating]: crate::manual::migrating
@@ -29,6 +30,7 @@ macro_rules! pages {
 }
 
 pages! {
+    cli;
     contributing;
     frameworks;
     keys needs "ed25519" "rotation";

@@ -1,6 +1,5 @@
 //! The built `tower-webhook` binary, against real servers on loopback.
 
-#[rustfmt::skip]
 #[path = "../support/mod.rs"]
 mod support;
 
