@@ -13,8 +13,12 @@ use http_body::Body;
 use pin_project_lite::pin_project;
 
 use super::{
-    body::BufferedBody, buffer::Buffer, config::Config, deadline::Deadline, response::refusal,
-    tenants::TenantLookup,
+    body::BufferedBody,
+    buffer::Buffer,
+    config::Config,
+    deadline::Deadline,
+    response::{ask_for_retry, refusal},
+    tenants::{TenantLookup, key_ring, lookup_failed},
 };
 use crate::{
     scheme::hooks::Exchange,
@@ -22,7 +26,6 @@ use crate::{
         keys::{CurrentKeys, KeyRing},
         rejection::{Reason, Rejection},
         search::{Candidate, Search},
-        verifier::Verifier,
     },
 };
 
@@ -101,8 +104,8 @@ impl<B: Body, L: TenantLookup> Future for Admission<B, L> {
             if lookup.is_none() {
                 lookup.set(Some(tenants.lookup(request)));
             }
-            match ready!(poll_tenant_keys(verifier, lookup, this.deadline, cx)) {
-                Ok(keys) => *this.keys = Some(keys),
+            match ready!(poll_tenant_keys(this.config, lookup, this.deadline, cx)) {
+                Ok(keys) => *this.keys = Some(Arc::new(keys)),
                 Err(rejection) => refused = Some(rejection),
             }
         }
@@ -148,9 +151,14 @@ impl<B: Body, L: TenantLookup> Future for Admission<B, L> {
             matched: this.search.matched(&keys).filter(|_| verdict.is_ok()),
             verify_token: scheme.verify_token.as_deref(),
         };
+        // A handshake may be unsigned, but not too large, too slow or cut off.
+        let arrived_whole = !verdict
+            .as_ref()
+            .is_err_and(|rejection| rejection.reason().fixed_status().is_some());
         let answer = scheme
             .hooks
             .handshake
+            .filter(|_| arrived_whole)
             .and_then(|handshake| (handshake.answer)(&exchange));
         Poll::Ready(match (answer, verdict) {
             (Some(Ok(response)), _) => Err(response),
@@ -179,29 +187,27 @@ impl<B: Body, L: TenantLookup> Future for Admission<B, L> {
 }
 
 fn poll_tenant_keys<L: TenantLookup>(
-    verifier: &Verifier<L>,
+    config: &Config<L>,
     lookup: Pin<&mut Option<L::Future>>,
     deadline: &mut Deadline,
     cx: &mut Context<'_>,
-) -> Poll<Result<Arc<KeyRing>, Rejection>> {
-    let failed = |note: String| Err(Rejection::new(Reason::KeyLookupFailed, note));
-    Poll::Ready(
-        match lookup
-            .as_pin_mut()
-            .map_or(Poll::Pending, |lookup| lookup.poll(cx))
-        {
-            Poll::Ready(Ok(Some(tenant))) => tenant.key_ring(&verifier.rules.scheme),
-            Poll::Ready(Ok(None)) => Ok(Arc::clone(&verifier.keys.current())),
-            // Quoted, because the error may repeat a name that the sender chose.
-            Poll::Ready(Err(error)) => {
-                failed(format!("the lookup failed: {:?}", error.to_string()))
-            }
-            Poll::Pending => {
-                ready!(deadline.poll_passed(cx));
-                failed("the lookup ran past the deadline".to_owned())
-            }
-        },
-    )
+) -> Poll<Result<KeyRing, Rejection>> {
+    match lookup
+        .as_pin_mut()
+        .map_or(Poll::Pending, |lookup| lookup.poll(cx))
+    {
+        Poll::Ready(found) => {
+            let found = found.map_err(lookup_failed)?;
+            Poll::Ready(key_ring(
+                found,
+                &config.verifier.rules.scheme,
+                &config.decoys,
+            ))
+        }
+        Poll::Pending => deadline
+            .poll_passed(cx)
+            .map(|()| Err(lookup_failed("the lookup ran past the deadline"))),
+    }
 }
 
 #[cold]
@@ -218,7 +224,7 @@ fn refuse<L>(config: &Config<L>, request: &Parts, rejection: Rejection) -> Respo
         "webhook refused: {rejection}"
     );
     let mut response = match &config.on_rejection {
-        Some(respond) => respond(&rejection),
+        Some(respond) => ask_for_retry(respond(&rejection)),
         None if scheme.hooks.empty_refusals => {
             refusal(&request.headers, rejection.status(), reason).map(|_| Bytes::new())
         }

@@ -85,9 +85,7 @@ impl Buffer {
         if self.finished {
             return Poll::Ready(());
         }
-        if deadline.has_passed() {
-            return self.time_out(limits);
-        }
+
         let pause_at = self.received.saturating_add(BYTES_PER_POLL);
         for _ in 0..FRAMES_PER_POLL {
             if body.is_end_stream() || self.received > drain_limit(limits) {
@@ -115,7 +113,10 @@ impl Buffer {
                 }
             }
         }
-        deadline.start();
+        // The deadline is checked after reading: a body that came in time is not at fault for a late poll.
+        if deadline.has_passed() {
+            return self.time_out(limits);
+        }
         cx.waker().wake_by_ref();
         Poll::Pending
     }

@@ -3,7 +3,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::Response;
 
-use super::budget::Budget;
+use super::{budget::Budget, decoys::Decoys};
 use crate::verify::{rejection::Rejection, verifier::Verifier};
 
 pub(super) type OnRejection = dyn Fn(&Rejection) -> Response<Bytes> + Send + Sync;
@@ -12,6 +12,7 @@ pub(super) type OnRejection = dyn Fn(&Rejection) -> Response<Bytes> + Send + Syn
 pub(super) struct Config<L> {
     pub(super) verifier: Verifier<L>,
     pub(super) limits: BodyLimits,
+    pub(super) decoys: Arc<Decoys>,
     pub(super) on_rejection: Option<Arc<OnRejection>>,
 }
 
@@ -28,6 +29,7 @@ impl<L> Clone for Config<L> {
         Self {
             verifier: self.verifier.clone(),
             limits: self.limits.clone(),
+            decoys: self.decoys.clone(),
             on_rejection: self.on_rejection.clone(),
         }
     }

@@ -14,15 +14,11 @@ pub(super) struct Deadline {
     allowed: Duration,
     started: Option<Instant>,
     #[cfg(feature = "tokio")]
-    timer: Timer,
+    timer: Option<Timer>,
 }
 
 #[cfg(feature = "tokio")]
-enum Timer {
-    Unarmed,
-    Armed(std::pin::Pin<Box<Sleep>>),
-    Unavailable,
-}
+type Timer = std::pin::Pin<Box<Sleep>>;
 
 impl Deadline {
     #[inline]
@@ -31,18 +27,18 @@ impl Deadline {
             allowed,
             started: None,
             #[cfg(feature = "tokio")]
-            timer: Timer::Unarmed,
+            timer: None,
         }
     }
 
-    pub(super) fn start(&mut self) -> Instant {
-        *self.started.get_or_insert_with(Instant::now)
+    /// The first call starts the clock.
+    pub(super) fn has_passed(&mut self) -> bool {
+        self.remaining().is_zero()
     }
 
-    #[inline]
-    pub(super) fn has_passed(&self) -> bool {
-        self.started
-            .is_some_and(|started| started.elapsed() >= self.allowed)
+    fn remaining(&mut self) -> Duration {
+        self.allowed
+            .saturating_sub(self.started.get_or_insert_with(Instant::now).elapsed())
     }
 
     /// Without a timer nothing wakes the task, so the deadline is noticed at its next poll.
@@ -51,32 +47,38 @@ impl Deadline {
         expect(unused_variables, reason = "only a timer can wake the task")
     )]
     pub(super) fn poll_passed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let started = self.start();
+        // Not left to the timer, which stays pending while a busy body uses up tokio's task budget.
+        if self.has_passed() {
+            return Poll::Ready(());
+        }
         #[cfg(feature = "tokio")]
         {
-            if matches!(self.timer, Timer::Unarmed) {
-                self.timer = Timer::arm(self.allowed.saturating_sub(started.elapsed()));
+            if self.timer.is_none() {
+                self.timer = arm(self.remaining());
             }
-            if let Timer::Armed(sleep) = &mut self.timer {
-                return sleep.as_mut().poll(cx);
+            if let Some(timer) = &mut self.timer {
+                return timer.as_mut().poll(cx);
             }
         }
-        if self.has_passed() {
-            Poll::Ready(())
-        } else {
-            Poll::Pending
-        }
+        Poll::Pending
     }
 }
 
 #[cfg(feature = "tokio")]
-impl Timer {
-    fn arm(remaining: Duration) -> Self {
-        if tokio::runtime::Handle::try_current().is_err() {
-            return Self::Unavailable;
-        }
-        // tokio has no way to ask whether a runtime was built with timers; it can only panic.
-        std::panic::catch_unwind(|| Box::pin(tokio::time::sleep(remaining)))
-            .map_or(Self::Unavailable, Self::Armed)
+fn arm(remaining: Duration) -> Option<Timer> {
+    use std::{cell::Cell, panic::catch_unwind};
+    use tokio::runtime::{Handle, Id};
+
+    thread_local! {
+        static WITHOUT_TIMERS: Cell<Option<Id>> = const { Cell::new(None) };
     }
+    let runtime = Handle::try_current().ok()?.id();
+    if WITHOUT_TIMERS.get() == Some(runtime) {
+        return None;
+    }
+    // tokio cannot be asked whether a runtime has timers; it can only panic, so it is tried once.
+    let timer = catch_unwind(|| Box::pin(tokio::time::sleep(remaining)));
+    timer
+        .inspect_err(|_| WITHOUT_TIMERS.set(Some(runtime)))
+        .ok()
 }

@@ -49,6 +49,7 @@ impl<L> VerifyWebhookLayer<L> {
             config: Arc::new(Config {
                 verifier,
                 limits,
+                decoys: Arc::default(),
                 on_rejection: None,
             }),
         }
@@ -66,7 +67,7 @@ impl<L> VerifyWebhookLayer<L> {
     /// answer is 408, or 503 for a lookup. The default is 15 s.
     ///
     /// It takes tokio's timer to end a body that has stalled. Without one, the deadline is noticed
-    /// only when the body next makes progress.
+    /// only when more of the body arrives.
     #[must_use]
     pub fn deadline(mut self, deadline: Duration) -> Self {
         Arc::make_mut(&mut self.config).limits.deadline = deadline;
@@ -83,7 +84,7 @@ impl<L> VerifyWebhookLayer<L> {
     }
 
     /// Answers every refusal, gRPC ones too, with `respond`. Keep its [status](Rejection::status):
-    /// a sender decides by it whether to retry.
+    /// a sender decides by it whether to retry. A 503 gains `Retry-After` if it has none.
     ///
     /// ```
     /// # use tower_webhook::{Signer, Verifier, VerifyWebhookLayer};

@@ -7,6 +7,7 @@ mod buffer;
 mod call;
 mod config;
 mod deadline;
+mod decoys;
 mod future;
 pub(crate) mod layer;
 pub(crate) mod response;

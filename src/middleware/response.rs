@@ -18,10 +18,15 @@ pub(crate) fn refusal(
     }
     let mut response = crate::scheme::hooks::plain_text(reason);
     *response.status_mut() = status;
-    if status == StatusCode::SERVICE_UNAVAILABLE {
+    ask_for_retry(response)
+}
+
+pub(super) fn ask_for_retry(mut response: Response<Bytes>) -> Response<Bytes> {
+    if response.status() == StatusCode::SERVICE_UNAVAILABLE {
         response
             .headers_mut()
-            .insert(header::RETRY_AFTER, RETRY_AFTER_SECONDS);
+            .entry(header::RETRY_AFTER)
+            .or_insert(RETRY_AFTER_SECONDS);
     }
     response
 }

@@ -4,6 +4,7 @@ use std::{convert::Infallible, fmt, future::Ready, sync::Arc};
 
 use http::request::Parts;
 
+use super::decoys::Decoys;
 use crate::{
     scheme::{
         Scheme,
@@ -12,7 +13,7 @@ use crate::{
         rules::Rules,
     },
     verify::{
-        keys::{KeyRing, Owner},
+        keys::KeyRing,
         rejection::{Reason, Rejection},
         verifier::{NoTenants, Verifier},
     },
@@ -33,25 +34,44 @@ impl Tenant {
             keys: keys.into_iter().map(Into::into).collect(),
         }
     }
-
-    /// A stored key that is bad is our fault, so the sender is told to retry.
-    pub(super) fn key_ring(&self, scheme: &Scheme) -> Result<Arc<KeyRing>, Rejection> {
-        KeyRing::new(
-            scheme,
-            self.keys.iter().cloned(),
-            Owner::Tenant(self.name.clone()),
-        )
-        .map_err(|error| {
-            Rejection::new(
-                Reason::KeyLookupFailed,
-                format!("tenant {:?}: {error}", self.name),
-            )
-        })
-    }
 }
 
-/// Finds a request's tenant. The closures that [`Verifier::per_tenant`] takes implement it.
-pub trait TenantLookup {
+/// The keys of the tenant that a lookup found, or of none.
+pub(super) fn key_ring(
+    found: Option<Tenant>,
+    scheme: &Scheme,
+    decoys: &Decoys,
+) -> Result<KeyRing, Rejection> {
+    let mut ring = KeyRing::default();
+    if let Some(Tenant { name, keys }) = found {
+        // A stored key that is bad is our fault, so the sender is told to retry.
+        ring = KeyRing::new(scheme, keys.iter().cloned())
+            .map_err(|error| lookup_failed(format!("{error} (tenant {name})")))?;
+        ring.tenant = Some(name);
+    }
+    ring.decoys = decoys.padding(scheme, &ring.keys).map_err(lookup_failed)?;
+    Ok(ring)
+}
+
+/// The cause is quoted and cut short, because it may repeat a name that the sender chose.
+pub(super) fn lookup_failed(cause: impl fmt::Display) -> Rejection {
+    Rejection::new(
+        Reason::KeyLookupFailed,
+        format!("{:?}", format!("{:.300}", cause.to_string())),
+    )
+}
+
+mod sealed {
+    #[expect(unnameable_types, reason = "that is what seals it")]
+    pub trait Sealed {}
+}
+
+impl<F: Fn(&Parts) -> Fut, Fut> sealed::Sealed for F {}
+impl sealed::Sealed for NoTenants {}
+
+/// A closure that [`Verifier::per_tenant`] takes. The trait is sealed; it serves to name such a
+/// layer, as `VerifyWebhookLayer<impl TenantLookup<Future: Send> + Send + Sync>`.
+pub trait TenantLookup: sealed::Sealed {
     /// Why a lookup failed. It is logged, so keep secrets out of it.
     type Error: fmt::Display;
     /// Gives the tenant, or `None` if there is no such tenant.
@@ -120,7 +140,7 @@ impl<F> Verifier<F> {
         E: fmt::Display,
     {
         let rules = Rules::new(scheme, Role::Verify)?;
-        let decoy = KeyRing::decoy(&rules.scheme)?;
-        Ok(Self::assemble(rules, decoy, Some(lookup)))
+
+        Ok(Self::assemble(rules, KeyRing::default(), Some(lookup)))
     }
 }

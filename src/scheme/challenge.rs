@@ -28,9 +28,11 @@ fn answer(exchange: &Exchange<'_>) -> Option<Answer> {
         .get(&CHALLENGE)
         .filter(|value| !value.is_empty())?;
     let verified = exchange.matched.is_some();
-    let newest = exchange
-        .keys
-        .iter()
+    // Of the newest key's readings, the one that matched is the sender's.
+    let reading = exchange.matched.filter(|key| key.index == 0);
+    let newest = reading
+        .into_iter()
+        .chain(exchange.keys)
         .find_map(|key| Some((key, verification_key(key)?)));
     match newest {
         // An answer would let a stranger test guesses at a password offline.

@@ -134,6 +134,9 @@ impl Scheme {
     ///
     /// A signed id or timestamp is required of every request, and a signed timestamp must be
     /// fresh. Unsigned ones are optional, and only reported.
+    ///
+    /// A signed id that contains the delimiter between it and the body is refused, since that
+    /// delivery could be cut into another under the same signature.
     #[must_use]
     pub fn signs(mut self, content: &str) -> Self {
         if let Some(template) = self.note(Template::parse(content).map_err(invalid)) {
@@ -236,7 +239,7 @@ impl Scheme {
     }
 
     /// The URL that you gave the sender, for a scheme that signs it. The query is taken from each
-    /// request.
+    /// request, and must start with any that `url` has.
     ///
     /// A request cannot tell: proxies and nested routers change its URL, and anyone can write its
     /// `Host` and `X-Forwarded-*` headers.

@@ -86,10 +86,9 @@ impl KeyFormat {
             return Err(ConfigError::new(ConfigErrorKind::WeakKey, message));
         }
         check_not_zero(&bytes)?;
-        Ok(KeyBytes {
-            bytes,
-            guessable: false,
-        })
+        // Without its prefix, a secret may be a password that happens to be base64.
+        let guessable = !algorithm.uses_public_key() && !unlabelled.starts_with(prefix);
+        Ok(KeyBytes { bytes, guessable })
     }
 
     /// The reverse of [`KeyFormat::read`], for a key that was just made.
@@ -176,7 +175,7 @@ fn decode_base64(text: &str) -> Result<Zeroizing<Vec<u8>>, ConfigError> {
     }
 }
 
-fn empty() -> ConfigError {
+pub(super) fn empty() -> ConfigError {
     ConfigError::new(
         ConfigErrorKind::EmptyKey,
         "the key is empty; is its variable or file unset?",

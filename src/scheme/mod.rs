@@ -14,6 +14,7 @@ pub(crate) mod ed25519;
 pub(crate) mod encoding;
 pub(crate) mod error;
 pub(crate) mod hooks;
+mod id_guard;
 #[cfg(feature = "senders")]
 pub(crate) mod json;
 pub(crate) mod key;

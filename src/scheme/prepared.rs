@@ -8,7 +8,7 @@ use super::{
     description::Version,
     error::ConfigError,
     key::{Form, Key, Role},
-    key_format::KeyBytes,
+    key_format::{self, KeyBytes},
 };
 
 /// One way to read a [`Key`]. Most keys have one; Polar's and Twilio's have two.
@@ -74,23 +74,6 @@ impl PreparedKey {
         }
         Ok(prepared)
     }
-
-    /// Keys that cost as much to check as a real one. Everyone knows them.
-    pub(crate) fn decoys(scheme: &Scheme) -> Result<Vec<Self>, ConfigError> {
-        let decoy = |algorithm: Algorithm| {
-            Ok(Self {
-                version: Version {
-                    algorithm,
-                    ..scheme.version.clone()
-                },
-                material: Material::from_seed(algorithm, &[1; 32])?,
-                index: 0,
-                name: None,
-                guessable: true,
-            })
-        };
-        algorithms(scheme, &scheme.version).map(decoy).collect()
-    }
 }
 
 fn algorithms(scheme: &Scheme, version: &Version) -> impl Iterator<Item = Algorithm> + use<> {
@@ -101,6 +84,7 @@ fn algorithms(scheme: &Scheme, version: &Version) -> impl Iterator<Item = Algori
 fn read(scheme: &Scheme, form: &Form, role: Role) -> Result<(Version, Vec<KeyBytes>), ConfigError> {
     let version = scheme.version.clone();
     match form {
+        Form::Text(text) if text.is_empty() => Err(key_format::empty()),
         Form::Text(text) => {
             let readings = match scheme.hooks.read_key {
                 Some(read_key) => read_key(text)?,

@@ -3,9 +3,10 @@
 use http::HeaderName;
 
 use super::{
-    ConfigErrorKind, Scheme, SignatureList,
+    ConfigErrorKind, KeyFormat, Scheme, SignatureList,
     description::{HeaderSet, TimePlace, header_name, invalid},
     error::ConfigError,
+    id_guard::IdGuard,
     key::Role,
     template::Part,
 };
@@ -20,11 +21,8 @@ pub(crate) struct Rules {
     pub(crate) signs_url: bool,
     /// A leading `0` or `+` could have been taken from the part before the timestamp.
     pub(crate) timestamp_is_undelimited: bool,
-    id_delimiter: Option<u8>,
+    id_guard: IdGuard,
 }
-
-/// Every Unix time since 1973 has at least this many digits.
-const TIMESTAMP_DIGITS: usize = 9;
 
 impl Rules {
     pub(crate) fn new(mut scheme: Scheme, role: Role) -> Result<Self, ConfigError> {
@@ -42,7 +40,7 @@ impl Rules {
             signs_timestamp: template.covers(&Part::Timestamp),
             signs_url: template.covers(&Part::Url),
             timestamp_is_undelimited: template.timestamp_is_undelimited(),
-            id_delimiter: template.id_delimiter().and_then(|text| text.bytes().last()),
+            id_guard: IdGuard::new(template, scheme.time.as_ref().map(|(_, format)| *format)),
             scheme,
         };
         rules.check_description().map_err(invalid)?;
@@ -67,6 +65,9 @@ impl Rules {
             return Err(
                 "the scheme signs {timestamp} but has no timestamp_header or timestamp_entry",
             );
+        }
+        if scheme.version.algorithm.uses_public_key() && scheme.key_format == KeyFormat::Text {
+            return Err("a scheme with key pairs needs a key_format other than Text");
         }
         if !scheme.refusal_status.is_client_error() {
             return Err("the refusal status must be a 4xx");
@@ -96,21 +97,8 @@ impl Rules {
         if !id.is_ascii() && str::from_utf8(id).is_err() {
             return Err("is not UTF-8");
         }
-        // Otherwise a captured delivery could be cut elsewhere, into another id, time and body
-        // under the same signature.
-        if let Some(delimiter) = self
-            .id_delimiter
-            .filter(|&delimiter| memchr::memchr(delimiter, id).is_some())
-        {
-            let is_timestamp =
-                |part: &[u8]| part.len() >= TIMESTAMP_DIGITS && part.iter().all(u8::is_ascii_digit);
-            if id
-                .split(|&byte| byte == delimiter)
-                .skip(1)
-                .any(is_timestamp)
-            {
-                return Err("has a part that could be taken for the timestamp");
-            }
+        if self.id_guard.refuses(id) {
+            return Err("could be mistaken for what is signed next to it");
         }
         Ok(())
     }

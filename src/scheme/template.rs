@@ -51,14 +51,6 @@ impl Template {
             || self.before_body.windows(2).any(touches)
             || self.after_body.windows(2).any(touches)
     }
-
-    /// The text between the id and the timestamp that follows it.
-    pub(crate) fn id_delimiter(&self) -> Option<&str> {
-        self.before_body.windows(3).find_map(|parts| match parts {
-            [Part::Id, Part::Text(delimiter), Part::Timestamp] => Some(&**delimiter),
-            _ => None,
-        })
-    }
 }
 
 impl std::fmt::Display for Template {

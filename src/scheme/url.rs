@@ -38,19 +38,40 @@ impl PublicUrl {
         Ok(Self { text, is_base })
     }
 
-    /// The query is always the request's own, since that is the one that the handler reads.
-    pub(crate) fn resolve(&self, request: Option<&Uri>) -> Cow<'_, str> {
-        let Some(request) = request else {
-            return Cow::Borrowed(&self.text);
-        };
-        let before_query = self.text.split('?').next().unwrap_or_default();
-        match (
-            if self.is_base { request.path() } else { "" },
-            request.query(),
-        ) {
-            ("", None) => Cow::Borrowed(before_query),
-            (path, None) => [before_query, path].concat().into(),
-            (path, Some(query)) => [before_query, path, "?", query].concat().into(),
+    /// As it was configured.
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// The URL that `request` was sent to. Its query is the request's own, since that is the one
+    /// that the handler reads.
+    pub(crate) fn resolve(&self, request: &Uri) -> Result<Cow<'_, str>, &'static str> {
+        let (before_query, required) = self.text.split_once('?').unwrap_or((&self.text, ""));
+        // Nothing separates the URL from the body, so a longer query could swallow part of that.
+        let rest = request.query().unwrap_or_default().strip_prefix(required);
+        if !required.is_empty()
+            && !rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('&'))
+        {
+            return Err("the request lacks the public URL's query");
         }
+        let path = Some(request.path()).filter(|path| self.is_base && *path != "/");
+        Ok(join(
+            before_query,
+            path.unwrap_or_default(),
+            request.query(),
+        ))
+    }
+
+    /// A nested router shows its root as `/`, whether or not the public URL ends in one.
+    pub(crate) fn with_final_slash(&self, request: &Uri) -> Option<Cow<'_, str>> {
+        (self.is_base && request.path() == "/").then(|| join(&self.text, "/", request.query()))
+    }
+}
+
+fn join<'a>(start: &'a str, path: &str, query: Option<&str>) -> Cow<'a, str> {
+    match (path, query) {
+        ("", None) => Cow::Borrowed(start),
+        (path, None) => [start, path].concat().into(),
+        (path, Some(query)) => [start, path, "?", query].concat().into(),
     }
 }

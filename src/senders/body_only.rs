@@ -77,11 +77,11 @@ pub fn lemonsqueezy() -> Scheme {
     Scheme::new("lemonsqueezy", "x-signature", Hex)
 }
 
-/// Sentry. The key is the client secret. Its timestamp is not signed.
+/// Sentry. The key is the client secret. Its timestamp is not signed, and its `Request-ID` is no
+/// delivery id: each attempt has a new one.
 pub fn sentry() -> Scheme {
     Scheme::new("sentry", "sentry-hook-signature", Hex)
         .header_alias("sentry-hook-signature", "sentry-app-signature")
-        .id_header("request-id")
         .timestamp_header("sentry-hook-timestamp", TimeFormat::Seconds)
 }
 
@@ -122,7 +122,8 @@ pub fn xero() -> Scheme {
     scheme
 }
 
-/// WooCommerce. Like the sender, this undoes HTML escaping in the secret.
+/// WooCommerce. Like the sender, this undoes HTML escaping in the secret. Its delivery id is not
+/// read, because all deliveries within a second share one.
 pub fn woocommerce() -> Scheme {
     /// What WordPress's `wp_specialchars_decode` undoes; the ampersand last, so nothing is undone twice.
     const ESCAPES: [(&str, &str); 7] = [
@@ -135,7 +136,6 @@ pub fn woocommerce() -> Scheme {
         ("&amp;", "&"),
     ];
     let mut scheme = Scheme::new("woocommerce", "x-wc-webhook-signature", Base64)
-        .id_header("x-wc-webhook-delivery-id")
         .answers_unsigned_post(handshakes::WOOCOMMERCE);
     scheme.hooks.read_key = Some(|secret| {
         let secret = Zeroizing::new(secret.to_owned());

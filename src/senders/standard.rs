@@ -57,11 +57,7 @@ pub fn polar() -> Scheme {
     let mut scheme = standard_named("polar");
     scheme.hooks.read_key = Some(|secret| {
         let text = read(KeyFormat::Text, secret)?;
-        // A merchant may have chosen a password that happens to be base64.
-        let decoded = read(KeyFormat::Standard, secret).map(|key| KeyBytes {
-            guessable: true,
-            ..key
-        });
+        let decoded = read(KeyFormat::Standard, secret);
         Ok(decoded.into_iter().chain([text]).collect())
     });
     scheme
@@ -86,7 +82,7 @@ pub fn standard_v2a() -> Scheme {
         .signature_prefix("v2a,")
         .algorithm(Algorithm::Ed25519OverSha256);
     scheme.hooks.read_key = Some(|_| {
-        let message = "a v2a key needs its endpoint id: use Key::v2a";
+        let message = "this scheme takes only a v2a key with its endpoint id: use Key::v2a";
         Err(ConfigError::new(
             crate::scheme::ConfigErrorKind::InvalidEndpoint,
             message,

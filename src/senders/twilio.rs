@@ -63,13 +63,23 @@ fn spell_url(url: &str, nth: usize) -> Option<Cow<'_, str>> {
 }
 
 fn signed_body(headers: &HeaderMap, url: &str, body: &[u8]) -> Result<Vec<u8>, &'static str> {
-    let query = url.split_once('?').map_or("", |(_, query)| query);
-    match form::field(query.as_bytes(), BODY_HASH) {
+    match body_hash_in(url) {
         Some(hash) if hash.eq_ignore_ascii_case(&body_hash(body)) => Ok(Vec::new()),
         Some(_) => Err("the body does not match bodySHA256"),
         None if body.is_empty() || form::is_form(headers) => sorted_fields(body),
         None => Err("the body is neither a form nor covered by bodySHA256"),
     }
+}
+
+/// Twilio appends it, so it counts only at the very end. Anywhere else it could be a stranger's
+/// text, moved into the query from the signed fields of a captured form.
+fn body_hash_in(url: &str) -> Option<&str> {
+    let (_, query) = url.split_once('?')?;
+    query
+        .rsplit('&')
+        .next()?
+        .strip_prefix(BODY_HASH)?
+        .strip_prefix('=')
 }
 
 fn sorted_fields(form: &[u8]) -> Result<Vec<u8>, &'static str> {
@@ -91,8 +101,7 @@ fn sorted_fields(form: &[u8]) -> Result<Vec<u8>, &'static str> {
 
 /// Declares a form as one, and covers any other body through the query.
 fn cover_body(request: &mut Parts, body: &[u8]) {
-    let query = request.uri.query();
-    if body.is_empty() || form::field(query.unwrap_or_default().as_bytes(), BODY_HASH).is_some() {
+    if body.is_empty() || body_hash_in(&request.uri.to_string()).is_some() {
         return;
     }
     if !matches!(body.trim_ascii_start().first(), Some(b'{' | b'[')) {
@@ -102,7 +111,11 @@ fn cover_body(request: &mut Parts, body: &[u8]) {
             .or_insert(HeaderValue::from_static(form::CONTENT_TYPE));
     }
     if !form::is_form(&request.headers) {
-        let separator = if query.is_some() { '&' } else { '?' };
+        let separator = if request.uri.query().is_some() {
+            '&'
+        } else {
+            '?'
+        };
         // A URI that cannot take the hash is left as it is, and `signed_body` then refuses it.
         if let Ok(uri) = Uri::try_from(format!(
             "{}{separator}{BODY_HASH}={}",

@@ -92,9 +92,9 @@ impl Signer {
     ) -> Result<HeaderMap, SignError> {
         let (mut request, ()) = Request::new(()).into_parts();
         request.method = Method::POST;
-        if let Some(url) = &self.rules.scheme.public_url {
-            request.uri = url
-                .resolve(None)
+        let public_url = self.rules.scheme.public_url.as_ref();
+        if let Some((_, query)) = public_url.and_then(|url| url.as_str().split_once('?')) {
+            request.uri = format!("/?{query}")
                 .parse()
                 .map_err(|_| SignError::new("the public URL is malformed"))?;
         }
@@ -110,7 +110,9 @@ impl Signer {
 
     /// Like [`sign`](Self::sign), for any method and URL: adds the headers to `request`.
     ///
-    /// For Twilio, a body that is not a form also adds `bodySHA256` to the query.
+    /// A signed URL is made from the scheme's public URL as a verifier makes it. Without one, the
+    /// request's URI must be whole. For Twilio, a body that is not a form also adds `bodySHA256`
+    /// to the query.
     ///
     /// # Errors
     ///
@@ -163,7 +165,7 @@ impl Signer {
         let scheme = &self.rules.scheme;
         let url = match &scheme.public_url {
             _ if !self.rules.signs_url => Cow::Borrowed(""),
-            Some(url) => url.resolve(Some(&request.uri)),
+            Some(url) => url.resolve(&request.uri).map_err(SignError::new)?,
             None if request.uri.scheme().is_some() => request.uri.to_string().into(),
             None => {
                 return Err(SignError::new(

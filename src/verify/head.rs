@@ -75,15 +75,19 @@ impl<'a> Head<'a> {
         if signatures.len > MAX_SIGNATURES && signatures.entries("").nth(MAX_SIGNATURES).is_some() {
             return Err(invalid(&names.signature, "has too many entries"));
         }
-        if let Some(name) = &names.id {
-            if found.id.differs {
-                return Err(invalid(name, "is repeated with different values"));
-            }
-            let id = found.id.value().map_or(&[][..], HeaderValue::as_bytes);
-            rules
-                .check_id(id)
-                .map_err(|problem| invalid(name, problem))?;
-        }
+        let id = match found.id.differs {
+            true => Err("is repeated with different values"),
+            false => found
+                .id
+                .value()
+                .map(|id| rules.check_id(id.as_bytes()).map(|()| id))
+                .transpose(),
+        };
+        let id = match (id, &names.id) {
+            (Err(problem), Some(name)) if rules.signs_id => return Err(invalid(name, problem)),
+            // An unsigned id is only reported, so a bad one costs the id and not the delivery.
+            (id, _) => id.unwrap_or_default(),
+        };
         let algorithm = rules
             .scheme
             .hooks
@@ -96,7 +100,7 @@ impl<'a> Head<'a> {
         Ok(Self {
             headers,
             signatures,
-            id: found.id.value(),
+            id,
             timestamp_text,
             timestamp,
             algorithm,
@@ -191,14 +195,14 @@ impl<'a> Found<'a> {
             .timestamp
             .as_ref()
             .unwrap_or(&self.names.signature);
-        if differs {
+        if differs && rules.signs_timestamp {
             return Err(Rejection::of_header(
                 Reason::InvalidHeaders,
                 name,
                 "has timestamps that differ",
             ));
         }
-        let text = text.unwrap_or_default();
+        let text = text.filter(|_| !differs).unwrap_or_default();
         let could_be_recut =
             rules.timestamp_is_undelimited && !matches!(text.first(), Some(b'1'..=b'9'));
         let time = if text.len() > MAX_FIELD_LEN || could_be_recut {

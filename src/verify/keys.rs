@@ -9,36 +9,32 @@ use crate::scheme::{
     prepared::PreparedKey,
 };
 
-/// The keys that one request is checked against, newest first.
+/// The keys that one request is checked against.
+#[derive(Default)]
 pub(crate) struct KeyRing {
+    /// Newest first.
     pub(crate) keys: Vec<PreparedKey>,
-    pub(crate) owner: Owner,
-}
-
-pub(crate) enum Owner {
-    Endpoint,
-    Tenant(Arc<str>),
-    /// Stands in for an unknown tenant, so that its refusal takes the same work. Nothing passes.
-    Nobody,
+    /// Tried after the keys, only to take the time that they take. Nothing passes by them.
+    pub(crate) decoys: Vec<Arc<PreparedKey>>,
+    pub(crate) tenant: Option<Arc<str>>,
 }
 
 impl KeyRing {
     pub(crate) fn new(
         scheme: &Scheme,
         keys: impl IntoIterator<Item = impl Into<Key>>,
-        owner: Owner,
-    ) -> Result<Arc<Self>, ConfigError> {
-        Ok(Arc::new(Self {
+    ) -> Result<Self, ConfigError> {
+        Ok(Self {
             keys: PreparedKey::list(scheme, keys, Role::Verify)?,
-            owner,
-        }))
+            ..Self::default()
+        })
     }
 
-    pub(crate) fn decoy(scheme: &Scheme) -> Result<Arc<Self>, ConfigError> {
-        Ok(Arc::new(Self {
-            keys: PreparedKey::decoys(scheme)?,
-            owner: Owner::Nobody,
-        }))
+    #[inline]
+    pub(super) fn key_or_decoy(&self, nth: usize) -> Option<&PreparedKey> {
+        self.keys
+            .get(nth)
+            .or_else(|| Some(self.decoys.get(nth - self.keys.len())?))
     }
 }
 

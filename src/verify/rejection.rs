@@ -4,8 +4,8 @@ use http::{HeaderName, StatusCode};
 
 /// Why a request was refused, with what an operator needs to know.
 ///
-/// It holds no secret, no expected signature and none of the sender's text, so it is safe to log.
-/// Show a sender only the [`reason`](Self::reason).
+/// It holds no secret and no expected signature, and of the sender's text only what a tenant lookup
+/// gave back, quoted and shortened. It is safe to log; show a sender only the [`reason`](Self::reason).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rejection {
     reason: Reason,
@@ -71,7 +71,7 @@ impl Reason {
     }
 
     /// The status, where it is not the scheme's to choose.
-    fn fixed_status(self) -> Option<StatusCode> {
+    pub(crate) fn fixed_status(self) -> Option<StatusCode> {
         match self {
             Self::BodyTooLarge => Some(StatusCode::PAYLOAD_TOO_LARGE),
             Self::BodyTimeout => Some(StatusCode::REQUEST_TIMEOUT),

@@ -3,7 +3,7 @@ use std::{fmt, sync::Arc};
 use arc_swap::ArcSwap;
 
 use super::{
-    keys::{KeyRing, KeySource, Owner},
+    keys::{KeyRing, KeySource},
     verifier::Verifier,
 };
 use crate::scheme::{error::ConfigError, key::Key, rules::Rules};
@@ -57,7 +57,7 @@ impl KeyHandle {
         keys: impl IntoIterator<Item = impl Into<Key>>,
     ) -> Result<(), ConfigError> {
         self.ring
-            .store(KeyRing::new(&self.rules.scheme, keys, Owner::Endpoint)?);
+            .store(KeyRing::new(&self.rules.scheme, keys)?.into());
         Ok(())
     }
 }

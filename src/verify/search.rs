@@ -11,7 +11,7 @@ use http::{HeaderValue, request::Parts};
 
 use super::{
     head::Head,
-    keys::{KeyRing, Owner},
+    keys::KeyRing,
     rejection::{Reason, Rejection},
     verified::Verified,
 };
@@ -23,6 +23,7 @@ use crate::{
         prepared::PreparedKey,
         rules::Rules,
         template::Message,
+        url::PublicUrl,
     },
 };
 
@@ -39,6 +40,7 @@ pub(crate) struct Candidate<'a> {
 #[derive(Default)]
 pub(crate) struct Search {
     key: usize,
+    url: usize,
     url_spelling: usize,
     signatures_tried: usize,
     /// A hash that was paused, and the bytes of the body that it has had.
@@ -65,9 +67,15 @@ impl Search {
             body,
         } = *candidate;
         self.allowance = allowance;
-        let url = match &rules.scheme.public_url {
-            Some(url) if rules.signs_url => url.resolve(request.map(|request| &request.uri)),
-            _ => Cow::Borrowed(""),
+        let (url, other_url) = match (&rules.scheme.public_url, request) {
+            (Some(url), Some(request)) if rules.signs_url => (
+                url.resolve(&request.uri).map_err(no_match)?,
+                url.with_final_slash(&request.uri),
+            ),
+            (url, _) => (
+                Cow::Borrowed(url.as_ref().map_or("", PublicUrl::as_str)),
+                None,
+            ),
         };
         let rewritten = match (self.rewritten_body.take(), rules.scheme.hooks.rewrite_body) {
             (None, Some(rewrite)) => Some(rewrite(head.headers, &url, body).map_err(no_match)?),
@@ -77,46 +85,48 @@ impl Search {
             body: rewritten.as_deref().unwrap_or(body),
             ..*candidate
         };
-        let Poll::Ready(matched) = self.find_key(&signed, &url, ring) else {
+        let urls = [Some(&*url), other_url.as_deref()];
+        let Poll::Ready(()) = self.find_key(&signed, &urls, ring) else {
             self.rewritten_body = rewritten;
             return Poll::Pending;
         };
-        Poll::Ready(match (matched, &ring.owner) {
-            (_, Owner::Nobody) => Err(no_match("the request is for no known tenant")),
-            (Some(key), owner) => Verified::new(candidate, key, owner),
-            (None, _) if self.skipped_a_public_key => {
+        Poll::Ready(match self.matched(ring) {
+            Some(key) => Verified::new(candidate, key, ring),
+            None if self.skipped_a_public_key => {
                 Err(no_match("there are too many public-key signatures"))
             }
-            (None, _) => Err(no_match(
+            None => Err(no_match(
                 "the key is not the sender's, or the request changed after it was signed",
             )),
         })
     }
 
-    /// The key that a successful search stopped at.
+    /// The key that a finished search stopped at, unless it ran past them all.
+    #[inline]
     pub(crate) fn matched<'k>(&self, ring: &'k KeyRing) -> Option<&'k PreparedKey> {
         ring.keys.get(self.key)
     }
 
     #[inline]
-    fn find_key<'k>(
+    fn find_key(
         &mut self,
         signed: &Candidate<'_>,
-        url: &str,
-        ring: &'k KeyRing,
-    ) -> Poll<Option<&'k PreparedKey>> {
-        while let Some(key) = ring.keys.get(self.key) {
-            while let Some(url) = signed.rules.scheme.hooks.spelling(url, self.url_spelling) {
-                if ready!(self.try_key(signed, &url, key)) {
-                    return Poll::Ready(Some(key));
+        urls: &[Option<&str>; 2],
+        ring: &KeyRing,
+    ) -> Poll<()> {
+        while let Some(key) = ring.key_or_decoy(self.key) {
+            while let Some(Some(url)) = urls.get(self.url) {
+                while let Some(url) = signed.rules.scheme.hooks.spelling(url, self.url_spelling) {
+                    if ready!(self.try_key(signed, &url, key)) {
+                        return Poll::Ready(());
+                    }
+                    (self.url_spelling, self.signatures_tried) = (self.url_spelling + 1, 0);
                 }
-                self.url_spelling += 1;
-                self.signatures_tried = 0;
+                (self.url, self.url_spelling) = (self.url + 1, 0);
             }
-            self.key += 1;
-            self.url_spelling = 0;
+            (self.key, self.url) = (self.key + 1, 0);
         }
-        Poll::Ready(None)
+        Poll::Ready(())
     }
 
     #[inline]

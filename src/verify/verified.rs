@@ -2,7 +2,7 @@ use std::{borrow::Cow, fmt, sync::Arc, time::SystemTime};
 
 use http::HeaderValue;
 
-use super::{keys::Owner, rejection::Rejection, search::Candidate};
+use super::{keys::KeyRing, rejection::Rejection, search::Candidate};
 use crate::scheme::{prepared::PreparedKey, time::system_time};
 #[cfg(feature = "senders")]
 use crate::{
@@ -52,7 +52,7 @@ impl Verified {
     pub(super) fn new(
         request: &Candidate<'_>,
         key: &PreparedKey,
-        owner: &Owner,
+        ring: &KeyRing,
     ) -> Result<Self, Rejection> {
         let Candidate { rules, head, .. } = *request;
         let (timestamp, timestamp_is_signed) = match rules.scheme.time {
@@ -69,10 +69,7 @@ impl Verified {
             timestamp_is_signed,
             key_index: key.index,
             key_name: key.name.clone(),
-            tenant: match owner {
-                Owner::Tenant(name) => Some(name.clone()),
-                Owner::Endpoint | Owner::Nobody => None,
-            },
+            tenant: ring.tenant.clone(),
         })
     }
 

@@ -9,7 +9,7 @@ use http::{HeaderMap, request::Parts};
 
 use super::{
     head::{Head, Window},
-    keys::{KeyRing, KeySource, Owner},
+    keys::{KeyRing, KeySource},
     rejection::Rejection,
     search::{Candidate, Search},
     verified::Verified,
@@ -43,7 +43,7 @@ use crate::scheme::{
 /// `L` is the lookup of a verifier with [a key per tenant](Self::per_tenant).
 pub struct Verifier<L = NoTenants> {
     pub(crate) rules: Arc<Rules>,
-    /// With a lookup, these are the decoys for unknown tenants.
+    /// Empty where there is a lookup.
     pub(crate) keys: KeySource,
     pub(crate) lookup: Option<Arc<L>>,
     tolerance: Duration,
@@ -83,7 +83,7 @@ impl Verifier {
         keys: impl IntoIterator<Item = impl Into<Key>>,
     ) -> Result<Self, ConfigError> {
         let rules = Rules::new(scheme, Role::Verify)?;
-        let ring = KeyRing::new(&rules.scheme, keys, Owner::Endpoint)?;
+        let ring = KeyRing::new(&rules.scheme, keys)?;
         Ok(Self::assemble(rules, ring, None))
     }
 
@@ -157,11 +157,11 @@ impl Verifier {
 }
 
 impl<L> Verifier<L> {
-    pub(crate) fn assemble(rules: Rules, ring: Arc<KeyRing>, lookup: Option<L>) -> Self {
+    pub(crate) fn assemble(rules: Rules, ring: KeyRing, lookup: Option<L>) -> Self {
         Self {
             tolerance: rules.scheme.tolerance,
             rules: Arc::new(rules),
-            keys: KeySource::Fixed(ring),
+            keys: KeySource::Fixed(Arc::new(ring)),
             lookup: lookup.map(Arc::new),
             clock: None,
         }

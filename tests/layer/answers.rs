@@ -161,3 +161,12 @@ async fn the_user_can_answer_instead() {
     assert_eq!(status_and_text(&response), (403, "no: missing_headers"));
     assert!(response.extensions().get::<Rejection>().is_some());
 }
+
+#[tokio::test]
+async fn the_users_503_asks_for_a_retry() {
+    let layer = layer().on_rejection(|_| Response::builder().status(503).body("").unwrap());
+    assert_eq!(
+        send(&layer, Request::new(String::new())).await.headers()["retry-after"],
+        "5"
+    );
+}

@@ -119,3 +119,42 @@ async fn a_challenge_is_neither_empty_nor_huge() {
         [200, 204, 400]
     );
 }
+
+#[tokio::test]
+async fn a_secret_without_its_prefix_counts_as_a_password() {
+    assert_eq!(
+        ask(["correcthorsebatterystaple123".into()], None, CHALLENGE)
+            .await
+            .0,
+        400
+    );
+}
+
+#[tokio::test]
+async fn a_challenge_is_held_to_the_cap() {
+    assert_eq!(
+        send(
+            &layer().max_body_size(1),
+            with_header(signed("{}"), "webhook-challenge", CHALLENGE)
+        )
+        .await
+        .status(),
+        413
+    );
+}
+
+#[cfg(feature = "senders")]
+#[tokio::test]
+async fn polar_is_answered_with_the_reading_of_its_secret_that_it_signed_with() {
+    let layer = VerifyWebhookLayer::new(
+        Verifier::for_scheme(tower_webhook::senders::polar(), [SECRET]).unwrap(),
+    );
+    for key in [Key::new(SECRET), Key::raw(SECRET)] {
+        let request = signed_by(&Signer::new(key.clone()).unwrap(), "/", "{}");
+        let response = send(&layer, with_header(request, "webhook-challenge", CHALLENGE)).await;
+        assert_eq!(
+            response.headers()["webhook-challenge-response"],
+            ask([key.clone()], Some(key), CHALLENGE).await.1
+        );
+    }
+}

@@ -12,7 +12,10 @@ use tower_webhook::{Verifier, VerifyWebhookLayer};
 use crate::support::{body::*, *};
 
 /// The response, and the number of turns that the executor got before it.
-fn turns(layer: &VerifyWebhookLayer, request: Request<impl Body>) -> (Response<Bytes>, usize) {
+pub(crate) fn turns(
+    layer: &VerifyWebhookLayer<impl tower_webhook::middleware::TenantLookup>,
+    request: Request<impl Body>,
+) -> (Response<Bytes>, usize) {
     let (mut future, mut polls) = (pin!(send(layer, request)), 0);
     let response = futures_executor::block_on(std::future::poll_fn(|cx| {
         polls += 1;
@@ -94,18 +97,18 @@ fn every_preset_resumes_where_it_paused() {
     }
 }
 
-/// A body whose second frame comes from another thread, after `delay`.
-fn delayed(delay: Duration) -> Request<TestBody> {
-    let (sender, receiver) = tokio::sync::oneshot::channel();
-    let rest = stream::once(async move {
+/// A body of two frames, each of which another thread releases after 100 ms.
+fn delayed() -> Request<TestBody> {
+    let frames = stream::iter(["{", "}"]).then(|frame| async move {
+        let (sender, receiver) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || {
-            std::thread::sleep(delay);
+            std::thread::sleep(Duration::from_millis(100));
             sender.send(())
         });
         receiver.await.unwrap();
-        Ok(Bytes::from("}"))
+        Ok(Bytes::from(frame))
     });
-    signed("{}").map(|_| streamed(stream::iter([Ok(Bytes::from("{"))]).chain(rest)))
+    signed("{}").map(|_| streamed(frames))
 }
 
 #[test]
@@ -114,18 +117,30 @@ fn it_works_where_there_is_no_timer() {
         .build()
         .unwrap();
     for (deadline, status) in [(Duration::MAX, 200), (Duration::from_millis(1), 408)] {
-        let (layer, request) = (layer().deadline(deadline), || {
-            delayed(Duration::from_millis(200))
-        });
+        let layer = layer().deadline(deadline);
         assert_eq!(
-            futures_executor::block_on(send(&layer, request())).status(),
+            futures_executor::block_on(send(&layer, delayed())).status(),
             status
         );
         assert_eq!(
-            without_timers.block_on(send(&layer, request())).status(),
+            without_timers.block_on(send(&layer, delayed())).status(),
             status
         );
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_that_came_in_time_passes_however_late_it_is_polled() {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    let layer = layer();
+    let mut delivery = pin!(send(
+        &layer,
+        signed("{}").map(|_| streamed(stream::once(receiver).map(Result::unwrap)))
+    ));
+    assert!(poll!(&mut delivery).is_pending());
+    sender.send(Ok("{}".into())).unwrap();
+    tokio::time::advance(Duration::from_secs(60)).await;
+    assert_eq!(delivery.await.status(), 200);
 }
 
 #[tokio::test]

@@ -22,7 +22,7 @@ fn tenants() -> (VerifyWebhookLayer<impl TenantLookup>, Rc<Cell<usize>>) {
                 "a" => Ok(Some(Tenant::new(name, [SECRET]))),
                 "b" => Ok(Some(Tenant::new(name, [OTHER_SECRET]))),
                 "misconfigured" => Ok(Some(Tenant::new(name, [""]))),
-                "down" => Err("connection\nrefused"),
+                "down" => Err(format!("connection\nrefused{:999}", "")),
                 "hung" => std::future::pending().await,
                 _ => Ok(None),
             }
@@ -65,8 +65,8 @@ async fn each_tenant_has_only_its_own_keys() {
 async fn an_unknown_tenant_looks_like_a_wrong_signature() {
     let (layer, _) = tenants();
     let layer = layer.max_body_size(10);
-    // The key that stands in for an unknown tenant's is no secret.
-    let forger = Signer::new(Key::raw([1; 32])).unwrap();
+
+    let forger = Signer::new(Key::raw("forged")).unwrap();
     let probes: [&dyn Fn(&str) -> Request<_>; 4] = [
         &|path| signed_by(&forger, path, "{}"),
         &|path| signed_by(&forger, path, "far too long"),
@@ -123,14 +123,12 @@ async fn a_lookup_that_fails_asks_for_a_retry() {
         let response = send(&layer, signed_by(&signer(), path, "")).await;
         assert_eq!(status_and_text(&response), (503, "key_lookup_failed"));
         assert_eq!(response.headers()["retry-after"], "5");
-        assert!(
-            response
-                .extensions()
-                .get::<Rejection>()
-                .unwrap()
-                .to_string()
-                .contains(cause)
-        );
+        let logged = response
+            .extensions()
+            .get::<Rejection>()
+            .unwrap()
+            .to_string();
+        assert!(logged.contains(cause) && logged.len() < 400, "{logged}");
     }
 }
 
@@ -163,4 +161,41 @@ async fn every_preset_takes_tenants() {
                 .is_client_error()
         );
     }
+}
+
+#[cfg(feature = "ed25519")]
+#[test]
+fn a_forgery_takes_as_much_hashing_whoever_it_is_for() {
+    let pair = || Signer::generate_key_pair(&Scheme::standard()).unwrap();
+    let public = Key::v2a(pair().public_key(), "ep_1");
+    let verifier = Verifier::per_tenant(Scheme::standard(), move |request| {
+        let keys = match request.uri.path() {
+            "/one" => vec![Key::new(SECRET)],
+            "/rotating" => vec![Key::new(SECRET), Key::new(OTHER_SECRET)],
+            "/public" => vec![public.clone()],
+            "/hoarder" => vec![Key::new(SECRET); 20],
+            _ => Vec::new(),
+        };
+        std::future::ready(Ok::<_, String>(
+            (!keys.is_empty()).then(|| Tenant::new("a", keys)),
+        ))
+    });
+    let layer = VerifyWebhookLayer::new(verifier.unwrap());
+    let slices = |forged_with: &Key, path| {
+        let request = signed_by(
+            &Signer::new(forged_with.clone()).unwrap(),
+            path,
+            vec![0; 512 * 1024],
+        );
+        crate::fairness::turns(&layer, request).1 + 1
+    };
+    let (shared, private) = (Key::raw("forged"), Key::v2a(pair().private_key(), "ep_1"));
+    let paths = ["/nobody", "/one", "/rotating", "/public"];
+    assert_eq!(paths.map(|path| slices(&shared, path)), [2, 2, 4, 4]);
+    assert_eq!(paths.map(|path| slices(&shared, path)), [4; 4]);
+    assert_eq!(paths.map(|path| slices(&private, path)), [2; 4]);
+    assert_eq!(
+        ["/hoarder", "/nobody"].map(|path| slices(&shared, path)),
+        [40, 14]
+    );
 }

@@ -103,8 +103,59 @@ fn an_unsigned_id_or_timestamp_is_optional_and_reported_as_unsigned() {
     );
     assert!(!verified.id_is_signed() && !verified.timestamp_is_signed());
 
-    headers.remove("x-id");
-    headers.remove("x-time");
-    let verified = verifier.verify(&headers, "").unwrap();
-    assert_eq!((verified.id(), verified.timestamp()), (None, None));
+    headers.append("x-id", "a proxy's".parse().unwrap());
+    headers.append("x-time", 6.into());
+    for _ in ["ambiguous", "absent"] {
+        let verified = verifier.verify(&headers, "").unwrap();
+        assert_eq!((verified.id(), verified.timestamp()), (None, None));
+        headers.remove("x-id");
+        headers.remove("x-time");
+    }
+}
+
+#[test]
+fn a_signed_id_cannot_swallow_part_of_the_body() {
+    for (content, body, recut_id, recut_body) in [
+        ("{timestamp}.{id}.{body}", "a.b", "id.a", "b"),
+        ("{id}to:{body}", "ato:b", "idto:a", "b"),
+        ("{body}:{id}", "a:b", "b:id", "a"),
+        ("{id}{body}", "[1]", "id[", "1]"),
+        (
+            "{id}::{timestamp}:{body}",
+            "::1800000000:b",
+            "id::1800000000:",
+            "b",
+        ),
+    ] {
+        let scheme = acme()
+            .id_header("x-id")
+            .timestamp_header("x-time", TimeFormat::Seconds)
+            .signs(content);
+        let (signer, verifier) = presets::ends_of(scheme);
+        let mut headers = signer.sign("id", at(NOW), body).unwrap();
+        assert_eq!(verdict(verifier.verify_at(&headers, body, at(NOW))), "ok");
+        headers.insert("x-id", recut_id.parse().unwrap());
+        assert_eq!(
+            verdict(verifier.verify_at(&headers, recut_body, at(NOW))),
+            "invalid_headers",
+            "{content}"
+        );
+    }
+}
+
+#[cfg(feature = "ed25519")]
+#[test]
+fn key_pairs_need_a_key_format() {
+    let scheme = acme().algorithm(Algorithm::Ed25519);
+    assert!(
+        Verifier::for_scheme(scheme.clone(), ["key"])
+            .unwrap_err()
+            .to_string()
+            .contains("key_format")
+    );
+    let (signer, verifier) = presets::ends_of(scheme.key_format(KeyFormat::Base64));
+    assert_eq!(
+        verdict(verifier.verify(&signer.sign("", at(NOW), "{}").unwrap(), "{}")),
+        "ok"
+    );
 }

@@ -113,6 +113,8 @@ fn an_id_cannot_hold_a_timestamp() {
         ("a.123456789x", "no_matching_signature"),
         ("123456789.a", "no_matching_signature"),
         ("a.123456789", "invalid_headers"),
+        ("a.+123456789", "invalid_headers"),
+        ("a.b.123456789", "invalid_headers"),
         ("a.123456789.b", "invalid_headers"),
     ] {
         assert_eq!(check(&changed("webhook-id", id)), expected, "{id}");

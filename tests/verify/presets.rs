@@ -355,29 +355,71 @@ fn linears_time_is_the_top_level_one_wherever_it_stands() {
 }
 
 #[test]
+fn twitchs_time_cannot_be_taken_from_the_body() {
+    let (signer, verifier) = ends_of(senders::twitch());
+    let mut headers = signer
+        .sign("id", at(0), r#"{"ends_at":"2027-01-15T08:00:00Z"}"#)
+        .unwrap();
+    headers.insert(
+        "twitch-eventsub-message-id",
+        r#"id1970-01-01T00:00:00Z{"ends_at":""#.parse().unwrap(),
+    );
+    headers.insert(
+        "twitch-eventsub-message-timestamp",
+        "2027-01-15T08:00:00Z".parse().unwrap(),
+    );
+    assert_eq!(
+        verdict(verifier.verify_at(&headers, r#""}"#, at(NOW))),
+        "invalid_headers"
+    );
+}
+
+#[test]
 fn the_manual_has_a_true_row_for_each_preset() {
+    let amount = |cell: &str| -> u64 {
+        let words: Vec<_> = cell.trim_start_matches("yes,").split_whitespace().collect();
+        let units = [
+            ("s", 1),
+            ("min", 60),
+            ("h", 3600),
+            ("KiB", 1 << 10),
+            ("MiB", 1 << 20),
+        ];
+        let unit = |name| units.iter().find(|unit| unit.0 == name).unwrap().1;
+        words
+            .chunks_exact(2)
+            .map(|pair| pair[0].parse::<u64>().unwrap() * unit(pair[1]))
+            .sum()
+    };
     for scheme in senders::all() {
         let (start, summary) = (format!("| `{}` |", scheme.id()), scheme.summary());
         let row = include_str!("../../docs/senders.md")
             .lines()
             .find(|line| line.starts_with(&start))
             .unwrap();
+        let cells: Vec<_> = row
+            .split(" |")
+            .map(|cell| cell.trim().replace('\\', ""))
+            .collect();
         let id = match (summary.id_header, summary.id_in_body) {
-            (Some(_), _) if summary.signs.contains("{id}") => "iB | signed header |",
-            (Some(_), _) => "iB | header |",
-            (_, Some(_)) => "iB | body |",
-            _ => "iB | |",
+            (Some(_), _) if summary.signs.contains("{id}") => "signed header",
+            (Some(_), _) => "header",
+            (_, Some(_)) => "body",
+            _ => "",
         };
-        assert!(
-            row.replace('\\', "")
-                .contains(&format!("`{}`", summary.signs))
-                && row.contains(id),
+        assert!(cells[2].contains(&format!("`{}`", summary.signs)), "{row}");
+        assert_eq!(
+            amount(&cells[3]),
+            summary.tolerance.unwrap_or_default().as_secs(),
             "{row}"
         );
         assert_eq!(
-            row.contains("| yes, "),
-            summary.tolerance.is_some(),
+            (amount(&cells[4]), &*cells[5]),
+            (summary.max_body_size as u64, id),
             "{row}"
         );
+        if !matches!(scheme.id(), "notion" | "standard_v1a") {
+            assert_eq!(cells[6].is_empty(), summary.handshake.is_none(), "{row}");
+        }
     }
 }

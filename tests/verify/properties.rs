@@ -10,10 +10,10 @@ const HEADERS: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signatur
 /// Replaces, adds or drops one byte. None is a separator, which a list may have to spare.
 pub(crate) fn mutate(rng: &mut Rng, bytes: &[u8]) -> Vec<u8> {
     let mut changed = bytes.to_vec();
-    while changed.eq_ignore_ascii_case(bytes) {
+    while changed == bytes {
         let (place, byte) = (
             rng.usize(..=changed.len()),
-            rng.choice(*b"0123456789abcdefXYZ+-/=.").unwrap(),
+            rng.choice(*b"0123456789abcdefxyzXYZ+-/=.").unwrap(),
         );
         match rng.u8(..3) {
             0 if place < changed.len() => changed[place] = byte,

@@ -164,3 +164,74 @@ fn hubspots_path_may_be_decoded_or_not() {
         assert_eq!(verdict(verifier.verify_request(&request, "[]")), "ok");
     }
 }
+
+#[test]
+fn a_base_urls_root_may_end_in_a_slash_or_not() {
+    let scheme = square().public_base_url("https://example.com/hooks");
+    let verifier = receiver(scheme.clone());
+    for signed in [
+        "https://example.com/hooks?n=1",
+        "https://example.com/hooks/?n=1",
+    ] {
+        let mut request = sent_to(square(), signed, "{}");
+        request.uri = "/?n=1".parse().unwrap();
+        assert_eq!(
+            verdict(verifier.verify_request(&request, "{}")),
+            "ok",
+            "{signed}"
+        );
+        request.uri = "/other?n=1".parse().unwrap();
+        assert_eq!(
+            verdict(verifier.verify_request(&request, "{}")),
+            "no_matching_signature"
+        );
+    }
+    let headers = Signer::for_scheme(scheme, ["key"])
+        .unwrap()
+        .sign("", SystemTime::now(), "{}")
+        .unwrap();
+    assert_eq!(verdict(verifier.verify(&headers, "{}")), "ok");
+}
+
+#[test]
+fn a_configured_query_cannot_grow_into_the_body() {
+    let scheme = square().public_url("https://a.example/h?t=1");
+    let verifier = receiver(scheme.clone());
+    for (signed, sent, body, expected) in [
+        ("?t=1", "?t=1", "[1]", "ok"),
+        ("?t=1&u=2", "?t=1&u=2", "[1]", "ok"),
+        ("?t=1", "?t=1[", "1]", "no_matching_signature"),
+        ("?t=2", "?t=2", "[1]", "no_matching_signature"),
+        ("", "", "[1]", "no_matching_signature"),
+    ] {
+        let mut request = sent_to(square(), &format!("https://a.example/h{signed}"), "[1]");
+        request.uri = format!("/h{sent}").parse().unwrap();
+        assert_eq!(
+            verdict(verifier.verify_request(&request, body)),
+            expected,
+            "{sent}"
+        );
+    }
+    let headers = Signer::for_scheme(scheme, ["key"])
+        .unwrap()
+        .sign("", SystemTime::now(), "{}")
+        .unwrap();
+    assert_eq!(verdict(verifier.verify(&headers, "{}")), "ok");
+}
+
+#[test]
+fn a_text_message_cannot_vouch_for_another_body() {
+    let hash_of_braces = "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a";
+    let form = format!("Body=%26bodySHA256%3D{hash_of_braces}%26&From=1");
+    let mut request = sent_to(twilio(), "https://a.example/h?t=1", &form);
+    request.uri = format!("/h?t=1Body&bodySHA256={hash_of_braces}&From1")
+        .parse()
+        .unwrap();
+    request.headers.remove("content-type");
+    assert_eq!(
+        verdict(
+            receiver(twilio().public_url("https://a.example/h")).verify_request(&request, "{}")
+        ),
+        "no_matching_signature"
+    );
+}
