@@ -1,6 +1,12 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(not(test), warn(clippy::unwrap_used))]
 
+#[cfg(feature = "dedupe")]
+pub mod dedupe;
+#[cfg(any(feature = "dedupe", feature = "inbox"))]
+pub mod delivery;
+#[cfg(feature = "inbox")]
+pub mod inbox;
 pub mod limits;
 pub mod manual;
 pub mod middleware;
@@ -8,6 +14,8 @@ pub mod scheme;
 #[cfg(feature = "senders")]
 pub mod senders;
 mod sign;
+#[cfg(any(feature = "dedupe", feature = "sqlite"))]
+pub mod store;
 mod verify;
 
 pub use middleware::{layer::VerifyWebhookLayer, signing::SignWebhookLayer, tenants::Tenant};

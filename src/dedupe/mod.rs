@@ -1,0 +1,11 @@
+//! Skips a delivery that has been handled already. Start at [`DedupeLayer`].
+
+mod config;
+mod layer;
+mod outcome;
+mod service;
+mod store;
+
+pub use layer::DedupeLayer;
+pub use service::Dedupe;
+pub use store::{ClaimOutcome, DedupeStore};

@@ -1,0 +1,117 @@
+//! Whether a handler's response reports success.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use http::Response;
+use http_body::{Body, Frame};
+use http_body_util::BodyExt;
+
+use crate::{
+    delivery::{AnswerBody, answer::GRPC_STATUS},
+    middleware::response::grpc_content_type,
+};
+
+/// Held back while waiting for a gRPC status: four times the largest message that clients accept.
+const MAX_GRPC_RESPONSE_LEN: usize = 16 * 1024 * 1024;
+
+pub(super) struct Outcome<B: Body> {
+    pub(super) response: Response<AnswerBody<B>>,
+    pub(super) succeeded: bool,
+}
+
+impl<B: Body<Data = Bytes>> Outcome<B> {
+    /// A gRPC failure is an HTTP 200 whose status may come last, so such a response is read first.
+    pub(super) async fn of(response: Response<B>) -> Self {
+        let (head, body) = response.into_parts();
+        let mut body = AnswerBody {
+            ready: Default::default(),
+            rest: Some(Box::pin(body)),
+        };
+        let succeeded = head.status.is_success()
+            && match (
+                head.headers.get(GRPC_STATUS),
+                grpc_content_type(&head.headers),
+            ) {
+                (Some(status), _) => status == "0",
+                (None, Some(content_type)) => {
+                    read_ahead(&mut body).await && ends_with_ok(&body, content_type)
+                }
+                (None, None) => true,
+            };
+        Self {
+            response: Response::from_parts(head, body),
+            succeeded,
+        }
+    }
+}
+
+/// Gives whether the body has ended, without an error and within the limit.
+async fn read_ahead<B: Body<Data = Bytes>>(body: &mut AnswerBody<B>) -> bool {
+    let mut len = 0;
+    while let Some(rest) = &mut body.rest {
+        let Some(frame) = rest.frame().await else {
+            body.rest = None;
+            break;
+        };
+        let size = frame
+            .as_ref()
+            .ok()
+            .map(|frame| frame.data_ref().map_or(0, Bytes::len));
+        body.ready.push_back(frame);
+        let Some(size) = size else {
+            body.rest = None;
+            return false;
+        };
+        len += size + size_of::<Frame<Bytes>>();
+        if len > MAX_GRPC_RESPONSE_LEN {
+            tracing::warn!(
+                target: "tower_webhook",
+                "the gRPC response has over {MAX_GRPC_RESPONSE_LEN} bytes, so it does not count as done"
+            );
+            return false;
+        }
+    }
+    true
+}
+
+fn ends_with_ok<B: Body>(body: &AnswerBody<B>, content_type: &str) -> bool {
+    let frames = || body.ready.iter().flatten();
+    if let Some(trailers) = frames().find_map(Frame::trailers_ref) {
+        return trailers
+            .get(GRPC_STATUS)
+            .is_some_and(|status| status == "0");
+    }
+    let data: Vec<u8> = frames()
+        .filter_map(Frame::data_ref)
+        .flatten()
+        .copied()
+        .collect();
+    match content_type {
+        "application/grpc-web" => web_status_is_ok(&data),
+        // Padding may follow any message, so each group of four is decoded alone.
+        "application/grpc-web-text" => {
+            let mut decoded = Vec::new();
+            data.chunks(4)
+                .all(|group| BASE64_STANDARD.decode_vec(group, &mut decoded).is_ok())
+                && web_status_is_ok(&decoded)
+        }
+        _ => false,
+    }
+}
+
+/// gRPC-Web sends its trailers as a last message, marked by the top bit of its flags.
+fn web_status_is_ok(mut data: &[u8]) -> bool {
+    while let Some(([flags, len @ ..], rest)) = data.split_first_chunk::<5>() {
+        let Some((message, rest)) = rest.split_at_checked(u32::from_be_bytes(*len) as usize) else {
+            break;
+        };
+        if flags & 0x80 != 0 {
+            return message
+                .split(|&byte| byte == b'\n')
+                .filter_map(|line| line.strip_prefix(b"grpc-status:"))
+                .any(|status| status.trim_ascii() == b"0");
+        }
+        data = rest;
+    }
+    false
+}

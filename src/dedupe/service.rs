@@ -1,0 +1,167 @@
+use std::{
+    future::poll_fn,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode};
+use http_body::Body;
+use tokio::time::Instant;
+use tower::{BoxError, Service};
+use tracing::Instrument;
+
+use super::{ClaimOutcome, config::Config, outcome::Outcome};
+use crate::{
+    Reason,
+    delivery::{
+        AnswerBody, Claim, DeliveryKey,
+        answer::{Refusal, Responder},
+        error::within,
+        intake::Received,
+        lease::{Interruption, random},
+    },
+    middleware::BufferedBody,
+};
+
+/// The service that [`DedupeLayer`](super::DedupeLayer) makes.
+///
+/// A refusal is a response, never an error. It is always ready: a clone of the inner service is
+/// readied only once a delivery is claimed.
+#[derive(Clone, Debug)]
+pub struct Dedupe<S> {
+    pub(super) inner: S,
+    pub(super) config: Arc<Config>,
+}
+
+impl<S, B, R> Service<Request<B>> for Dedupe<S>
+where
+    S: Service<Request<BufferedBody>, Response = Response<R>> + Clone + Send + 'static,
+    S::Future: Send,
+    S::Error: Send,
+    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    R: Body<Data = Bytes, Error: Send> + Send + 'static,
+{
+    type Response = Response<AnswerBody<R>>;
+    type Error = S::Error;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, S::Error>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (config, mut inner) = (self.config.clone(), self.inner.clone());
+        let responder = Responder::new(request.headers());
+        Box::pin(async move {
+            let handled = async {
+                let Received {
+                    mut head,
+                    body,
+                    key,
+                } = config.intake.receive(request).await?;
+                if let Some(key) = key {
+                    head.extensions.insert(key);
+                }
+                let handler = async move {
+                    poll_fn(|cx| inner.poll_ready(cx)).await?;
+                    let response = inner.call(Request::from_parts(head, body.into())).await?;
+                    Ok(Outcome::of(response).await)
+                };
+                run_detached(config, key, handler).await
+            };
+            match handled.await {
+                Ok(Some(result)) => result.map(|outcome| outcome.response),
+                Ok(None) => Ok(responder.acknowledge()),
+                Err(refusal) => Ok(responder.refuse(refusal)),
+            }
+        })
+    }
+}
+
+/// The handler's result, or `None` for a delivery that was done already.
+type Handled<R, E> = Result<Option<Result<Outcome<R>, E>>, Refusal>;
+
+/// hyper drops a service's future when the client leaves. Without a task of its own, a handler
+/// slower than the sender's timeout would be cancelled on every attempt.
+async fn run_detached<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
+    config: Arc<Config>,
+    key: Option<DeliveryKey>,
+    handler: impl Future<Output = Result<Outcome<R>, E>> + Send + 'static,
+) -> Handled<R, E> {
+    // Counted before the check, so that a drain either waits for this delivery or refuses it.
+    let tracked = config.tasks.token();
+    if config.tasks.is_closed() {
+        return Err(Refusal::retry_later("shutting_down"));
+    }
+    let Ok(slot) = config.slots.clone().try_acquire_owned() else {
+        return Err(Refusal::retry_later(Reason::Overloaded.as_str()));
+    };
+    let task = async move {
+        let _held = (tracked, slot);
+        match key {
+            Some(key) => run_claimed(&config, key, handler).await,
+            None => Ok(Some(
+                config
+                    .timing
+                    .supervise(handler, std::future::pending())
+                    .await?,
+            )),
+        }
+    };
+    tokio::spawn(task.in_current_span())
+        .await
+        .map_err(|_| Interruption::Panic)?
+}
+
+async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
+    Config { store, timing, .. }: &Config,
+    key: DeliveryKey,
+    handler: impl Future<Output = Result<Outcome<R>, E>> + Send + 'static,
+) -> Handled<R, E> {
+    let (claim, asked) = (
+        Claim {
+            key,
+            token: random()?,
+        },
+        Instant::now(),
+    );
+    match within(timing.store_timeout, store.claim(claim, timing.lease)).await? {
+        ClaimOutcome::Granted => {}
+        ClaimOutcome::Running => return Err(Refusal::retry_later("in_progress")),
+        ClaimOutcome::Done => {
+            tracing::debug!(target: "tower_webhook", %key, "duplicate skipped");
+            return Ok(None);
+        }
+    }
+    let lost = timing.renew_until_lost(asked, || store.renew(claim, timing.lease));
+    let result = timing.supervise(handler, lost).await;
+    let (call, action) = match &result {
+        Ok(Ok(Outcome {
+            succeeded: true, ..
+        })) => (
+            store.complete(claim, timing.retention),
+            "complete a delivery",
+        ),
+        _ => (store.release(claim), "release a delivery"),
+    };
+    // The handler's answer goes out whatever the store says: an effect cannot be taken back.
+    match within(timing.store_timeout, call).await {
+        Ok(true) => {}
+        Ok(false) => {
+            tracing::warn!(target: "tower_webhook", %key, "cannot {action}: its lease ran out")
+        }
+        Err(error) => error.log(action),
+    }
+    Ok(Some(result?))
+}
+
+impl From<Interruption> for Refusal {
+    fn from(interruption: Interruption) -> Self {
+        match interruption {
+            Interruption::Panic => Self(StatusCode::INTERNAL_SERVER_ERROR, interruption.as_str()),
+            _ => Self::retry_later(interruption.as_str()),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+use std::{
+    collections::VecDeque,
+    fmt,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+
+use crate::middleware::BufferedBody;
+
+/// The body of an answer to a delivery: the handler's, or the crate's own.
+///
+/// Unlike [`ResponseBody`](crate::middleware::ResponseBody), it can hold trailers, which is where
+/// gRPC reports success.
+pub struct AnswerBody<B: Body = BufferedBody> {
+    /// Frames that are in memory. They go out first.
+    pub(crate) ready: VecDeque<Result<Frame<Bytes>, B::Error>>,
+    pub(crate) rest: Option<Pin<Box<B>>>,
+}
+
+impl<B: Body> AnswerBody<B> {
+    pub(crate) fn own(bytes: Bytes) -> Self {
+        let mut body = Self::default();
+        body.ready
+            .extend((!bytes.is_empty()).then(|| Ok(Frame::data(bytes))));
+        body
+    }
+}
+
+// The one part that is pinned is boxed.
+impl<B: Body> Unpin for AnswerBody<B> {}
+
+impl<B: Body> Default for AnswerBody<B> {
+    fn default() -> Self {
+        Self {
+            ready: VecDeque::new(),
+            rest: None,
+        }
+    }
+}
+
+impl<B: Body<Data = Bytes>> Body for AnswerBody<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        match (self.ready.pop_front(), &mut self.rest) {
+            (None, Some(rest)) => rest.as_mut().poll_frame(cx),
+            (frame, _) => Poll::Ready(frame),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.ready.is_empty() && self.rest.as_ref().is_none_or(Body::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match (&self.rest, self.ready.front(), self.ready.len()) {
+            (Some(rest), None, _) => rest.size_hint(),
+            (None, None, _) => SizeHint::with_exact(0),
+            (None, Some(Ok(frame)), 1) => frame.data_ref().map_or_else(SizeHint::new, |data| {
+                SizeHint::with_exact(data.len() as u64)
+            }),
+            _ => SizeHint::new(),
+        }
+    }
+}
+
+impl<B: Body> fmt::Debug for AnswerBody<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AnswerBody").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,82 @@
+use std::{fmt, str::FromStr};
+
+use sha2::{Digest, Sha256};
+
+use super::error::{StoreError, StoreErrorKind};
+
+/// What a store knows a delivery by: a SHA-256 of its namespace, its tenant and its id.
+///
+/// It is written and parsed as 64 hex digits.
+///
+/// ```
+/// use tower_webhook::delivery::DeliveryKey;
+///
+/// let key = DeliveryKey::new("billing", None, "msg_1");
+/// assert_ne!(key, DeliveryKey::new("billing", Some("acme"), "msg_1"));
+/// assert_eq!(key.to_string().parse(), Ok(key));
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct DeliveryKey(pub [u8; 32]);
+
+impl DeliveryKey {
+    /// The key of a delivery whose id is signed, or comes from a `key_by` function.
+    pub fn new(namespace: &str, tenant: Option<&str>, id: impl AsRef<[u8]>) -> Self {
+        Self::of_digests(namespace, tenant, &Sha256::digest(id), None)
+    }
+
+    /// The key of a delivery whose id is not signed. The body is part of it, so that a replayed
+    /// body cannot take another event's id.
+    pub fn with_body(namespace: &str, tenant: Option<&str>, id: &str, body: &[u8]) -> Self {
+        Self::of_digests(
+            namespace,
+            tenant,
+            &Sha256::digest(id),
+            Some(&Sha256::digest(body)),
+        )
+    }
+
+    /// Each part is marked as absent or has its length, so no two lists of parts read the same.
+    pub(super) fn of_digests(
+        namespace: &str,
+        tenant: Option<&str>,
+        id: &[u8],
+        body: Option<&[u8]>,
+    ) -> Self {
+        let mut hash = Sha256::new();
+        for part in [
+            Some(namespace.as_bytes()),
+            tenant.map(str::as_bytes),
+            Some(id),
+            body,
+        ] {
+            hash.update([u8::from(part.is_some())]);
+            if let Some(part) = part {
+                hash.update((part.len() as u64).to_be_bytes());
+                hash.update(part);
+            }
+        }
+        Self(hash.finalize().into())
+    }
+}
+
+impl fmt::Display for DeliveryKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&const_hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for DeliveryKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DeliveryKey({self})")
+    }
+}
+
+impl FromStr for DeliveryKey {
+    type Err = StoreError;
+
+    fn from_str(text: &str) -> Result<Self, StoreError> {
+        const_hex::decode_to_array(text)
+            .map(Self)
+            .map_err(|_| StoreError::new(StoreErrorKind::UnknownFormat, "a key is 64 hex digits"))
+    }
+}

@@ -1,0 +1,13 @@
+//! What deduplication and the inbox share: keys, claims and store errors.
+
+pub(crate) mod answer;
+mod body;
+pub(crate) mod error;
+pub(crate) mod intake;
+mod key;
+pub(crate) mod lease;
+
+pub use body::AnswerBody;
+pub use error::{StoreError, StoreErrorKind, StoreFuture};
+pub use key::DeliveryKey;
+pub use lease::Claim;
