@@ -1,6 +1,5 @@
 use std::{
     future::poll_fn,
-    pin::Pin,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -9,14 +8,14 @@ use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use http_body::Body;
 use tokio::time::Instant;
-use tower::{BoxError, Service};
+use tower::Service;
 use tracing::Instrument;
 
 use super::{ClaimOutcome, config::Config, outcome::Outcome};
 use crate::{
     Reason,
     delivery::{
-        AnswerBody, Claim, DeliveryKey,
+        AnswerBody, AnswerFuture, Claim, DeliveryKey,
         answer::{Refusal, Responder},
         error::within,
         intake::Received,
@@ -40,12 +39,12 @@ where
     S: Service<Request<BufferedBody>, Response = Response<R>> + Clone + Send + 'static,
     S::Future: Send,
     S::Error: Send,
-    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    B: Body<Data: Send> + Send + 'static,
     R: Body<Data = Bytes, Error: Send> + Send + 'static,
 {
     type Response = Response<AnswerBody<R>>;
     type Error = S::Error;
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, S::Error>> + Send>>;
+    type Future = AnswerFuture<Result<Self::Response, S::Error>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         Poll::Ready(Ok(()))
@@ -54,7 +53,7 @@ where
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (config, mut inner) = (self.config.clone(), self.inner.clone());
         let responder = Responder::new(request.headers());
-        Box::pin(async move {
+        AnswerFuture::new(async move {
             let handled = async {
                 let Received {
                     mut head,

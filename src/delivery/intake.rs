@@ -7,7 +7,6 @@ use http::{Request, StatusCode, request::Parts};
 use http_body::Body;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use sha2::{Digest, Sha256};
-use tower::BoxError;
 
 use super::{DeliveryKey, answer::Refusal};
 use crate::{Reason, Verified};
@@ -51,10 +50,7 @@ impl Intake {
         }));
     }
 
-    pub(crate) async fn receive<B>(&self, request: Request<B>) -> Result<Received, Refusal>
-    where
-        B: Body<Error: Into<BoxError>>,
-    {
+    pub(crate) async fn receive(&self, request: Request<impl Body>) -> Result<Received, Refusal> {
         let (head, body) = request.into_parts();
         let Some(verified) = head.extensions.get::<Verified>() else {
             tracing::error!(
@@ -86,9 +82,11 @@ impl Intake {
     }
 }
 
-async fn read<B: Body<Error: Into<BoxError>>>(body: B) -> Result<Bytes, Refusal> {
+async fn read<B: Body>(body: B) -> Result<Bytes, Refusal> {
     // A body of known length is the one that verification buffered, under its own cap.
     let known = body.size_hint().exact().and_then(|len| len.try_into().ok());
+    // The error is not needed, so nothing is asked of its type.
+    let body = body.map_err(|_| "unreadable");
     match Limited::new(body, known.unwrap_or(MAX_STREAMED_BODY_LEN))
         .collect()
         .await

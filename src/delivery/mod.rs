@@ -3,11 +3,13 @@
 pub(crate) mod answer;
 mod body;
 pub(crate) mod error;
+mod future;
 pub(crate) mod intake;
 mod key;
 pub(crate) mod lease;
 
 pub use body::AnswerBody;
 pub use error::{StoreError, StoreErrorKind, StoreFuture};
+pub use future::AnswerFuture;
 pub use key::DeliveryKey;
 pub use lease::Claim;

@@ -1,7 +1,6 @@
 use std::{
     convert::Infallible,
     fmt,
-    pin::Pin,
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
@@ -11,13 +10,13 @@ use bytes::Bytes;
 use http::{HeaderName, Request, Response, request::Parts, uri::PathAndQuery};
 use http_body::Body;
 use tokio::sync::Notify;
-use tower::{BoxError, Service};
+use tower::Service;
 
 use super::{Delivery, InboxStore, batch::Batcher, headers};
 use crate::{
     Verified,
     delivery::{
-        AnswerBody, DeliveryKey,
+        AnswerBody, AnswerFuture, DeliveryKey,
         answer::{Refusal, Responder},
         intake::{Intake, Received},
         lease::{STORE_TIMEOUT, random},
@@ -105,10 +104,7 @@ impl Inbox {
 }
 
 impl Config {
-    async fn accept<B: Body<Error: Into<BoxError>>>(
-        &self,
-        request: Request<B>,
-    ) -> Result<(), Refusal> {
+    async fn accept<B: Body>(&self, request: Request<B>) -> Result<(), Refusal> {
         let Received { head, body, key } = self.intake.receive(request).await?;
         let verified = head.extensions.get::<Verified>();
         let delivery = Delivery {
@@ -133,11 +129,11 @@ impl Config {
 
 impl<B> Service<Request<B>> for Inbox
 where
-    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    B: Body<Data: Send> + Send + 'static,
 {
     type Response = Response<AnswerBody>;
     type Error = Infallible;
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
+    type Future = AnswerFuture<Result<Self::Response, Infallible>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
@@ -145,7 +141,7 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (config, responder) = (self.config.clone(), Responder::new(request.headers()));
-        Box::pin(async move {
+        AnswerFuture::new(async move {
             Ok(match config.accept(request).await {
                 Ok(()) => responder.acknowledge(),
                 Err(refusal) => responder.refuse(refusal),

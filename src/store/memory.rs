@@ -36,7 +36,7 @@ struct Records {
 
 impl MemoryStore {
     /// A store that holds up to `deliveries`, and at least 1. Memory is taken as they arrive, up to
-    /// 300 bytes for each. The default is 1,000,000.
+    /// 400 bytes for each. The default is 1,000,000.
     pub fn with_capacity(deliveries: usize) -> Self {
         Self {
             started: Instant::now(),

@@ -1,0 +1,163 @@
+//! Retries, limits, pruning and shutdown.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use tokio::{sync::Semaphore, time::sleep};
+use tower_webhook::inbox::{Inbox, Job, JobError, State, Worker};
+
+use crate::fixture::{
+    Backend, Counter, LEASE, LONG, NAMESPACE, Running, answer, claim, delivery, eventually, ms,
+    states, wait_for_states,
+};
+
+on_stores!([sqlite, postgres]:
+    every_failure_is_retried_until_dead,
+    a_retry_waits_for_its_backoff,
+    only_free_slots_are_claimed_and_shutdown_waits_for_them,
+    shutdown_hands_back_what_outlasts_the_grace,
+    a_handler_slower_than_its_lease_runs_once,
+    pruning_beside_claims_takes_only_what_is_done,
+);
+
+async fn fill(inbox: &Inbox, deliveries: usize) {
+    let answers =
+        join_all((0..deliveries).map(|id| answer(inbox, delivery(&id.to_string(), "")))).await;
+    assert!(answers.iter().all(|answer| answer == "200"), "{answers:?}");
+}
+
+/// A worker whose handler counts its start, and then needs a permit from `gate`.
+fn gated(inbox: &Inbox, starts: &Counter, gate: &Arc<Semaphore>) -> Worker {
+    let (starts, gate) = (starts.clone(), gate.clone());
+    Worker::new(inbox, move |_| {
+        starts.add();
+        let passed = gate.clone().acquire_owned();
+        async { Ok(passed.await.map(drop)?) }
+    })
+}
+
+async fn every_failure_is_retried_until_dead(backend: Backend) {
+    let (inbox, store) = backend.inbox().await;
+    for id in ["error", "panic", "hang"] {
+        answer(&inbox, delivery(id, "always")).await;
+        answer(&inbox, delivery(&format!("{id} once"), "once")).await;
+    }
+    answer(&inbox, delivery("permanent", "always")).await;
+    let worker = Worker::new(&inbox, |job: Job| async move {
+        match job.delivery.id.unwrap().split(' ').next().unwrap() {
+            _ if job.delivery.body == "once" && job.attempt > 1 => Ok(()),
+            "error" => Err(format!("a\0b\n{}", "é".repeat(5000)).into()),
+            "panic" => panic!("the handler's own fault"),
+            "hang" => std::future::pending().await,
+            _ => Err(JobError::permanent("hopeless")),
+        }
+    });
+    let _worker = Running::start(
+        worker
+            .max_attempts(3)
+            .backoff(ms(1), ms(1))
+            .deadline(ms(200)),
+    );
+    wait_for_states(&*store, [0, 0, 3, 4]).await;
+    let dead = store.list(None, State::Dead, 10).await.unwrap();
+    let mut dead: Vec<_> = dead
+        .into_iter()
+        .map(|dead| (dead.error.unwrap(), dead.attempts))
+        .collect();
+    dead.sort();
+    let cut = format!("a b {}", "é".repeat(1020));
+    let expected = [
+        (&*cut, 3),
+        ("handler_panicked", 3),
+        ("handler_timeout", 3),
+        ("hopeless", 1),
+    ];
+    assert_eq!(
+        dead,
+        expected.map(|(error, attempts)| (error.to_owned(), attempts))
+    );
+}
+
+async fn a_retry_waits_for_its_backoff(backend: Backend) {
+    let (inbox, store) = backend.inbox().await;
+    // Only the inbox's nudge can wake a worker that polls this rarely.
+    let worker = Worker::new(&inbox, |_| async { Err("not now".into()) });
+    tokio::spawn(
+        worker
+            .backoff(LONG * 9, LONG * 9)
+            .poll_interval(LONG * 9)
+            .run(std::future::pending()),
+    );
+    sleep(ms(100)).await;
+    fill(&inbox, 1).await;
+    eventually("it failed", async || {
+        let pending = store.list(None, State::Pending, 1).await.unwrap();
+        pending
+            .first()
+            .is_some_and(|pending| pending.error.as_deref() == Some("not now"))
+    })
+    .await;
+    assert!(claim(&*store, State::Pending, LONG).await.is_empty());
+}
+
+async fn only_free_slots_are_claimed_and_shutdown_waits_for_them(backend: Backend) {
+    let (inbox, store) = backend.inbox().await;
+    let (starts, gate) = (Counter::default(), Arc::new(Semaphore::new(0)));
+    fill(&inbox, 10).await;
+    let worker = Running::start(gated(&inbox, &starts, &gate).concurrency(3));
+    wait_for_states(&*store, [7, 3, 0, 0]).await;
+    let mut stopped = Box::pin(worker.stop());
+    assert!(tokio::time::timeout(ms(100), &mut stopped).await.is_err());
+    gate.add_permits(1);
+    stopped.await;
+    assert_eq!((starts.get(), states(&*store).await), (3, [7, 0, 3, 0]));
+}
+
+async fn shutdown_hands_back_what_outlasts_the_grace(backend: Backend) {
+    let (inbox, store) = backend.inbox().await;
+    fill(&inbox, 1).await;
+    let worker =
+        Running::start(Worker::new(&inbox, |_| std::future::pending()).shutdown_grace(ms(20)));
+    wait_for_states(&*store, [0, 1, 0, 0]).await;
+    worker.stop().await;
+    assert_eq!(claim(&*store, State::Pending, LONG).await[0].attempt, 1);
+}
+
+async fn a_handler_slower_than_its_lease_runs_once(backend: Backend) {
+    let (inbox, store) = backend.inbox().await;
+    let (starts, gate) = (Counter::default(), Arc::new(Semaphore::new(0)));
+    fill(&inbox, 1).await;
+    let _workers = [(); 2].map(|()| Running::start(gated(&inbox, &starts, &gate).lease(LEASE)));
+    sleep(LEASE + ms(500)).await;
+    gate.add_permits(1);
+    wait_for_states(&*store, [0, 0, 1, 0]).await;
+    assert_eq!(starts.get(), 1);
+}
+
+async fn pruning_beside_claims_takes_only_what_is_done(backend: Backend) {
+    let (inbox, store) = backend.inbox().await;
+    fill(&inbox, 300).await;
+    let runs = Counter::default();
+    let worker = || {
+        let runs = runs.clone();
+        Worker::new(&inbox, move |job: Job| {
+            runs.add();
+            async move {
+                match job.delivery.id.as_deref() {
+                    Some("7") => Err(JobError::permanent("hopeless")),
+                    _ => Ok(()),
+                }
+            }
+        })
+    };
+    let workers = [(); 3].map(|()| Running::start(worker().retention(ms(0))));
+    wait_for_states(&*store, [0, 0, 0, 1]).await;
+    join_all(workers.map(Running::stop)).await;
+    assert_eq!(runs.get(), 300);
+
+    let _worker = Running::start(worker());
+    fill(&inbox, 1).await;
+    wait_for_states(&*store, [0, 0, 1, 1]).await;
+    assert_eq!(store.prune(NAMESPACE, LONG).await, Ok(0));
+    assert_eq!(store.prune("other", ms(0)).await, Ok(0));
+}
