@@ -23,6 +23,9 @@ pub(super) trait Write: Sized + Send + Sync + 'static {
     /// The most that may wait for a commit.
     const MAX_WAITING: usize;
 
+    /// Whether other tasks are likely to be about to write, so that they should run first.
+    const COMES_IN_BURSTS: bool;
+
     fn size(&self) -> usize;
 
     /// Must do no harm if it is repeated.
@@ -31,6 +34,7 @@ pub(super) trait Write: Sized + Send + Sync + 'static {
 
 impl Write for Delivery {
     const MAX_WAITING: usize = 4096;
+    const COMES_IN_BURSTS: bool = false;
 
     fn size(&self) -> usize {
         self.body.len()
@@ -45,6 +49,7 @@ impl Write for Delivery {
 impl Write for Claim {
     // The worker's concurrency bounds them.
     const MAX_WAITING: usize = usize::MAX;
+    const COMES_IN_BURSTS: bool = true;
 
     fn size(&self) -> usize {
         size_of::<Self>()
@@ -101,6 +106,9 @@ impl<T: Write> Batcher<T> {
 
     async fn commit_all(self: Arc<Self>, permit: OwnedSemaphorePermit) {
         loop {
+            if T::COMES_IN_BURSTS {
+                tokio::task::yield_now().await;
+            }
             let (items, replies) = {
                 let mut waiting = self.waiting();
                 let batch = take_batch(&mut waiting);
@@ -141,9 +149,12 @@ fn take_batch<T: Write>(waiting: &mut VecDeque<(T, Reply)>) -> (Vec<T>, Vec<Repl
     while let Some((item, reply)) = waiting.pop_front_if(|(item, _)| {
         items.is_empty() || (items.len() < MAX_BATCH_LEN && bytes + item.size() <= MAX_BATCH_BYTES)
     }) {
-        bytes += item.size();
-        items.push(item);
-        replies.push(reply);
+        // A hung store must not make the bodies of abandoned writes pile up.
+        if !reply.is_closed() {
+            bytes += item.size();
+            items.push(item);
+            replies.push(reply);
+        }
     }
     (items, replies)
 }

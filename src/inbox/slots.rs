@@ -42,6 +42,8 @@ impl<'a> Slots<'a> {
         if self.running.join_next().await.is_none() {
             std::future::pending().await
         }
+        // Those that shared its commit end too, so one claim can replace them all.
+        tokio::task::yield_now().await;
     }
 
     pub(super) async fn all_ended(&mut self) {

@@ -27,6 +27,8 @@ async fn a_delivery_comes_back_whole_but_for_its_credentials(backend: Backend) {
             "authorization",
             "cookie",
             "x-api-key",
+            "x-functions-key",
+            "x-vercel-protection-bypass",
             "x-gitlab-token",
             "x-event-key",
         ] {

@@ -5,6 +5,7 @@ use tower_webhook::inbox::{Job, State, Worker};
 
 use crate::fixture::{
     Backend, LONG, Running, answer, backend::Application, claim, delivery, ms, states,
+    wait_for_states,
 };
 
 on_stores!([sqlite, postgres]: only_one_transaction_has_an_effect);
@@ -37,7 +38,7 @@ async fn only_one_transaction_has_an_effect(backend: Backend) {
         }
     });
     let worker = Running::start(worker.backoff(ms(1), ms(1)));
-    crate::fixture::wait_for_states(&*store, [0, 0, 2, 0]).await;
+    wait_for_states(&*store, [0, 0, 2, 0]).await;
     worker.stop().await;
     assert_eq!(states(&*store).await, [0, 0, 2, 0]);
     assert_eq!(application.effects().await, ["a", "b"]);

@@ -1,5 +1,9 @@
 use sqlx::AssertSqlSafe;
 
+/// `{insert}`: takes a `NewRow`'s fields, and then the time twice.
+const INSERT: &str = "INSERT INTO tower_webhook_inbox
+    (key, namespace, tenant, id, sent_at, path_and_query, headers, body, received_at, due_at) ";
+
 /// What differs between the databases.
 pub(super) struct Dialect {
     /// Begins a transaction that no other migration runs beside.
@@ -25,6 +29,7 @@ impl Dialect {
         let mut sql = String::with_capacity(2 * template.len());
         for piece in template.split(['{', '}']) {
             sql.push_str(match piece {
+                "insert" => INSERT,
                 "now" => self.now,
                 "token" => self.token,
                 "bytes" => self.bytes,

@@ -10,7 +10,12 @@ const MIGRATIONS: [&str; 1] = [include_str!("format_1.sql")];
 pub(super) async fn migrate(database: &Database, may_change: bool) -> Result<(), StoreError> {
     let version = on_pool!(database, |pool, dialect| {
         async {
-            let mut transaction = pool.begin_with(dialect.begin_migration).await?;
+            let begin = if may_change {
+                dialect.begin_migration
+            } else {
+                "BEGIN"
+            };
+            let mut transaction = pool.begin_with(begin).await?;
             let tables = sqlx::query_scalar::<_, i64>(dialect.count_format_tables);
             let mut version = match tables.fetch_one(&mut *transaction).await? {
                 0 => 0,

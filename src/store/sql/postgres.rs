@@ -1,8 +1,9 @@
 use std::time::Duration;
 
 use sqlx::{
-    PgPool,
-    postgres::{PgConnectOptions, PgPoolOptions},
+    PgPool, Postgres,
+    postgres::{PgArguments, PgConnectOptions, PgPoolOptions},
+    query::Query,
 };
 
 use super::{dialect::Dialect, rows::NewRow};
@@ -50,18 +51,38 @@ pub(super) async fn ensure_durable(pool: &PgPool) -> Result<(), StoreError> {
     Ok(())
 }
 
-/// An array for each column makes one prepared statement serve every size of batch.
 pub(super) async fn insert(pool: &PgPool, rows: &[NewRow<'_>]) -> sqlx::Result<()> {
+    // Arrays would cost a lone sender more than the insert itself.
+    let insert = match rows {
+        [row] => insert_one(row),
+        _ => insert_many(rows),
+    };
+    insert.execute(pool).await.map(drop)
+}
+
+type Insert = Query<'static, Postgres, PgArguments>;
+
+fn insert_one(row: &NewRow<'_>) -> Insert {
+    let sql = "{insert} VALUES ($1, $2, $3, $4, $5, $6, $7, $8, {now}, {now}) ON CONFLICT (key) DO NOTHING";
+    sqlx::query(DIALECT.sql(sql))
+        .bind(row.key)
+        .bind(row.namespace)
+        .bind(row.tenant)
+        .bind(row.id)
+        .bind(row.sent_at)
+        .bind(row.path_and_query)
+        .bind(&row.headers)
+        .bind(row.body)
+}
+
+/// An array for each column makes one prepared statement serve every size of batch.
+fn insert_many(rows: &[NewRow<'_>]) -> Insert {
     fn column<'a, T>(rows: &'a [NewRow<'a>], field: impl Fn(&'a NewRow<'a>) -> T) -> Vec<T> {
         rows.iter().map(field).collect()
     }
-    let sql = DIALECT.sql(
-        "INSERT INTO tower_webhook_inbox
-           (key, namespace, tenant, id, sent_at, path_and_query, headers, body, received_at, due_at)
-         SELECT *, {now}, {now} FROM unnest($1, $2, $3, $4, $5, $6, $7, $8)
-         ON CONFLICT (key) DO NOTHING",
-    );
-    let insert = sqlx::query(sql)
+    let sql = "{insert} SELECT *, {now}, {now} FROM unnest($1, $2, $3, $4, $5, $6, $7, $8)
+        ON CONFLICT (key) DO NOTHING";
+    sqlx::query(DIALECT.sql(sql))
         .bind(column(rows, |row| row.key))
         .bind(column(rows, |row| row.namespace))
         .bind(column(rows, |row| row.tenant))
@@ -69,6 +90,5 @@ pub(super) async fn insert(pool: &PgPool, rows: &[NewRow<'_>]) -> sqlx::Result<(
         .bind(column(rows, |row| row.sent_at))
         .bind(column(rows, |row| row.path_and_query))
         .bind(column(rows, |row| &row.headers[..]))
-        .bind(column(rows, |row| row.body));
-    insert.execute(pool).await.map(drop)
+        .bind(column(rows, |row| row.body))
 }

@@ -70,10 +70,7 @@ async fn switch_to_wal(pool: &SqlitePool) -> sqlx::Result<String> {
 }
 
 pub(super) async fn insert(pool: &SqlitePool, rows: &[NewRow<'_>]) -> sqlx::Result<()> {
-    let mut insert = QueryBuilder::new(
-        "INSERT INTO tower_webhook_inbox
-           (key, namespace, tenant, id, sent_at, path_and_query, headers, body, received_at, due_at) ",
-    );
+    let mut insert = QueryBuilder::new(DIALECT.sql("{insert}").0);
     insert.push_values(rows, |mut values, row| {
         values
             .push_bind(row.key)
