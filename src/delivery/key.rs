@@ -1,4 +1,8 @@
-use std::{fmt, str::FromStr};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    str::FromStr,
+};
 
 use sha2::{Digest, Sha256};
 
@@ -15,7 +19,7 @@ use super::error::{StoreError, StoreErrorKind};
 /// assert_ne!(key, DeliveryKey::new("billing", Some("acme"), "msg_1"));
 /// assert_eq!(key.to_string().parse(), Ok(key));
 /// ```
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DeliveryKey(pub [u8; 32]);
 
 impl DeliveryKey {
@@ -56,6 +60,13 @@ impl DeliveryKey {
             }
         }
         Self(hash.finalize().into())
+    }
+}
+
+/// A key is a hash already, so a map need not hash all of it again.
+impl Hash for DeliveryKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write(&self.0[..8]);
     }
 }
 

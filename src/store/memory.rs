@@ -1,5 +1,5 @@
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, VecDeque, hash_map::Entry},
     fmt,
     sync::{Mutex, PoisonError},
     time::Duration,
@@ -83,8 +83,10 @@ impl Records {
             else {
                 break;
             };
-            if self.done.get(&key) == Some(&expiry) {
-                self.done.remove(&key);
+            if let Entry::Occupied(done) = self.done.entry(key)
+                && *done.get() == expiry
+            {
+                done.remove();
                 if expiry > now && !std::mem::replace(&mut self.has_warned, true) {
                     tracing::warn!(
                         target: "tower_webhook",
