@@ -6,6 +6,7 @@
 
 #[macro_use]
 mod fixture;
+#[rustfmt::skip]
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -15,12 +15,7 @@ pub(crate) fn streamed(chunks: impl Stream<Item = io::Result<Bytes>> + Send + 's
 
 /// Frames of `size` bytes, always ready and of no declared length.
 pub(crate) fn in_frames(bytes: impl AsRef<[u8]>, size: usize) -> TestBody {
-    let chunks: Vec<_> = bytes
-        .as_ref()
-        .chunks(size)
-        .map(Bytes::copy_from_slice)
-        .map(Ok)
-        .collect();
+    let chunks: Vec<_> = bytes.as_ref().chunks(size).map(Bytes::copy_from_slice).map(Ok).collect();
     streamed(stream::iter(chunks))
 }
 

@@ -46,31 +46,19 @@ pub(crate) fn signed(body: impl AsRef<[u8]>) -> Request<Full<Bytes>> {
     signed_by(&signer(), "/webhooks", body)
 }
 
-pub(crate) fn signed_by(
-    signer: &Signer,
-    uri: &str,
-    body: impl AsRef<[u8]>,
-) -> Request<Full<Bytes>> {
+pub(crate) fn signed_by(signer: &Signer, uri: &str, body: impl AsRef<[u8]>) -> Request<Full<Bytes>> {
     let (mut request, ()) = Request::post(uri).body(()).unwrap().into_parts();
-    signer
-        .sign_request(&mut request, "msg_1", SystemTime::now(), &body)
-        .unwrap();
+    signer.sign_request(&mut request, "msg_1", SystemTime::now(), &body).unwrap();
     Request::from_parts(request, body.as_ref().to_vec().into())
 }
 
-pub(crate) fn with_header<B>(
-    mut request: Request<B>,
-    name: &'static str,
-    value: &str,
-) -> Request<B> {
+pub(crate) fn with_header<B>(mut request: Request<B>, name: &'static str, value: &str) -> Request<B> {
     request.headers_mut().insert(name, value.parse().unwrap());
     request
 }
 
 /// Answers 200 with the request's body, and passes its `Verified` on in the response's extensions.
-pub(crate) async fn echo(
-    request: Request<BufferedBody>,
-) -> Result<Response<Full<Bytes>>, Infallible> {
+pub(crate) async fn echo(request: Request<BufferedBody>) -> Result<Response<Full<Bytes>>, Infallible> {
     let verified: Verified = request.extensions().get().cloned().unwrap();
     let mut response = Response::new(request.into_body().into_bytes().into());
     response.extensions_mut().insert(verified);
@@ -78,18 +66,8 @@ pub(crate) async fn echo(
 }
 
 /// Sends a request through `layer` to [`echo`].
-pub(crate) async fn send<L: TenantLookup>(
-    layer: &VerifyWebhookLayer<L>,
-    request: Request<impl Body>,
-) -> Response<Bytes> {
-    collected(
-        layer
-            .layer(service_fn(echo))
-            .oneshot(request)
-            .await
-            .unwrap(),
-    )
-    .await
+pub(crate) async fn send<L: TenantLookup>(layer: &VerifyWebhookLayer<L>, request: Request<impl Body>) -> Response<Bytes> {
+    collected(layer.layer(service_fn(echo)).oneshot(request).await.unwrap()).await
 }
 
 pub(crate) async fn collected(response: Response<impl Body<Error: Debug>>) -> Response<Bytes> {
@@ -98,10 +76,7 @@ pub(crate) async fn collected(response: Response<impl Body<Error: Debug>>) -> Re
 }
 
 pub(crate) fn status_and_text(response: &Response<Bytes>) -> (u16, &str) {
-    (
-        response.status().as_u16(),
-        str::from_utf8(response.body()).unwrap(),
-    )
+    (response.status().as_u16(), str::from_utf8(response.body()).unwrap())
 }
 
 /// What [`echo`] was given, if the request reached it.

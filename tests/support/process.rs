@@ -13,21 +13,11 @@ use tempfile::NamedTempFile;
 /// A built example, with [`SECRET`](super::SECRET) and a free loopback port.
 pub(crate) fn example(name: &str) -> Command {
     let test_binary = env::current_exe().unwrap();
-    let path = test_binary
-        .ancestors()
-        .nth(2)
-        .unwrap()
-        .join("examples")
-        .join(name);
+    let path = test_binary.ancestors().nth(2).unwrap().join("examples").join(name);
     let path = path.with_extension(env::consts::EXE_EXTENSION);
-    assert!(
-        path.exists(),
-        "build the examples first: cargo build --all-features --examples"
-    );
+    assert!(path.exists(), "build the examples first: cargo build --all-features --examples");
     let mut command = Command::new(path);
-    command
-        .env("WEBHOOK_SECRET", super::SECRET)
-        .env("ADDR", "127.0.0.1:0");
+    command.env("WEBHOOK_SECRET", super::SECRET).env("ADDR", "127.0.0.1:0");
     command
 }
 
@@ -43,21 +33,9 @@ impl Server {
         let output = NamedTempFile::new().unwrap();
         let file = || fs::File::options().append(true).open(&output).unwrap();
         let child = command.stdout(file()).stderr(file()).spawn().unwrap();
-        let mut server = Self {
-            child,
-            address: ([0; 4], 0).into(),
-            output,
-        };
+        let mut server = Self { child, address: ([0; 4], 0).into(), output };
         let line = server.wait_for_line("listening on http://");
-        server.address = line
-            .split("http://")
-            .nth(1)
-            .unwrap()
-            .split(['/', ' '])
-            .next()
-            .unwrap()
-            .parse()
-            .unwrap();
+        server.address = line.split("http://").nth(1).unwrap().split(['/', ' ']).next().unwrap().parse().unwrap();
         server
     }
 
@@ -71,16 +49,10 @@ impl Server {
         let started = Instant::now();
         loop {
             let output = self.output();
-            if let Some(line) = output
-                .split_inclusive('\n')
-                .find(|line| line.contains(text) && line.ends_with('\n'))
-            {
+            if let Some(line) = output.split_inclusive('\n').find(|line| line.contains(text) && line.ends_with('\n')) {
                 return line.trim_end().to_owned();
             }
-            assert!(
-                started.elapsed() < Duration::from_secs(30),
-                "no {text:?} in:\n{output}"
-            );
+            assert!(started.elapsed() < Duration::from_secs(30), "no {text:?} in:\n{output}");
             thread::sleep(Duration::from_millis(5));
         }
     }

@@ -26,25 +26,14 @@ pub(crate) async fn send_to<B>(address: SocketAddr, mut request: Request<B>) -> 
 where
     B: Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin + 'static,
 {
-    *request.uri_mut() = format!("http://{address}{}", request.uri())
-        .parse()
-        .unwrap();
-    let client = Client::builder(TokioExecutor::new())
-        .http2_only(request.version() == Version::HTTP_2)
-        .build_http();
+    *request.uri_mut() = format!("http://{address}{}", request.uri()).parse().unwrap();
+    let client = Client::builder(TokioExecutor::new()).http2_only(request.version() == Version::HTTP_2).build_http();
     super::collected(client.request(request).await.unwrap()).await
 }
 
 /// An HTTP/1.1 request's head, with `framing` as its last header line.
 pub(crate) fn raw_head<B>(request: &Request<B>, framing: &str) -> String {
-    let headers = request
-        .headers()
-        .iter()
-        .map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap()));
+    let headers = request.headers().iter().map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap()));
     let headers: String = headers.collect();
-    format!(
-        "{} {} HTTP/1.1\r\nhost: localhost\r\n{headers}{framing}\r\n\r\n",
-        request.method(),
-        request.uri()
-    )
+    format!("{} {} HTTP/1.1\r\nhost: localhost\r\n{headers}{framing}\r\n\r\n", request.method(), request.uri())
 }
