@@ -6,6 +6,7 @@ macro_rules! links {
     () => {
         "[cli]: crate::manual::cli
 [contributing]: crate::manual::contributing
+[delivery-page]: crate::manual::delivery
 [frameworks]: crate::manual::frameworks
 [keys]: crate::manual::keys
 [migrating]: crate::manual::migrating
@@ -32,6 +33,7 @@ macro_rules! pages {
 pages! {
     cli;
     contributing;
+    delivery needs "postgres" "redis" "sqlite";
     frameworks;
     keys needs "ed25519" "rotation";
     migrating;

@@ -9,6 +9,7 @@ mod curl;
 mod diagnosis;
 mod harness;
 mod https;
+mod inbox;
 mod listen;
 mod presets;
 mod secrets;

@@ -1,6 +1,7 @@
 //! The subcommands. Each is a file with its `Args` and its `run`, a variant here and an arm below.
 
 mod check;
+mod inbox;
 mod listen;
 mod schemes;
 mod secret;
@@ -21,6 +22,8 @@ pub(crate) enum Command {
     Listen(listen::Args),
     /// Check a captured delivery, and say why it fails
     Verify(verify::Args),
+    /// Count the deliveries in the inbox at DATABASE_URL, or list or retry its dead ones
+    Inbox(inbox::Args),
     /// List the presets for --scheme
     Schemes,
 }
@@ -33,6 +36,7 @@ impl Command {
             Self::Check(args) => check::run(args),
             Self::Listen(args) => listen::run(args),
             Self::Verify(args) => verify::run(args),
+            Self::Inbox(args) => inbox::run(args),
             Self::Schemes => schemes::run(),
         }
     }
