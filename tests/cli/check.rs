@@ -54,10 +54,10 @@ fn graded<'a>(run: &'a Run, grade: &str) -> Vec<&'a str> {
 #[test]
 fn the_examples_pass() {
     for (name, path, scheme, passes) in [
-        ("axum", "", "standard", 10),
-        ("hyper", "", "standard", 10),
-        ("senders", "/stripe", "stripe", 10),
-        ("senders", "/github", "github", 8),
+        ("axum", "", "standard", 11),
+        ("hyper", "", "standard", 11),
+        ("senders", "/stripe", "stripe", 12),
+        ("senders", "/github", "github", 9),
     ] {
         let server = Server::start(&mut example(name));
         let check = || {
@@ -85,7 +85,10 @@ fn each_flaw_fails_its_own_line() {
                 .get(name)
                 .map(|value| value.to_str().unwrap())
         };
-        let time = support::at(text("webhook-timestamp").unwrap().parse().unwrap());
+        let Some(time) = text("webhook-timestamp") else {
+            return false;
+        };
+        let time = support::at(time.parse().unwrap());
         let expected = support::signer()
             .sign(text("webhook-id").unwrap(), time, request.body())
             .unwrap();
@@ -99,7 +102,22 @@ fn each_flaw_fails_its_own_line() {
             && reason(request) != Some(Reason::TimestampTooNew)
             && text("webhook-signature").is_some_and(is_prefix)
     }
-    let flaws: [(Accepts, &[&str]); 5] = [
+    let flaws: [(Accepts, &[&str]); 7] = [
+        (
+            |request| {
+                reason(request).is_none() || !request.headers().contains_key("webhook-timestamp")
+            },
+            &["no headers at all"],
+        ),
+        (
+            |request| {
+                let json: Value = serde_json::from_slice(request.body()).unwrap();
+                support::verifier()
+                    .verify(request.headers(), json.to_string())
+                    .is_ok()
+            },
+            &["good delivery again"],
+        ),
         (
             |request| matches!(reason(request), None | Some(Reason::TimestampTooOld)),
             &["stale time"],
@@ -112,7 +130,7 @@ fn each_flaw_fails_its_own_line() {
             |request| {
                 reason(request).is_none() || !request.headers().contains_key("webhook-signature")
             },
-            &["missing signature"],
+            &["missing signature", "no headers at all"],
         ),
         (
             compares_a_prefix,
@@ -147,7 +165,7 @@ fn other_answers_are_no_proper_refusals() {
         let run = cli(&format!("check {}", receiver.url))
             .exits(1)
             .says("no proper refusal");
-        assert_eq!(graded(&run, "UNCLEAR").len(), 8, "{code}");
+        assert_eq!(graded(&run, "UNCLEAR").len(), 9, "{code}");
     }
 }
 
@@ -158,12 +176,12 @@ fn a_dropped_connection_is_no_proper_refusal() {
     thread::spawn(move || {
         let (mut first, _) = listener.accept().unwrap();
         first.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
-        listener.incoming().take(9).for_each(drop);
+        listener.incoming().take(10).for_each(drop);
     });
     let run = cli(&format!("check http://{address}/"))
         .exits(1)
         .says("no answer, which is no proper refusal");
-    assert_eq!(graded(&run, "UNCLEAR").len(), 8);
+    assert_eq!(graded(&run, "UNCLEAR").len(), 9);
 }
 
 #[test]
@@ -202,9 +220,10 @@ fn no_delivery_looks_like_a_duplicate_or_is_malformed() {
                     .fold(&json, |json, name| &json[name])
                     .as_str()
                     .unwrap(),
-                None => request.headers()[summary.id_header.as_ref().unwrap()]
-                    .to_str()
-                    .unwrap(),
+                None => request
+                    .headers()
+                    .get(summary.id_header.as_ref().unwrap())
+                    .map_or("none", |id| id.to_str().unwrap()),
             };
             assert!(
                 ids.insert(id.to_owned()) && bodies.insert(request.body().clone()),
@@ -277,4 +296,35 @@ fn a_status_that_the_sender_demands_is_mentioned() {
     cli(&format!("check {} --scheme xero", receiver.url))
         .exits(0)
         .says("though xero asks for 401");
+}
+
+#[test]
+fn a_body_keeps_its_layout_and_any_body_becomes_unique() {
+    for (body, kept) in [
+        (
+            "{\n  \"z\": 1,\n  \"id\": 2,\n  \"a\": 3\n}",
+            "\n  \"z\": 1,\n  \"id\": \"msg_",
+        ),
+        ("<a>1</a>", "<a>1</a>"),
+    ] {
+        let (receiver, requests) = Receiver::answering(|_| ());
+        cli(&format!("check {} --scheme stripe --body -", receiver.url))
+            .stdin(body)
+            .exits(1);
+        let requests: Vec<_> = requests.try_iter().collect();
+        let bodies: HashSet<_> = requests
+            .iter()
+            .map(|request| str::from_utf8(request.body()).unwrap())
+            .collect();
+        assert!(
+            bodies.len() == 12 && bodies.iter().all(|body| body.contains(kept)),
+            "{bodies:?}"
+        );
+        let timestamp_alone = requests[9].headers()["stripe-signature"].to_str().unwrap();
+        timestamp_alone
+            .strip_prefix("t=")
+            .unwrap()
+            .parse::<u64>()
+            .unwrap();
+    }
 }

@@ -318,3 +318,56 @@ fn with_no_match_the_secret_is_doubted_and_no_signature_is_shown() {
         .says("missing_headers")
         .omits("cause");
 }
+
+#[test]
+fn a_secret_that_the_scheme_cannot_read_is_still_diagnosed() {
+    for (signer, cause) in [
+        (
+            signer(senders::github(), "my secret!"),
+            "try `--scheme github`",
+        ),
+        (
+            signer(Scheme::standard(), Key::raw("my secret!")),
+            "used the secret as raw text",
+        ),
+    ] {
+        verify("", capture_by(&signer, "{}", "{}"))
+            .secret("my secret!")
+            .exits(2)
+            .says(cause);
+    }
+}
+
+#[test]
+fn a_visible_cause_is_not_blamed_on_the_secret() {
+    let head = |body| head_at(NOW, &support::signer(), "/", body);
+    let with_newline = signer(Scheme::standard(), Key::raw(format!("{SECRET}\n")));
+    let gzip = all_of(GzEncoder::new(&b"{}"[..], Compression::fast()));
+    let far_future = head_at(NOW * 1_000_000, &support::signer(), "/", "");
+    for (capture, cause) in [
+        (
+            (head("{}").replace("accept: */*", "content-length: 2") + "{").into_bytes(),
+            "not as long as the head says",
+        ),
+        (capture("{}", ""), "has no body"),
+        (capture("a=b", "\r\na=b"), "added at the start"),
+        (capture("{}", [&gzip[..], b"\n"].concat()), "compressed"),
+        (
+            (head("{}").replace("=\r\n", "\r\n") + "{}").into(),
+            "has 43 characters, and this scheme's have 44",
+        ),
+        (capture_by(&with_newline, "{}", "{}"), "ends in a newline"),
+        (far_future.into(), "microseconds"),
+    ] {
+        refused("", capture).says(cause).omits("another endpoint's");
+    }
+}
+
+#[test]
+fn a_weaker_header_is_never_the_advice() {
+    let head = head_at(NOW, &signer(senders::intercom(), SECRET), "/", "{}");
+    let capture = head.replace("accept: */*", "x-hub-signature-256: sha256=00") + "{}";
+    refused("--scheme github", capture)
+        .says("only x-hub-signature-256 is damaged")
+        .omits("intercom");
+}

@@ -81,6 +81,9 @@ async fn it_counts_lists_and_retries() {
     inbox("dead --limit 1").exits(0).says("raise --limit");
 
     inbox("retry").exits(2);
+    inbox("dead --namespace typo")
+        .exits(2)
+        .says("no delivery has that namespace");
     inbox("retry msg_1").exits(2).says("key");
     inbox("retry --all --namespace idle")
         .exits(0)

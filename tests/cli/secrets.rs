@@ -136,3 +136,36 @@ fn mistakes_in_keys_are_told_in_flags() {
         .exits(2)
         .says("the public key");
 }
+
+#[test]
+fn no_argument_that_is_a_secret_is_repeated() {
+    for arguments in [
+        format!("verify --body {SECRET}"),
+        format!("send http://127.0.0.1:1 --body {SECRET}"),
+    ] {
+        cli(&arguments).exits(2).says("never an argument");
+    }
+    cli("send http://127.0.0.1:1 hunter2")
+        .secret("hunter2")
+        .exits(2)
+        .omits("hunter2");
+}
+
+#[test]
+fn a_line_that_holds_more_than_the_key_is_named() {
+    for (line, cause) in [
+        ("GITHUB_SECRET=abc", "assignment"),
+        ("export secret=whsec_abc", "assignment"),
+        ("public whpk_abc", "label"),
+    ] {
+        cli("verify --scheme github --body -")
+            .secret(line)
+            .stdin("")
+            .exits(2)
+            .says(cause);
+    }
+    cli("verify --scheme github --body -")
+        .secret("A_B==")
+        .stdin("")
+        .exits(1);
+}

@@ -161,6 +161,11 @@ impl Endpoint {
             _ if self.uses_key_pair() => {
                 " (`send` and `check` take the private key, `verify` and `listen` the public key)"
             }
+            ConfigErrorKind::MalformedKey | ConfigErrorKind::WeakKey
+                if self.scheme.id() == "standard" =>
+            {
+                " (--scheme picks another sender)"
+            }
             _ => "",
         };
         Error::new(reworded(error) + advice)

@@ -3,6 +3,7 @@
 #![warn(clippy::unwrap_used, clippy::print_stdout, clippy::print_stderr)]
 
 mod archive;
+mod argument;
 mod capture;
 mod client;
 mod commands;
@@ -57,8 +58,8 @@ fn run() -> Result<Outcome> {
         terminal::print(text.lines())?;
         return Ok(Outcome::Success);
     }
-    if env::args_os().any(|argument| secret::is_in(&argument.to_string_lossy())) {
-        return Err(secret::not_an_argument());
+    if env::args_os().any(|argument| argument::is_secret(&argument)) {
+        return Err(Error::new(argument::NEVER_A_SECRET));
     }
     Err(Error::Usage(text))
 }

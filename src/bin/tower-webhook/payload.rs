@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{
-    Value, json,
-    value::{RawValue, to_raw_value},
-};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::capture::BYTE_ORDER_MARK;
 
@@ -48,33 +45,45 @@ pub(crate) fn with_form_field(form: &[u8], name: &str, value: &str) -> Vec<u8> {
     [form.trim_ascii_end(), b"&", field.as_bytes()].concat()
 }
 
-/// Sets the field at a dotted path, in an object or in the first object of a batch.
-pub(crate) fn with_json_field(json: &[u8], path: &str, value: &Value) -> Option<Vec<u8>> {
-    let json = str::from_utf8(json.strip_prefix(BYTE_ORDER_MARK).unwrap_or(json)).ok()?;
-    match serde_json::from_str::<Vec<Box<RawValue>>>(json) {
-        Ok(mut batch) => {
-            let first = batch.first_mut()?;
-            *first = set_field(first.get(), path, value)?;
-            serde_json::to_vec(&batch).ok()
-        }
-        Err(_) => Some(set_field(json, path, value)?.get().into()),
-    }
+/// Makes any other body unique, with spaces and tabs that follow from `nonce`.
+pub(crate) fn with_whitespace_for(body: &[u8], nonce: &str) -> Vec<u8> {
+    let bits = nonce
+        .bytes()
+        .flat_map(|byte| [byte & 1, byte & 2])
+        .map(|bit| if bit == 0 { b' ' } else { b'\t' });
+    body.iter().copied().chain(bits).collect()
 }
 
-/// The other fields stay raw text, so that no number loses digits.
-fn set_field(object: &str, path: &str, value: &Value) -> Option<Box<RawValue>> {
-    let mut fields: BTreeMap<String, Box<RawValue>> = serde_json::from_str(object).ok()?;
-    let (name, value) = match path.split_once('.') {
-        Some((name, rest)) => (
-            name,
-            set_field(
-                fields.get(name).map_or("{}", |inner| inner.get()),
-                rest,
-                value,
-            )?,
-        ),
-        None => (path, to_raw_value(value).ok()?),
+/// Sets the field at a dotted path, in an object or in the first object of a batch. Every other
+/// byte stays as it is, so the receiver is tested on the body's own layout.
+pub(crate) fn with_json_field(json: &[u8], path: &str, value: &Value) -> Option<Vec<u8>> {
+    let json = str::from_utf8(json.strip_prefix(BYTE_ORDER_MARK).unwrap_or(json)).ok()?;
+    let object = match serde_json::from_str::<Vec<&RawValue>>(json) {
+        Ok(batch) => batch.first()?.get(),
+        Err(_) => json,
     };
-    fields.insert(name.to_owned(), value);
-    to_raw_value(&fields).ok()
+    Some(replace(json, object, &set_field(object, path, value)?).into())
+}
+
+fn set_field(object: &str, path: &str, value: &Value) -> Option<String> {
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(object).ok()?;
+    let (name, rest) = path
+        .split_once('.')
+        .map_or((path, None), |(name, rest)| (name, Some(rest)));
+    let old = fields.get(name).map(|old| old.get());
+    let new = match rest {
+        Some(rest) => set_field(old.unwrap_or("{}"), rest, value)?,
+        None => value.to_string(),
+    };
+    let comma = if fields.is_empty() { "" } else { "," };
+    Some(match old {
+        Some(old) => replace(object, old, &new),
+        None => object.replacen('{', &format!("{{{}:{new}{comma}", json!(name)), 1),
+    })
+}
+
+/// `part` is a slice of `text`.
+fn replace(text: &str, part: &str, new: &str) -> String {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    [&text[..start], new, &text[start + part.len()..]].concat()
 }

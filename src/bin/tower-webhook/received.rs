@@ -14,6 +14,8 @@ pub(crate) struct Received {
     pub(crate) body: Bytes,
     /// The URL that the sender called, as far as it is known.
     pub(crate) url: Option<Url>,
+    /// The body is not the length, or not in the chunks, that the head announces.
+    pub(crate) is_misframed: bool,
     pub(crate) now: SystemTime,
 }
 

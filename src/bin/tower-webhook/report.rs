@@ -2,7 +2,13 @@
 
 use tower_webhook::{Rejection, Verified};
 
-use crate::{diagnosis::diagnose, endpoint::Endpoint, received::Received, wording::reworded};
+use crate::{
+    diagnosis::{diagnose, diagnose_without_key},
+    endpoint::Endpoint,
+    outcome::Error,
+    received::Received,
+    wording::reworded,
+};
 
 pub(crate) fn accepted(
     endpoint: &Endpoint,
@@ -35,4 +41,14 @@ pub(crate) fn refused(
         lines.push(format!("  fix: {}", finding.fix));
     }
     lines
+}
+
+/// A key that this scheme cannot read may still be the right one, for another scheme.
+pub(crate) fn unusable_key(endpoint: &Endpoint, received: &Received, error: Error) -> Error {
+    match (error, diagnose_without_key(endpoint, received)) {
+        (Error::Message(message), Some(finding)) => {
+            Error::new(format!("{message}; {}: {}", finding.cause, finding.fix))
+        }
+        (error, _) => error,
+    }
 }

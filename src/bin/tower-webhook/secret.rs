@@ -1,16 +1,15 @@
 //! The secret's text, from the environment or a file.
 
-use std::{env, io, path::Path};
+use std::{env, path::Path};
 
 use zeroize::Zeroizing;
 
 use crate::{
+    argument::SECRET_VARIABLE as VARIABLE,
     input,
     outcome::{Context, Error, Result},
     terminal,
 };
-
-const VARIABLE: &str = "WEBHOOK_SECRET";
 
 /// The longest keys, P-256 private keys, have under 200 characters.
 const MAX_FILE_LEN: usize = 64 * 1024;
@@ -18,7 +17,10 @@ const MAX_FILE_LEN: usize = 64 * 1024;
 /// Reads `file` if there is one, and the variable if not.
 pub(crate) fn load(file: Option<&Path>) -> Result<Zeroizing<String>> {
     let (source, bytes) = match (file, env::var_os(VARIABLE)) {
-        (Some(path), _) => ("--secret-file", read_file(path)?),
+        (Some(path), _) => (
+            "--secret-file",
+            input::read(path, MAX_FILE_LEN).context("--secret-file")?,
+        ),
         (None, Some(value)) => (VARIABLE, value.into_encoded_bytes()),
         (None, None) => {
             return Err(Error::new(format!(
@@ -27,28 +29,6 @@ pub(crate) fn load(file: Option<&Path>) -> Result<Zeroizing<String>> {
         }
     };
     text_of(&Zeroizing::new(bytes)).context(source)
-}
-
-/// Whether `text` holds what can only be a secret or a private key.
-pub(crate) fn is_in(text: &str) -> bool {
-    text.contains("whsec_") || text.contains("whsk_")
-}
-
-pub(crate) fn not_an_argument() -> Error {
-    Error::new(format!(
-        "a secret is never an argument, where others can see it: set {VARIABLE}, or give \
-         --secret-file the name of a file"
-    ))
-}
-
-/// The path stays out of the error, since it may be the secret itself, given by mistake.
-fn read_file(path: &Path) -> Result<Vec<u8>> {
-    match input::read(path, MAX_FILE_LEN) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound && is_in(&path.to_string_lossy()) => {
-            Err(not_an_argument())
-        }
-        read => read.context("--secret-file"),
-    }
 }
 
 /// Most schemes take any text as a key, so a stray character would only show as a mismatch.
@@ -64,9 +44,24 @@ fn text_of(bytes: &[u8]) -> std::result::Result<Zeroizing<String>, &'static str>
         Err("the secret has more than one line; give one key and nothing else")
     } else if !terminal::is_printable(text) {
         Err("the secret has an invisible character in it; copy it again")
-    } else if text.contains(&format!("{VARIABLE}=")) {
+    } else if is_assignment(text) {
         Err("the secret is written as an assignment; give only what follows the `=`")
+    } else if text.starts_with("private ") || text.starts_with("public ") {
+        Err("the key has its label before it; give only what follows the space")
     } else {
         Ok(text.to_owned().into())
     }
+}
+
+/// A line of a `.env` file. Base64 has no `_`, and its `=` comes last.
+fn is_assignment(text: &str) -> bool {
+    text.trim_start_matches("export ")
+        .split_once('=')
+        .is_some_and(|(name, value)| {
+            let is_variable = name
+                .bytes()
+                .all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_' | b' '));
+            value.contains("whsec_")
+                || (is_variable && name.contains('_') && !value.trim_matches('=').is_empty())
+        })
 }

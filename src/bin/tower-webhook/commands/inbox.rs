@@ -44,7 +44,7 @@ enum Action {
         #[arg(long)]
         all: bool,
         /// With --all, only this namespace
-        #[arg(long)]
+        #[arg(long, requires = "all")]
         namespace: Option<String>,
     },
 }
@@ -59,7 +59,24 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         let store = SqlStore::connect_existing(url.trim())
             .await
             .context(VARIABLE)?;
-        match args.action.unwrap_or(Action::Counts) {
+        let action = args.action.unwrap_or(Action::Counts);
+        if let Action::Dead {
+            namespace: Some(name),
+            ..
+        }
+        | Action::Retry {
+            namespace: Some(name),
+            ..
+        } = &action
+        {
+            let counts = store.counts().await.context(VARIABLE)?;
+            if !counts.iter().any(|counts| counts.namespace == *name) {
+                return Err(Error::new(
+                    "no delivery has that namespace; `tower-webhook inbox` lists them",
+                ));
+            }
+        }
+        match action {
             Action::Counts => {
                 terminal::print(count_lines(store.counts().await.context(VARIABLE)?))?
             }

@@ -26,10 +26,11 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     let mut sender = args.sender.load()?;
     let own_body = sender.own_body.take();
     let is_sample = own_body.is_none();
-    let carries_id = is_sample || sender.endpoint.scheme.summary().id_header.is_some();
+    let has_sample = is_sample && !sender.sample("id", SystemTime::now())?.is_empty();
+    let carries_id = has_sample || sender.endpoint.scheme.summary().id_header.is_some();
     if args.id.is_some() && !carries_id {
         return Err(Error::new(format!(
-            "{} has no id header, and --body is never changed: leave out --id, and send the same body again to repeat it",
+            "{} has no id header, and only the built-in sample has room for an id: leave out --id, and send the same body again to repeat it",
             sender.endpoint.scheme.id()
         )));
     }

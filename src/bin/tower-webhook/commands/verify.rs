@@ -13,7 +13,7 @@ use crate::{
     input::{self, MAX_BODY_LEN},
     outcome::{Context, Error, Outcome, Result},
     received::Received,
-    report, secret, terminal,
+    report, terminal,
     url::Url,
 };
 
@@ -61,9 +61,13 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         head: capture.head,
         body: capture.body.into(),
         url,
+        is_misframed: capture.framing_note.is_some(),
         now: args.at.unwrap_or_else(SystemTime::now),
     };
-    let verifier = received.on_arrival(endpoint.verifier(received.url.as_ref())?);
+    let verifier = endpoint
+        .verifier(received.url.as_ref())
+        .map_err(|error| report::unusable_key(&endpoint, &received, error))?;
+    let verifier = received.on_arrival(verifier);
     let verdict = verifier.verify_request(&received.head, &received.body);
     let mut lines = match &verdict {
         Ok(verified) => report::accepted(&endpoint, &received, verified),
@@ -76,11 +80,8 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
 
 /// Without --url, a whole URL in the request line is the public one.
 fn read_request(path: &Path, url: Option<Url>) -> Result<(Capture, Option<Url>)> {
-    if secret::is_in(&path.to_string_lossy()) && !path.exists() {
-        return Err(secret::not_an_argument());
-    }
-    let file = input::read(path, MAX_HEAD_LEN + MAX_BODY_LEN).context(path.display())?;
-    let capture = capture::parse(&file).context(path.display())?;
+    let file = input::read(path, MAX_HEAD_LEN + MAX_BODY_LEN).context(input::name(path))?;
+    let capture = capture::parse(&file).context(input::name(path))?;
     if capture.body.len() > MAX_BODY_LEN {
         return Err(input::past_the_limit(MAX_BODY_LEN)).context("the body");
     }

@@ -23,7 +23,12 @@ const KEEP_THE_BYTES: &str = "verify the bytes as they were sent, before any par
 type Undo = fn(&[u8]) -> Option<Vec<u8>>;
 
 /// What may have happened to a text, and how to undo it.
-const REWRITES: [(&str, Undo); 5] = [
+const REWRITES: [(&str, Undo); 6] = [
+    ("blank lines or spaces were added at the start", |text| {
+        Some(text.trim_ascii_start())
+            .filter(|rest| rest.len() < text.len())
+            .map(Vec::from)
+    }),
     ("line ends were converted from LF to CRLF", |text| {
         convert_line_ends(text, b"\n")
     }),
@@ -142,7 +147,11 @@ fn compression(received: &Received, is_signed: impl Fn(&[u8]) -> bool) -> Option
         "decompress the body before the check, or have the sender sign the bytes that it sends";
     let body = &received.body[..];
     let (format, plain) = match body {
-        [0x1f, 0x8b, ..] => ("gzip", read_to_end(MultiGzDecoder::new(body), MAX_BODY_LEN)),
+        // An editor adds a final newline, and gzip within the limit never ends in one.
+        [0x1f, 0x8b, ..] => (
+            "gzip",
+            read_to_end(MultiGzDecoder::new(body.trim_ascii_end()), MAX_BODY_LEN),
+        ),
         _ => ("deflate", read_to_end(ZlibDecoder::new(body), MAX_BODY_LEN)),
     };
     let coding = received.head.headers.get(header::CONTENT_ENCODING);

@@ -32,6 +32,14 @@ pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Findi
         )
     });
     if let Some(index) = matching {
+        // GitHub's SHA-1 header is also Intercom's, and is no way out.
+        if has_ours && !is_standard_webhooks(&ours) {
+            let cause = format!(
+                "another signature in the request matches, so only {} is damaged",
+                ours.signature_header
+            );
+            return Some(Finding::new(cause, "copy that header's whole value again"));
+        }
         let cause =
             "the headers belong to another sender, under whose scheme the signature matches";
         return Some(Finding::new(cause, try_schemes(&others[index..=index])));
@@ -94,7 +102,7 @@ fn has_signature(headers: &HeaderMap, summary: &Summary, prefix: &str) -> bool {
 }
 
 /// Every Standard Webhooks preset reads both namings.
-fn signature_headers(summary: &Summary) -> Vec<HeaderName> {
+pub(super) fn signature_headers(summary: &Summary) -> Vec<HeaderName> {
     if is_standard_webhooks(summary) {
         [Scheme::standard(), senders::svix()]
             .map(|scheme| scheme.summary().signature_header)

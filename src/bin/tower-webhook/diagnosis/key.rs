@@ -21,6 +21,15 @@ pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Findi
             "have the sender decode it, or try `--scheme polar`, which reads a secret both ways",
         ));
     }
+    if ["\n", "\r\n"]
+        .iter()
+        .any(|end| signed_with_text(&[secret, end].concat()))
+    {
+        return Some(Finding::new(
+            "the sender's secret ends in a newline",
+            "enter it at the sender again, without one",
+        ));
+    }
     if unprefixed.is_some_and(signed_with_text) {
         return Some(Finding::new(
             "the sender used what follows `whsec_` in the secret as raw text",

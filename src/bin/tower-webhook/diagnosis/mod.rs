@@ -8,6 +8,7 @@ mod finding;
 mod headers;
 mod json_layout;
 mod key;
+mod shape;
 mod time;
 
 use tower_webhook::{Reason, Rejection};
@@ -38,16 +39,36 @@ pub(crate) fn diagnose(
     }
 }
 
+pub(crate) fn diagnose_without_key(endpoint: &Endpoint, received: &Received) -> Option<Finding> {
+    headers::diagnose(endpoint, received).or_else(|| key::diagnose(endpoint, received))
+}
+
 fn mismatch(endpoint: &Endpoint, received: &Received) -> Finding {
     [
         headers::diagnose,
         key::diagnose,
         address::diagnose,
         body::diagnose,
+        shape::diagnose,
+        damaged_capture,
     ]
     .iter()
     .find_map(|diagnose| diagnose(endpoint, received))
     .unwrap_or_else(|| another_secret(endpoint))
+}
+
+fn damaged_capture(_: &Endpoint, received: &Received) -> Option<Finding> {
+    let cause = if received.is_misframed {
+        "the body is not as long as the head says"
+    } else if received.body.is_empty() && received.head.method == http::Method::POST {
+        "the POST has no body"
+    } else {
+        return None;
+    };
+    Some(Finding::new(
+        cause,
+        "capture the one request whole; `listen --save` does",
+    ))
 }
 
 fn another_secret(endpoint: &Endpoint) -> Finding {

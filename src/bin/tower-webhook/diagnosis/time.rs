@@ -34,6 +34,9 @@ pub(super) fn diagnose(
     };
     let (seconds, at) = (skew.as_secs(), signed.as_secs());
     Some(match summary.time_format? {
+        TimeFormat::Seconds if u128::from(at) > 1000 * UNIT_BOUNDARY => {
+            wrong_unit("microseconds or less", "seconds")
+        }
         TimeFormat::Seconds if u128::from(at) > UNIT_BOUNDARY => {
             wrong_unit("milliseconds", "seconds")
         }

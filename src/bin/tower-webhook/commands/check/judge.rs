@@ -58,7 +58,9 @@ fn judge_good(probe: Probe, answer: &Answer) -> (Grade, String) {
         .take(MAX_QUOTED_CHARS)
         .collect();
     let doubt = match probe {
-        Probe::GoodAgain => "; the refusals above may be for duplicates or a rate limit",
+        Probe::GoodAgain => {
+            "; does it verify re-serialised JSON? If not, the refusals above may be for duplicates or a rate limit"
+        }
         _ => "",
     };
     (

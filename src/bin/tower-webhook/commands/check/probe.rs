@@ -28,12 +28,16 @@ pub(super) enum Probe {
     TruncatedSignature,
     StaleTime,
     FutureTime,
-    /// Shows that the receiver did not simply refuse everything after the first delivery.
+    /// The signature header keeps only its timestamp.
+    TimestampAlone,
+    Unsigned,
+    /// Shows that the receiver did not simply refuse everything after the first delivery. Its JSON ends
+    /// in a newline, which a receiver that verifies re-serialised JSON loses.
     GoodAgain,
 }
 
 impl Probe {
-    pub(super) const AFTER_THE_FIRST: [Self; 9] = [
+    pub(super) const AFTER_THE_FIRST: [Self; 11] = [
         Self::TamperedBody,
         Self::WrongKey,
         Self::MissingSignature,
@@ -42,6 +46,8 @@ impl Probe {
         Self::TruncatedSignature,
         Self::StaleTime,
         Self::FutureTime,
+        Self::TimestampAlone,
+        Self::Unsigned,
         Self::GoodAgain,
     ];
 
@@ -56,6 +62,8 @@ impl Probe {
             Self::TruncatedSignature => "truncated signature",
             Self::StaleTime => "stale time",
             Self::FutureTime => "future time",
+            Self::TimestampAlone => "timestamp alone",
+            Self::Unsigned => "no headers at all",
             Self::GoodAgain => "good delivery again",
         }
     }
@@ -65,9 +73,15 @@ impl Probe {
     }
 
     pub(super) fn reason_to_skip(self, sender: &Sender) -> Result<Option<&'static str>> {
-        let endpoint = &sender.endpoint;
+        let (endpoint, summary) = (&sender.endpoint, sender.endpoint.scheme.summary());
+        let has_time_entry = summary.time_format.is_some()
+            && summary.timestamp_header.is_none()
+            && summary.timestamp_in_body.is_none();
         Ok(match self {
-            Self::StaleTime | Self::FutureTime if endpoint.scheme.summary().tolerance.is_none() => {
+            Self::TimestampAlone if !has_time_entry => {
+                Some("this scheme's signature header holds no time")
+            }
+            Self::StaleTime | Self::FutureTime if summary.tolerance.is_none() => {
                 Some("this scheme signs no time")
             }
             Self::LabelAlone if endpoint.signature_prefix().is_empty() => {
@@ -96,17 +110,22 @@ impl Probe {
             _ => &sender.signer,
         };
         let id = new_id()?;
-        let mut delivery = sender.sign(signer, &id, time, unique_body(sender, &id, time)?)?;
+        let mut body = unique_body(sender, &id, time)?;
+        if self == Self::GoodAgain && payload::is_json(&body) {
+            body.push(b'\n');
+        }
+        let mut delivery = sender.sign(signer, &id, time, body)?;
 
         if self == Self::TamperedBody {
             // Another well-formed body, so that no parser refuses it in the verifier's place.
-            let mut other = unique_body(sender, &new_id()?, time)?;
-            if other == *delivery.body() {
-                other.push(b' ');
-            }
-            *delivery.body_mut() = other;
+            *delivery.body_mut() = unique_body(sender, &new_id()?, time)?;
         }
         let headers = delivery.headers_mut();
+        if self == Self::Unsigned {
+            for name in summary.id_header.iter().chain(&summary.timestamp_header) {
+                headers.remove(name);
+            }
+        }
         if let Some(value) = headers.remove(&summary.signature_header) {
             let line = value.to_str().context("the signature")?;
             if let Some(line) = self.signature_line(line, &sender.endpoint.signature_prefix()) {
@@ -122,7 +141,8 @@ impl Probe {
         let (before, signatures) = line.split_once(label)?;
         let first = signatures.split(' ').next()?;
         let kept = match self {
-            Self::MissingSignature => return None,
+            Self::MissingSignature | Self::Unsigned => return None,
+            Self::TimestampAlone => return Some(before.trim_end_matches([',', ';']).to_owned()),
             Self::EmptySignature => return Some(String::new()),
             Self::LabelAlone => "",
             // About half, in whole groups of four, so that it still decodes as base64 or hex.
@@ -140,7 +160,8 @@ fn unique_body(sender: &Sender, id: &str, time: SystemTime) -> Result<Vec<u8>> {
     let marked = if payload::is_form(body) {
         payload::with_form_field(body, NONCE_FIELD, id)
     } else {
-        payload::with_json_field(body, NONCE_FIELD, &id.into()).unwrap_or_else(|| body.clone())
+        payload::with_json_field(body, NONCE_FIELD, &id.into())
+            .unwrap_or_else(|| payload::with_whitespace_for(body, id))
     };
     sender.with_id_and_time(marked, id, time)
 }

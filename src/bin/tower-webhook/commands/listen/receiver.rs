@@ -84,6 +84,7 @@ impl Receiver {
             head,
             body,
             url,
+            is_misframed: false,
             now,
         };
         let answer = self.run_layer(&received).await?;

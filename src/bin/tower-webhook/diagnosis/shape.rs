@@ -1,0 +1,56 @@
+//! A request that no key could match, whatever the secret is.
+
+use tower_webhook::{
+    limits::MAX_PUBLIC_KEY_CHECKS,
+    scheme::{Algorithm, Encoding},
+};
+
+use super::{finding::Finding, headers::signature_headers};
+use crate::{endpoint::Endpoint, received::Received};
+
+pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Finding> {
+    let (summary, label) = (endpoint.scheme.summary(), endpoint.signature_prefix());
+    let mut lengths = Vec::new();
+    for name in signature_headers(&summary) {
+        for line in received.head.headers.get_all(name) {
+            let line = String::from_utf8_lossy(line.as_bytes());
+            let entries: Vec<_> = if label.is_empty() {
+                vec![&*line]
+            } else {
+                line.split(&label).skip(1).collect()
+            };
+            lengths.extend(
+                entries
+                    .iter()
+                    .map(|entry| entry.find([' ', ',', ';']).unwrap_or(entry.len())),
+            );
+        }
+    }
+    if endpoint.uses_key_pair() && lengths.len() > MAX_PUBLIC_KEY_CHECKS {
+        return Some(Finding::new(
+            format!(
+                "the header lists over {MAX_PUBLIC_KEY_CHECKS} signatures, so none was checked"
+            ),
+            "have the sender drop its old keys",
+        ));
+    }
+    let bytes: usize = match summary.algorithm {
+        Algorithm::EcdsaP256Sha256 => return None,
+        _ if endpoint.uses_key_pair() => 64,
+        Algorithm::HmacSha1 => 20,
+        Algorithm::HmacSha512 => 64,
+        _ => 32,
+    };
+    let (wanted, alphabet) = match summary.encoding {
+        Encoding::Hex => (2 * bytes, "hex"),
+        Encoding::Base64Url => ((4 * bytes).div_ceil(3), "URL-safe base64"),
+        _ => (4 * bytes.div_ceil(3), "base64"),
+    };
+    let found = lengths.first().filter(|_| !lengths.contains(&wanted))?;
+    Some(Finding::new(
+        format!(
+            "the signature has {found} characters, and this scheme's have {wanted}, in {alphabet}"
+        ),
+        "copy it whole and without quotes, or have the sender encode it that way",
+    ))
+}
