@@ -24,10 +24,7 @@ async fn main() -> std::io::Result<()> {
         .route_layer(dedupe.clone())
         .route_layer(verify);
 
-    let stop = common::shutdown_signal()?;
-    axum::serve(common::listen().await, app)
-        .with_graceful_shutdown(stop)
-        .await?;
+    common::serve_until(app, common::shutdown_signal()?).await?;
     dedupe.drain().await;
     Ok(())
 }

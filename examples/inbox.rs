@@ -24,7 +24,7 @@ async fn main() -> std::io::Result<()> {
         .route_layer(verify);
 
     let stop = common::shutdown_signal()?.shared();
-    let server = axum::serve(common::listen().await, app).with_graceful_shutdown(stop.clone());
+    let server = common::serve_until(app, stop.clone());
     let (served, ()) = tokio::join!(server, worker.run(stop));
     served
 }

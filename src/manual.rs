@@ -33,7 +33,7 @@ macro_rules! pages {
 pages! {
     cli;
     contributing;
-    delivery needs "postgres" "redis" "sqlite";
+    delivery needs "postgres" "redis" "senders" "sqlite";
     frameworks;
     keys needs "ed25519" "rotation";
     migrating;

@@ -110,6 +110,26 @@ async fn deliver(address: SocketAddr, seed: usize, echoes: bool) -> HashMap<Stri
     sent
 }
 
+/// Once the flood has hung up, nearly all of the budget must be free again.
+async fn wait_for_the_budget(address: SocketAddr) {
+    loop {
+        let mut held = Vec::new();
+        for _ in 0..120 {
+            held.push(upload(address, CAP, CAP - 1).await.unwrap());
+        }
+        if send_to(
+            address,
+            signed("other").map(|_| Full::new(Bytes::from_static(&FILLER[..CAP]))),
+        )
+        .await
+        .status()
+            == 400
+        {
+            return;
+        }
+    }
+}
+
 async fn round(address: SocketAddr, number: usize, echoes: bool) -> HashMap<String, usize> {
     let flooded = async {
         let (mut flood, (stalling, mut stalled)) = (JoinSet::new(), mpsc::unbounded_channel());
@@ -128,6 +148,7 @@ async fn round(address: SocketAddr, number: usize, echoes: bool) -> HashMap<Stri
         while let Some(ended) = flood.join_next().await {
             assert!(!ended.is_err_and(|error| error.is_panic()));
         }
+        wait_for_the_budget(address).await;
         sent
     };
     timeout(ROUND_LIMIT, flooded).await.unwrap()

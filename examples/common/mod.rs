@@ -7,8 +7,10 @@ use std::{
     fmt::Display,
     io::{self, IsTerminal},
     process,
+    time::Duration,
 };
 
+use futures_util::FutureExt;
 use tokio::net::TcpListener;
 use tower_webhook::{ConfigError, Verifier};
 
@@ -50,6 +52,19 @@ pub(crate) async fn listen() -> TcpListener {
 pub(crate) fn exit(message: impl Display) -> ! {
     eprintln!("error: {message}");
     process::exit(2)
+}
+
+/// Serves until `stop`, and then for at most 10 s, since a half-sent request would never end.
+pub(crate) async fn serve_until(
+    app: axum::Router,
+    stop: impl Future<Output = ()> + Send + 'static,
+) -> io::Result<()> {
+    let stop = stop.shared();
+    let server = axum::serve(listen().await, app).with_graceful_shutdown(stop.clone());
+    tokio::select! {
+        served = server => served,
+        () = stop.then(|()| tokio::time::sleep(Duration::from_secs(10))) => Ok(()),
+    }
 }
 
 /// Resolves on SIGTERM or Ctrl-C. SIGTERM is caught from this call on, not from the first poll.

@@ -115,10 +115,11 @@ async fn run_detached<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
 }
 
 async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
-    Config { store, timing, .. }: &Config,
+    config: &Config,
     key: DeliveryKey,
     handler: impl Future<Output = Result<Outcome<R>, E>> + Send + 'static,
 ) -> Handled<R, E> {
+    let Config { store, timing, .. } = config;
     let (claim, asked) = (
         Claim {
             key,
@@ -136,14 +137,19 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
     }
     let lost = timing.renew_until_lost(asked, || store.renew(claim, timing.lease));
     let result = timing.supervise(handler, lost).await;
-    let (call, action) = match &result {
+    let succeeded = matches!(
+        result,
         Ok(Ok(Outcome {
-            succeeded: true, ..
-        })) => (
+            succeeded: true,
+            ..
+        }))
+    );
+    let (call, action) = match succeeded {
+        true => (
             store.complete(claim, timing.retention),
             "complete a delivery",
         ),
-        _ => (store.release(claim), "release a delivery"),
+        false => (store.release(claim), "release a delivery"),
     };
     // The handler's answer goes out whatever the store says: an effect cannot be taken back.
     match within(timing.store_timeout, call).await {
@@ -151,7 +157,18 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
         Ok(false) => {
             tracing::warn!(target: "tower_webhook", %key, "cannot {action}: its lease ran out")
         }
-        Err(error) => error.log(action),
+        Err(error) => {
+            error.log(action);
+            if succeeded {
+                let (store, timing) = (store.clone(), *timing);
+                let complete = async move {
+                    timing
+                        .record_again(action, || store.complete(claim, timing.retention))
+                        .await
+                };
+                config.tasks.spawn(complete.in_current_span());
+            }
+        }
     }
     Ok(Some(result?))
 }

@@ -18,6 +18,8 @@ pub enum StoreErrorKind {
     Unavailable,
     /// The URL is malformed, or names a store whose feature is off.
     InvalidUrl,
+    /// The text is not a [`DeliveryKey`](crate::delivery::DeliveryKey).
+    InvalidKey,
     /// The database is set up to lose commits in a crash.
     NotDurable,
     /// The database has no tables of this crate, or holds data that it did not write.

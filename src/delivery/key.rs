@@ -30,7 +30,12 @@ impl DeliveryKey {
 
     /// The key of a delivery whose id is not signed. The body is part of it, so that a replayed
     /// body cannot take another event's id.
-    pub fn with_body(namespace: &str, tenant: Option<&str>, id: &str, body: &[u8]) -> Self {
+    pub fn with_body(
+        namespace: &str,
+        tenant: Option<&str>,
+        id: impl AsRef<[u8]>,
+        body: &[u8],
+    ) -> Self {
         Self::of_digests(
             namespace,
             tenant,
@@ -88,6 +93,6 @@ impl FromStr for DeliveryKey {
     fn from_str(text: &str) -> Result<Self, StoreError> {
         const_hex::decode_to_array(text)
             .map(Self)
-            .map_err(|_| StoreError::new(StoreErrorKind::UnknownFormat, "a key is 64 hex digits"))
+            .map_err(|_| StoreError::new(StoreErrorKind::InvalidKey, "a key is 64 hex digits"))
     }
 }

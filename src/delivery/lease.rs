@@ -83,6 +83,28 @@ impl Timing {
         }
     }
 
+    /// Goes on trying to record an outcome that could not be recorded, for as long as its lease may
+    /// hold. Otherwise a short stall of the store would run a finished handler again.
+    pub(crate) async fn record_again<T, F>(
+        &self,
+        action: &'static str,
+        record: impl Fn() -> F,
+    ) -> Option<T>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        let tries = async {
+            loop {
+                sleep(self.lease / 30).await;
+                match within(self.store_timeout, record()).await {
+                    Ok(recorded) => return recorded,
+                    Err(error) => error.log(action),
+                }
+            }
+        };
+        timeout(self.lease, tries).await.ok()
+    }
+
     /// Renews a lease that was asked for at `asked`, and resolves when it is lost.
     ///
     /// A lease counts from before the store was asked, so it ends here no later than it does there.

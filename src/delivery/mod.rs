@@ -1,4 +1,4 @@
-//! What deduplication and the inbox share: keys, claims and store errors.
+//! What deduplication and the inbox share: keys, claims and the types of their answers.
 
 pub(crate) mod answer;
 mod body;
@@ -9,7 +9,7 @@ mod key;
 pub(crate) mod lease;
 
 pub use body::AnswerBody;
-pub use error::{StoreError, StoreErrorKind, StoreFuture};
+pub(crate) use error::{StoreError, StoreErrorKind, StoreFuture};
 pub use future::AnswerFuture;
 pub use key::DeliveryKey;
 pub use lease::Claim;

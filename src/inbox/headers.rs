@@ -1,6 +1,6 @@
-//! Which of a request's headers are stored.
+//! Which of a request's headers and query parameters are stored.
 
-use http::{HeaderMap, HeaderName, header};
+use http::{HeaderMap, HeaderName, Uri, header};
 
 const NEVER_KEPT: [HeaderName; 3] = [
     header::AUTHORIZATION,
@@ -9,12 +9,16 @@ const NEVER_KEPT: [HeaderName; 3] = [
 ];
 
 /// Parts of the names under which senders and proxies pass credentials. A signature is one too,
-/// since with the body it can be replayed.
-const CREDENTIAL_WORDS: [&str; 13] = [
+/// since with the body it can be replayed, and so is a proxy's copy of the URL.
+const CREDENTIAL_WORDS: [&str; 17] = [
+    "-sig",
+    "-uri",
+    "-url",
     "assertion",
     "auth",
     "cookie",
     "credential",
+    "hash",
     "hmac",
     "jwt",
     "key",
@@ -42,4 +46,33 @@ pub(super) fn kept(headers: &HeaderMap, only: Option<&[HeaderName]>) -> HeaderMa
         })
         .map(|(name, value)| (name.clone(), value.clone()))
         .collect()
+}
+
+/// Whole names, because a GET delivery has its data in the query.
+const CREDENTIAL_PARAMETERS: [&str; 11] = [
+    "access_token",
+    "api_key",
+    "apikey",
+    "auth",
+    "code",
+    "key",
+    "password",
+    "secret",
+    "sig",
+    "signature",
+    "token",
+];
+
+pub(super) fn kept_path_and_query(uri: &Uri) -> String {
+    let Some(query) = uri.query() else {
+        return uri.path().to_owned();
+    };
+    let is_kept = |parameter: &&str| {
+        !parameter
+            .split('=')
+            .next()
+            .is_some_and(|name| CREDENTIAL_PARAMETERS.contains(&name))
+    };
+    let kept: Vec<_> = query.split('&').filter(is_kept).collect();
+    format!("{}?{}", uri.path(), kept.join("&"))
 }

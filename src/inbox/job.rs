@@ -19,7 +19,7 @@ pub struct Delivery {
     pub id: Option<String>,
     /// When the sender [says](crate::Verified::timestamp) that it sent it.
     pub timestamp: Option<SystemTime>,
-    /// The request's path and query. Most senders do not sign them.
+    /// The request's path and query, without parameters such as `token`. Most senders do not sign them.
     pub path_and_query: String,
     /// The [headers that were kept](super::Inbox::keep_headers). Most senders sign few of them.
     pub headers: HeaderMap,

@@ -12,5 +12,5 @@ mod worker;
 
 pub use job::{Delivery, Job, JobError};
 pub use service::Inbox;
-pub use store::{Counts, Due, Failure, InboxStore, State, Summary};
+pub use store::{Counts, DeliverySummary, Due, Failure, InboxStore, State};
 pub use worker::Worker;

@@ -1,15 +1,16 @@
 //! Runs one claimed delivery and records how it ended.
 
-use std::{pin::Pin, sync::Arc, time::Duration};
+use std::{error::Error, iter, pin::Pin, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Failure, InboxStore, Job, JobError, batch::Batcher, policy::RetryPolicy};
-use crate::delivery::{Claim, error::within, lease::Timing};
+use crate::delivery::{Claim, StoreError, error::within, lease::Timing};
 
 /// Characters kept of a handler's error.
 const MAX_ERROR_LEN: usize = 1024;
+const MAX_CAUSES: usize = 16;
 
 pub(super) type Handler =
     dyn Fn(Job) -> Pin<Box<dyn Future<Output = Result<(), JobError>> + Send>> + Send + Sync;
@@ -47,8 +48,9 @@ impl Runner {
             .supervise(async move { handler(job).await }, lost);
         let (reason, error) = match self.stop.run_until_cancelled(supervised).await {
             Some(Ok(Ok(()))) => {
-                let completed = self.completions.write(claim).await;
-                return completed.unwrap_or_else(|error| error.log("complete a delivery"));
+                self.record("complete a delivery", || self.completions.write(claim))
+                    .await;
+                return;
             }
             Some(Ok(Err(error))) => ("handler_failed", error),
             Some(Err(interruption)) => (interruption.as_str(), interruption.as_str().into()),
@@ -62,7 +64,7 @@ impl Runner {
         // The token is random, so it serves as the jitter.
         let wait = self.retries.wait_after(attempt, claim.token[0]);
         let failure = Failure {
-            error: &one_line(&error.cause.to_string()),
+            error: &one_line(&*error.cause),
             attempts: attempt,
             retry_after: wait.filter(|_| !error.permanent),
         };
@@ -70,24 +72,48 @@ impl Runner {
     }
 
     async fn fail(&self, claim: Claim, reason: &'static str, failure: Failure<'_>) {
-        let recorded = within(self.timing.store_timeout, self.store.fail(claim, failure)).await;
+        let fail = || within(self.timing.store_timeout, self.store.fail(claim, failure));
+        let recorded = self.record("record a failed attempt", fail).await;
         match (recorded, failure.retry_after) {
-            (Ok(true), Some(wait)) => {
+            (Some(true), Some(wait)) => {
                 tracing::warn!(target: "tower_webhook", reason, ?wait, "attempt failed")
             }
-            (Ok(true), None) => {
+            (Some(true), None) => {
                 tracing::error!(target: "tower_webhook", reason, "delivery is dead")
             }
-            (Ok(false), _) => {
+            (Some(false), _) => {
                 tracing::warn!(target: "tower_webhook", reason, "attempt failed after its claim ended")
             }
-            (Err(error), _) => error.log("record a failed attempt"),
+            (None, _) => {}
         }
+    }
+
+    /// The first try is made even once the worker has been told to stop.
+    async fn record<T, F>(&self, action: &'static str, record: impl Fn() -> F) -> Option<T>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        match record().await {
+            Ok(recorded) => return Some(recorded),
+            Err(error) => error.log(action),
+        }
+        self.stop
+            .run_until_cancelled(self.timing.record_again(action, record))
+            .await?
     }
 }
 
-/// PostgreSQL refuses NUL in text, and a terminal obeys other control characters.
-fn one_line(text: &str) -> String {
+/// An error and its causes. PostgreSQL refuses NUL in text, and a terminal obeys other control
+/// characters.
+fn one_line(error: &(dyn Error + 'static)) -> String {
+    let mut text = error.to_string();
+    for cause in iter::successors(error.source(), |&cause| cause.source()).take(MAX_CAUSES) {
+        let cause = cause.to_string();
+        // Many errors repeat their cause themselves.
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
     text.chars()
         .take(MAX_ERROR_LEN)
         .map(|c| if c.is_control() { ' ' } else { c })

@@ -7,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderName, Request, Response, request::Parts, uri::PathAndQuery};
+use http::{HeaderName, Request, Response, request::Parts};
 use http_body::Body;
 use tokio::sync::Notify;
 use tower::Service;
@@ -113,11 +113,7 @@ impl Config {
             tenant: verified.and_then(Verified::tenant).map(str::to_owned),
             id: verified.and_then(Verified::id).map(str::to_owned),
             timestamp: verified.and_then(Verified::timestamp),
-            path_and_query: head
-                .uri
-                .path_and_query()
-                .map_or("/", PathAndQuery::as_str)
-                .to_owned(),
+            path_and_query: headers::kept_path_and_query(&head.uri),
             headers: headers::kept(&head.headers, self.headers.as_deref()),
             body,
         };

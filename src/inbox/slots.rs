@@ -38,6 +38,10 @@ impl<'a> Slots<'a> {
         self.capacity.saturating_sub(self.running.len())
     }
 
+    pub(super) fn is_idle(&mut self) -> bool {
+        self.free() == self.capacity
+    }
+
     pub(super) async fn one_ended(&mut self) {
         if self.running.join_next().await.is_none() {
             std::future::pending().await
@@ -85,7 +89,9 @@ impl<'a> Slots<'a> {
             limit: limit.min(self.free()),
         };
         let (Runner { store, timing, .. }, asked) = (&*self.runner, Instant::now());
-        let claimed = within(timing.store_timeout, store.claim(&due, timing.lease)).await;
+        // A claim that is given up on may still land, and would cost its deliveries an attempt.
+        let patience = timing.store_timeout.max(timing.lease / 2);
+        let claimed = within(patience, store.claim(&due, timing.lease)).await;
         let mut last = None;
         for job in claimed
             .inspect_err(|error| error.log("claim deliveries"))

@@ -24,7 +24,7 @@ pub trait InboxStore: fmt::Debug + Send + Sync + 'static {
         namespace: Option<&'a str>,
         state: State,
         limit: usize,
-    ) -> StoreFuture<'a, Vec<Summary>>;
+    ) -> StoreFuture<'a, Vec<DeliverySummary>>;
 
     /// Makes a dead delivery pending, with no attempts. Gives whether it was dead.
     fn retry(&self, key: DeliveryKey) -> StoreFuture<'_, bool>;
@@ -33,7 +33,7 @@ pub trait InboxStore: fmt::Debug + Send + Sync + 'static {
     fn retry_all<'a>(&'a self, namespace: Option<&'a str>) -> StoreFuture<'a, u64>;
 
     /// Deletes a delivery that is done or dead, so that its id counts as new. Gives whether it was.
-    fn forget(&self, key: DeliveryKey) -> StoreFuture<'_, bool>;
+    fn remove(&self, key: DeliveryKey) -> StoreFuture<'_, bool>;
 
     /// Stores each delivery whose key is new, as pending and due now.
     fn enqueue<'a>(&'a self, deliveries: &'a [Delivery]) -> StoreFuture<'a, ()>;
@@ -101,7 +101,7 @@ pub struct Counts {
 
 /// A stored delivery without its content. Quote its tenant, id and error when you print them.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Summary {
+pub struct DeliverySummary {
     /// What to [retry](InboxStore::retry) it by.
     pub key: DeliveryKey,
     /// The namespace of the inbox that took it.
@@ -118,9 +118,9 @@ pub struct Summary {
     pub error: Option<String>,
 }
 
-impl fmt::Debug for Summary {
+impl fmt::Debug for DeliverySummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Summary")
+        f.debug_struct("DeliverySummary")
             .field("key", &self.key)
             .field("id", &self.id)
             .field("attempts", &self.attempts)

@@ -124,6 +124,16 @@ impl Worker {
     /// A failing store is logged and tried again. If this future is dropped, the handlers stop and
     /// their deliveries wait for their leases to run out.
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
+        self.work(shutdown, false).await;
+    }
+
+    /// Works until nothing is running and nothing more can be claimed, which suits a test. A retry
+    /// that is not due yet is left pending.
+    pub async fn run_until_idle(self) {
+        self.work(std::future::pending(), true).await;
+    }
+
+    async fn work(self, shutdown: impl Future<Output = ()>, until_idle: bool) {
         let config = &self.inbox.config;
         let runner = Arc::new(Runner {
             store: config.store.clone(),
@@ -135,7 +145,7 @@ impl Worker {
         });
         let mut slots = Slots::new(runner.clone(), &config.intake.namespace, self.concurrency);
         tokio::select! {
-            () = self.dispatch(&mut slots, shutdown) => {}
+            () = self.dispatch(&mut slots, shutdown, until_idle) => {}
             () = self.prune_for_ever() => {}
         }
         if timeout(self.shutdown_grace, slots.all_ended())
@@ -148,11 +158,20 @@ impl Worker {
     }
 
     /// Shutdown is noticed only between claims, since a claim that is cut off strands its deliveries.
-    async fn dispatch(&self, slots: &mut Slots<'_>, shutdown: impl Future<Output = ()>) {
+    async fn dispatch(
+        &self,
+        slots: &mut Slots<'_>,
+        shutdown: impl Future<Output = ()>,
+        until_idle: bool,
+    ) {
         let (mut shutdown, mut poll) = (pin!(shutdown), pin!(sleep(Duration::ZERO)));
         let (mut maybe_pending, mut maybe_lapsed) = (true, true);
         loop {
-            let can_claim = (maybe_pending || maybe_lapsed) && slots.free() > 0;
+            let maybe_due = maybe_pending || maybe_lapsed;
+            if until_idle && !maybe_due && slots.is_idle() {
+                return;
+            }
+            let can_claim = maybe_due && slots.free() > 0;
             tokio::select! {
                 biased;
                 () = &mut shutdown => return,

@@ -128,13 +128,19 @@ impl<B: Body, L: TenantLookup> Future for Admission<B, L> {
                     request: Some(request),
                     body,
                 };
-                let Poll::Ready(verdict) = this.search.resume(&candidate, &keys, HASHED_PER_POLL)
-                else {
-                    *this.keys = Some(Arc::clone(&keys));
-                    cx.waker().wake_by_ref();
-                    return Poll::Pending;
-                };
-                verdict
+                match this.search.resume(&candidate, &keys, HASHED_PER_POLL) {
+                    Poll::Ready(verdict) => verdict,
+                    // The body is whole, so the slowness is ours and the sender should retry.
+                    Poll::Pending if this.deadline.has_passed() => Err(Rejection::new(
+                        Reason::Overloaded,
+                        "hashing the body ran past the deadline",
+                    )),
+                    Poll::Pending => {
+                        *this.keys = Some(Arc::clone(&keys));
+                        cx.waker().wake_by_ref();
+                        return Poll::Pending;
+                    }
+                }
             }
             Err(rejection) => Err(rejection),
         };

@@ -63,8 +63,8 @@ impl<L> VerifyWebhookLayer<L> {
         self
     }
 
-    /// The time for the whole body to arrive, and for a tenant's lookup after it; past it the
-    /// answer is 408, or 503 for a lookup. The default is 15 s.
+    /// The time for the whole body to arrive, then for a tenant's lookup and the hashing; past it
+    /// the answer is 408 for the body, and 503 for the rest. The default is 15 s.
     ///
     /// It takes tokio's timer to end a body that has stalled. Without one, the deadline is noticed
     /// only when more of the body arrives.

@@ -36,7 +36,7 @@ pub struct Summary {
     /// The path of the timestamp in the JSON body.
     pub timestamp_in_body: Option<&'static str>,
     /// How the timestamp is written.
-    pub time_format: Option<TimeFormat>,
+    pub timestamp_format: Option<TimeFormat>,
     /// The default tolerance. `None` if no time is signed, so that nothing bounds a replay.
     pub tolerance: Option<Duration>,
     /// The default cap on the body, in bytes.
@@ -75,7 +75,7 @@ impl Scheme {
             id_in_body: self.id_in_body,
             timestamp_header: self.headers.timestamp.clone(),
             timestamp_in_body,
-            time_format: self.time.as_ref().map(|(_, format)| *format),
+            timestamp_format: self.time.as_ref().map(|(_, format)| *format),
             tolerance: signs_time.then_some(self.tolerance),
             max_body_size: self.max_body_size,
             refusal_status: self.refusal_status,

@@ -12,7 +12,8 @@
 //! # Ok::<(), tower_webhook::ConfigError>(())
 //! ```
 //!
-//! The [manual](crate::manual::senders) has a row for each.
+//! The [manual](crate::manual::senders) has a row for each. Plain Standard Webhooks needs no feature,
+//! so it is [`Scheme::standard`].
 
 mod body_only;
 mod form;

@@ -22,3 +22,5 @@ pub use self::redis::RedisStore;
 pub use memory::MemoryStore;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use sql::{SqlStore, transaction::JobTransaction};
+
+pub use crate::delivery::error::{StoreError, StoreErrorKind, StoreFuture};

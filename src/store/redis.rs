@@ -1,4 +1,8 @@
-use std::{fmt, sync::LazyLock, time::Duration};
+use std::{
+    fmt,
+    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use redis::{
     Client, Script,
@@ -31,15 +35,39 @@ static SWAP: LazyLock<Script> = LazyLock::new(|| {
 /// A dedupe store in Redis, for any number of processes.
 ///
 /// Whatever Redis loses, to a restart or to eviction, can be handled a second time.
-#[derive(Clone)]
 pub struct RedisStore {
-    connection: ConnectionManager,
+    client: Client,
+    /// Empty once a call has been given up on.
+    connection: Mutex<Option<Arc<ConnectionManager>>>,
+}
+
+/// Discards the connection if it is dropped before its call was answered. After a failover a socket
+/// can stay silent for many minutes, and the driver reconnects only on an error.
+struct Unanswered<'a> {
+    store: &'a RedisStore,
+    connection: Option<Arc<ConnectionManager>>,
+}
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        if let Some(silent) = &self.connection {
+            self.store
+                .slot()
+                .take_if(|current| Arc::ptr_eq(current, silent));
+        }
+    }
 }
 
 impl RedisStore {
-    /// A store on a connection of your own.
-    pub fn new(connection: ConnectionManager) -> Self {
-        Self { connection }
+    /// A store on a client of your own, such as one with its own certificates.
+    ///
+    /// # Errors
+    ///
+    /// If the server cannot be reached.
+    pub async fn with_client(client: Client) -> Result<Self, StoreError> {
+        let connection = ConnectionManager::new_with_config(client.clone(), config()).await;
+        let connection = Mutex::new(Some(Arc::new(connection.map_err(StoreError::unavailable)?)));
+        Ok(Self { client, connection })
     }
 
     /// Connects to a `redis://` URL, or to `rediss://` if a TLS feature of `redis` is on.
@@ -52,14 +80,24 @@ impl RedisStore {
             let message = "the Redis URL is malformed, or needs a TLS feature of the crate `redis`";
             StoreError::new(StoreErrorKind::InvalidUrl, message)
         })?;
-        let config = ConnectionManagerConfig::new()
-            // The layer has its own timeout, and the driver's 500 ms would override it.
-            .set_response_timeout(None)
-            .set_connection_timeout(Some(Duration::from_secs(5)))
-            // The next call tries again, so backing off would only delay the recovery.
-            .set_number_of_retries(1);
-        let connection = ConnectionManager::new_with_config(client, config).await;
-        connection.map(Self::new).map_err(StoreError::unavailable)
+        Self::with_client(client).await
+    }
+
+    fn slot(&self) -> MutexGuard<'_, Option<Arc<ConnectionManager>>> {
+        self.connection
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn connection(&self) -> Result<Arc<ConnectionManager>, StoreError> {
+        let mut slot = self.slot();
+        if let Some(connection) = &*slot {
+            return Ok(connection.clone());
+        }
+        let connection = ConnectionManager::new_lazy_with_config(self.client.clone(), config());
+        Ok(slot
+            .insert(Arc::new(connection.map_err(StoreError::unavailable)?))
+            .clone())
     }
 
     async fn swap(
@@ -69,13 +107,21 @@ impl RedisStore {
         to: &str,
         lifetime: Duration,
     ) -> Result<String, StoreError> {
-        SWAP.key(format!("tower-webhook:1:{key}"))
+        let shared = self.connection()?;
+        let mut connection = ConnectionManager::clone(&shared);
+        let mut call = Unanswered {
+            store: self,
+            connection: Some(shared),
+        };
+        let held = SWAP
+            .key(format!("tower-webhook:1:{key}"))
             .arg(from)
             .arg(to)
             .arg(millis(lifetime).max(1))
-            .invoke_async(&mut self.connection.clone())
-            .await
-            .map_err(StoreError::unavailable)
+            .invoke_async(&mut connection)
+            .await;
+        call.connection = None;
+        held.map_err(StoreError::unavailable)
     }
 
     fn replace(
@@ -87,6 +133,15 @@ impl RedisStore {
     ) -> StoreFuture<'_, bool> {
         Box::pin(async move { Ok(self.swap(key, &from, &to, lifetime).await? == from) })
     }
+}
+
+fn config() -> ConnectionManagerConfig {
+    ConnectionManagerConfig::new()
+        // The layer has its own timeout, and the driver's 500 ms would override it.
+        .set_response_timeout(None)
+        .set_connection_timeout(Some(Duration::from_secs(5)))
+        // The next call tries again, so backing off would only delay the recovery.
+        .set_number_of_retries(1)
 }
 
 fn running(claim: Claim) -> String {

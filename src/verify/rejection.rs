@@ -29,7 +29,7 @@ pub enum Reason {
     TimestampTooNew,
     /// The body is larger than the cap.
     BodyTooLarge,
-    /// The layer's memory budget is used up. The sender should retry.
+    /// The layer's memory budget is used up, or it could not hash in time. The sender should retry.
     Overloaded,
     /// The body did not arrive before the deadline.
     BodyTimeout,

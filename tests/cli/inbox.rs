@@ -1,11 +1,11 @@
 //! `inbox`, on a SQLite file that a real inbox and worker have used.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use tower::{Layer, ServiceExt};
 use tower_webhook::{
     delivery::DeliveryKey,
-    inbox::{Inbox, InboxStore, Job, JobError, Worker},
+    inbox::{Inbox, Job, JobError, Worker},
     store::SqlStore,
 };
 
@@ -30,24 +30,10 @@ async fn fill(url: &str) {
             200
         );
         if namespace != "idle" {
-            let is_dead = async || {
-                store
-                    .counts()
-                    .await
-                    .unwrap()
-                    .iter()
-                    .any(|counts| counts.namespace == namespace && counts.dead == 1)
-            };
             let worker = Worker::new(&inbox, |_: Job| async {
                 Err(JobError::permanent("no such form"))
             });
-            worker
-                .run(async {
-                    while !is_dead().await {
-                        tokio::time::sleep(Duration::from_millis(5)).await
-                    }
-                })
-                .await;
+            worker.run_until_idle().await;
         }
     }
 }

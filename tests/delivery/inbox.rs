@@ -37,7 +37,7 @@ async fn a_delivery_comes_back_whole_but_for_its_credentials(backend: Backend) {
         request
             .headers_mut()
             .append("x-event-key", HeaderValue::from_bytes(b"a: \xff").unwrap());
-        *request.uri_mut() = "/webhooks?private=1".parse().unwrap();
+        *request.uri_mut() = "/webhooks?code=a&private=1&token=b".parse().unwrap();
         request
     };
     let names = |job: &tower_webhook::inbox::Job| {
@@ -181,7 +181,7 @@ async fn an_operator_counts_lists_and_retries_across_namespaces(backend: Backend
 
     let first = store.list(None, State::Dead, 1).await.unwrap().remove(0);
     assert_eq!(
-        store.forget(first.key.to_string().parse().unwrap()).await,
+        store.remove(first.key.to_string().parse().unwrap()).await,
         Ok(true)
     );
     assert_eq!(store.retry(first.key).await, Ok(false));

@@ -59,7 +59,7 @@ async fn the_inbox_refuses_an_owner_past_its_lease(backend: Backend) {
     assert_eq!((old.attempt, new.attempt), (1, 2));
     refuses(old.claim).await;
     assert!(claim(&*store, State::Running, LONG).await.is_empty());
-    assert_eq!(store.forget(new.claim.key).await, Ok(false));
+    assert_eq!(store.remove(new.claim.key).await, Ok(false));
     assert_eq!(store.complete(&[new.claim]).await, Ok(1));
     // A handler may go on after it has committed, and may then fail.
     assert_eq!(store.renew(new.claim, LONG).await, Ok(true));

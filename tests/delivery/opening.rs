@@ -6,7 +6,7 @@ use sqlx::{
 };
 use tokio::task::JoinSet;
 use tower_webhook::{
-    delivery::StoreErrorKind::{InvalidUrl, NewerFormat, NotDurable, Unavailable, UnknownFormat},
+    store::StoreErrorKind::{InvalidUrl, NewerFormat, NotDurable, Unavailable, UnknownFormat},
     store::{RedisStore, SqlStore},
 };
 

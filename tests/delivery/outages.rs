@@ -16,7 +16,7 @@ use crate::fixture::{
 };
 
 on_stores!([sqlite, postgres, redis]: dedupe_asks_for_a_retry_and_recovers, a_success_goes_out_though_completion_fails);
-on_stores!([sqlite, postgres]: the_inbox_asks_for_a_retry_and_recovers);
+on_stores!([sqlite, postgres]: the_inbox_asks_for_a_retry_and_recovers, a_stall_costs_the_worker_no_attempt);
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -122,13 +122,88 @@ async fn a_success_goes_out_though_completion_fails(mut backend: Backend) {
         Ok::<_, std::convert::Infallible>(response)
     });
     let service = backend.dedupe().await.0.store_timeout(LEASE).layer(handler);
-    let answered = tokio::spawn(async move { answer(&service, delivery("a", "")).await });
+    let first = service.clone();
+    let answered = tokio::spawn(async move { answer(&first, delivery("a", "")).await });
     eventually("the handler started", async || starts.get() == 1).await;
     during(&mut backend, Fault::Hung, async {
         gate.add_permits(1);
         assert_eq!(answered.await.unwrap(), "200 handled");
     })
     .await;
+    eventually("it was recorded", async || {
+        answer(&service, delivery("a", "")).await == "200"
+    })
+    .await;
+    assert_eq!(starts.get(), 1);
+}
+
+async fn a_stall_costs_the_worker_no_attempt(mut backend: Backend) {
+    let (inbox, store) = backend.inbox().await;
+    for id in ["completed in the stall", "claimed in the stall"] {
+        assert_eq!(answer(&inbox, delivery(id, "")).await, "200");
+    }
+    let (starts, gate) = (Counter::default(), Arc::new(Semaphore::new(0)));
+    let (counter, awaited, hasty) = (starts.clone(), gate.clone(), inbox.store_timeout(ms(100)));
+    let worker = || {
+        let (counter, awaited) = (counter.clone(), awaited.clone());
+        let handler = move |_| {
+            let awaited = awaited.clone();
+            counter.add();
+            async move { Ok(awaited.acquire().await.map(drop)?) }
+        };
+        Running::start(Worker::new(&hasty, handler).concurrency(1).max_attempts(1))
+    };
+    let mut workers = vec![worker()];
+    eventually("the handler started", async || starts.get() == 1).await;
+    during(&mut backend, Fault::Hung, async {
+        workers.push(worker());
+        gate.add_permits(2);
+        tokio::time::sleep(ms(800)).await;
+    })
+    .await;
+    wait_for_states(&*store, [0, 0, 2, 0]).await;
+    assert_eq!(starts.get(), 2);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_silent_redis_connection_is_replaced() {
+    let backend = Backend::redis();
+    let server = backend
+        .url
+        .trim_start_matches("redis://")
+        .trim_end_matches('/')
+        .to_owned();
+    let (listener, address) = crate::support::wire::listener().await;
+    let silence = Arc::new(tokio::sync::Notify::new());
+    let silenced = silence.clone();
+    tokio::spawn(async move {
+        while let Ok((mut near, _)) = listener.accept().await {
+            let (mut far, silenced) = (
+                tokio::net::TcpStream::connect(&server).await.unwrap(),
+                silenced.clone(),
+            );
+            tokio::spawn(async move {
+                tokio::select! {
+                    biased;
+                    () = silenced.notified() => std::future::pending().await,
+                    _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
+                }
+            });
+        }
+    });
+    let dedupe = crate::fixture::backend::open_dedupe(&format!("redis://{address}"))
+        .await
+        .0;
+    let service = dedupe
+        .store_timeout(LEASE)
+        .layer(Counter::default().handler(ms(0)));
+    silence.notify_waiters();
+    assert_eq!(
+        answer(&service, delivery("a", "")).await,
+        "503 store_unavailable"
+    );
+    assert_eq!(answer(&service, delivery("a", "")).await, "200 handled");
 }
 
 async fn the_inbox_asks_for_a_retry_and_recovers(mut backend: Backend) {

@@ -161,3 +161,34 @@ async fn pruning_beside_claims_takes_only_what_is_done(backend: Backend) {
     assert_eq!(store.prune(NAMESPACE, LONG).await, Ok(0));
     assert_eq!(store.prune("other", ms(0)).await, Ok(0));
 }
+
+#[tokio::test]
+async fn running_until_idle_tries_all_that_is_due_and_keeps_an_errors_causes() {
+    #[derive(Debug)]
+    struct Wrapped(std::io::Error);
+    impl std::fmt::Display for Wrapped {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("cannot bill")
+        }
+    }
+    impl std::error::Error for Wrapped {
+        fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+            Some(&self.0)
+        }
+    }
+    let backend = Backend::sqlite();
+    let (inbox, store) = backend.inbox().await;
+    for id in 0..20 {
+        assert_eq!(answer(&inbox, delivery(&id.to_string(), "")).await, "200");
+    }
+    let worker = Worker::new(&inbox, |job: Job| async move {
+        match job.delivery.id.as_deref() {
+            Some("7") => Err(Wrapped(std::io::Error::other("card declined")).into()),
+            _ => Ok(()),
+        }
+    });
+    worker.backoff(LONG, LONG).run_until_idle().await;
+    assert_eq!(crate::fixture::states(&*store).await, [1, 0, 19, 0]);
+    let failed = store.list(None, State::Pending, 1).await.unwrap().remove(0);
+    assert_eq!(failed.error.as_deref(), Some("cannot bill: card declined"));
+}

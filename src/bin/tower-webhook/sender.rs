@@ -126,7 +126,7 @@ impl Sender {
         }
         if let Some(path) = summary.timestamp_in_body {
             let time = jiff::Timestamp::try_from(time).context("the clock")?;
-            let value: Value = match summary.time_format {
+            let value: Value = match summary.timestamp_format {
                 Some(TimeFormat::Seconds) => time.as_second().into(),
                 Some(TimeFormat::Milliseconds) => time.as_millisecond().into(),
                 _ => time.to_string().into(),

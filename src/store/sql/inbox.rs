@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     delivery::{Claim, DeliveryKey, StoreError, StoreFuture},
-    inbox::{Counts, Delivery, Due, Failure, InboxStore, Job, State, Summary},
+    inbox::{Counts, Delivery, DeliverySummary, Due, Failure, InboxStore, Job, State},
     store::time::millis,
 };
 
@@ -58,7 +58,7 @@ impl InboxStore for SqlStore {
         namespace: Option<&'a str>,
         state: State,
         limit: usize,
-    ) -> StoreFuture<'a, Vec<Summary>> {
+    ) -> StoreFuture<'a, Vec<DeliverySummary>> {
         Box::pin(async move {
             let found: Vec<SummaryRow> = fetch!(
                 &self.database,
@@ -96,7 +96,7 @@ impl InboxStore for SqlStore {
         })
     }
 
-    fn forget(&self, key: DeliveryKey) -> StoreFuture<'_, bool> {
+    fn remove(&self, key: DeliveryKey) -> StoreFuture<'_, bool> {
         Box::pin(async move {
             let sql =
                 "DELETE FROM tower_webhook_inbox WHERE key = $1 AND state IN ('done', 'dead')";

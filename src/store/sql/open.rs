@@ -49,7 +49,8 @@ impl SqlStore {
     ///
     /// # Errors
     ///
-    /// As for `connect`, and if the file or the tables are missing.
+    /// If the URL is malformed, the database cannot be reached, the file or the tables are missing,
+    /// or a later release wrote the tables. Durability is not checked.
     pub async fn connect_existing(url: &str) -> Result<Self, StoreError> {
         let database = connect(url, false).await?;
         migrate(&database, false).await?;

@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::{
     delivery::{Claim, DeliveryKey, StoreError, StoreErrorKind},
-    inbox::{Delivery, Job, Summary},
+    inbox::{Delivery, DeliverySummary, Job},
     store::time::millis,
 };
 
@@ -96,9 +96,9 @@ pub(super) type SummaryRow = (
     Option<String>,
 );
 
-pub(super) fn summary(row: SummaryRow) -> Result<Summary, StoreError> {
+pub(super) fn summary(row: SummaryRow) -> Result<DeliverySummary, StoreError> {
     let (key, namespace, tenant, id, received_at, attempts, error) = row;
-    Ok(Summary {
+    Ok(DeliverySummary {
         key: DeliveryKey(fixed(key)?),
         namespace,
         tenant: tenant.map(text),

@@ -27,9 +27,12 @@ pub(super) async fn connect(url: &str, create: bool) -> Result<SqlitePool, Store
     let options = options
         .create_if_missing(create)
         .synchronous(SqliteSynchronous::Full);
-    SqlitePool::connect_with(options)
-        .await
-        .map_err(StoreError::unavailable)
+    let needed = if create { "folder" } else { "file" };
+    SqlitePool::connect_with(options).await.map_err(|error| {
+        StoreError::unavailable(format_args!(
+            "cannot open the SQLite database; does its {needed} exist? {error}"
+        ))
+    })
 }
 
 pub(super) async fn ensure_durable(pool: &SqlitePool) -> Result<(), StoreError> {

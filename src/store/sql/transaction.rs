@@ -29,6 +29,9 @@ pub(super) fn keys_and_tokens(claims: &[Claim]) -> (Vec<u8>, Vec<u8>) {
 }
 
 /// A sqlx transaction on the database of a [`SqlStore`](super::SqlStore).
+///
+/// On SQLite, start it with `pool.begin_with("BEGIN IMMEDIATE")`: one that reads first cannot wait
+/// for its turn to write, and fails.
 pub trait JobTransaction {
     /// Completes `job` in this transaction and commits it. What the transaction did then happens
     /// exactly once for the delivery, however often the handler runs.

@@ -4,7 +4,7 @@ use std::{env, time::Duration};
 
 use tower_webhook::{
     delivery::DeliveryKey,
-    inbox::{Counts, InboxStore, State, Summary},
+    inbox::{Counts, DeliverySummary, InboxStore, State},
     store::SqlStore,
 };
 
@@ -141,7 +141,7 @@ fn count_lines(all: Vec<Counts>) -> Vec<String> {
     all.into_iter().map(line).collect()
 }
 
-fn dead_lines(dead: &[Summary], limit: usize) -> Vec<String> {
+fn dead_lines(dead: &[DeliverySummary], limit: usize) -> Vec<String> {
     let mut lines = Vec::new();
     for delivery in dead.iter().take(limit) {
         let age = rounded(delivery.received_at.elapsed().unwrap_or_default());

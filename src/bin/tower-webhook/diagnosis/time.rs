@@ -33,7 +33,7 @@ pub(super) fn diagnose(
         )
     };
     let (seconds, at) = (skew.as_secs(), signed.as_secs());
-    Some(match summary.time_format? {
+    Some(match summary.timestamp_format? {
         TimeFormat::Seconds if u128::from(at) > 1000 * UNIT_BOUNDARY => {
             wrong_unit("microseconds or less", "seconds")
         }

@@ -74,7 +74,7 @@ impl Probe {
 
     pub(super) fn reason_to_skip(self, sender: &Sender) -> Result<Option<&'static str>> {
         let (endpoint, summary) = (&sender.endpoint, sender.endpoint.scheme.summary());
-        let has_time_entry = summary.time_format.is_some()
+        let has_time_entry = summary.timestamp_format.is_some()
             && summary.timestamp_header.is_none()
             && summary.timestamp_in_body.is_none();
         Ok(match self {
