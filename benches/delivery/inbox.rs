@@ -29,6 +29,7 @@ const SENDERS: usize = 64;
 pub(crate) async fn run(name: &str, [small, large]: [Database; 2]) {
     println!("{name}");
     beside_the_baseline(&small).await;
+    crate::dedupe::run(small.store.clone()).await;
 
     small.reset_to_finished(10_000).await;
     large.reset_to_finished(1_000_000).await;

@@ -1,15 +1,20 @@
-//! `cargo bench --features sqlite,postgres --bench delivery [-- sqlite|postgres|memory]`
+//! `cargo bench --all-features --bench delivery [-- memory|redis|sqlite|postgres]`
 //!
 //! The inbox beside one `INSERT … ON CONFLICT DO NOTHING` per request, with durability on. It starts
-//! PostgreSQL servers of its own. What is compared runs in turns, and each figure is a median.
+//! database servers of its own. What is compared runs in turns, and each figure is a median.
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/delivery/fixture/daemon.rs"]
 mod daemon;
 mod database;
+mod dedupe;
 mod inbox;
 mod memory;
 mod senders;
+
+use std::sync::Arc;
+
+use tower_webhook::store::{MemoryStore, RedisStore};
 
 use daemon::Daemon;
 use database::Database;
@@ -24,6 +29,14 @@ fn main() {
         memory::run();
     }
     tokio::runtime::Runtime::new().unwrap().block_on(async {
+        if runs("memory") {
+            dedupe::run(Arc::new(MemoryStore::default())).await;
+        }
+        if runs("redis") {
+            println!("Redis");
+            let server = Daemon::redis();
+            dedupe::run(Arc::new(RedisStore::connect(&server.url).await.unwrap())).await;
+        }
         if runs("sqlite") {
             let folder = tempfile::tempdir().unwrap();
             let open = |name| Database::sqlite(folder.path().join(name));
