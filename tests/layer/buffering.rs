@@ -148,3 +148,9 @@ async fn the_signing_layer_keeps_a_given_id_and_otherwise_makes_one() {
             .is_err()
     );
 }
+
+#[test]
+fn an_empty_body_says_that_it_has_ended() {
+    assert!(BufferedBody::default().is_end_stream());
+    assert!(tower_webhook::middleware::ResponseBody::<Full<Bytes>>::default().is_end_stream());
+}

@@ -165,3 +165,17 @@ fn hashing_ends_at_the_deadline() {
     let (response, _) = turns(&layer().deadline(Duration::ZERO), signed(vec![0; 600_000]));
     assert_eq!(status_and_text(&response), (503, "overloaded"));
 }
+
+#[test]
+fn a_slice_is_shared_among_keys_and_each_resumes_its_own_hash() {
+    let keys = [
+        OTHER_SECRET,
+        OTHER_SECRET,
+        OTHER_SECRET,
+        OTHER_SECRET,
+        SECRET,
+    ];
+    let layer = VerifyWebhookLayer::new(Verifier::with_keys(keys).unwrap());
+    let (response, turns) = turns(&layer, signed(vec![7; 200 * 1024]));
+    assert_eq!((handled(&response).unwrap().key_index(), turns), (4, 3));
+}

@@ -254,6 +254,15 @@ async fn woocommerce_gets_200_for_its_ping_alone() {
 async fn a_senders_status_is_for_failed_checks_only() {
     let (signer, verifier) = ends_of(shopify());
     let layer = VerifyWebhookLayer::new(verifier).max_body_size(1);
+    let failing = crate::support::body::streamed(futures_util::stream::iter([Err(
+        std::io::Error::other("reset"),
+    )]));
+    assert_eq!(
+        send(&layer, signed_by(&signer, "/", "").map(|_| failing))
+            .await
+            .status(),
+        400
+    );
     assert_eq!(
         send(&layer, Request::new(Full::<Bytes>::default()))
             .await

@@ -38,5 +38,7 @@ fn the_layers_memory_follows_the_bytes_that_arrived() {
             &(1u64 << 50).to_string()
         )) < 400_000
     );
+    // A reallocation counts the old buffer and the new: here 62,000 bytes, and then the declared 100,000.
+    assert!(held_for(with_header(frames(), "content-length", "100000")) < 170_000);
     assert!(held_for(with_header(frames(), "webhook-timestamp", "1")) < 5_000);
 }

@@ -94,6 +94,10 @@ fn signature_lists_are_read_in_pairs() {
         (format!("{good},v1,AAAA"), "ok"),
         (format!("junk\t{good}\tjunk"), "ok"),
         (format!("é  {good}"), "ok"),
+        (
+            format!("junk{}{good}", " ".repeat(MAX_SIGNATURES + 2)),
+            "ok",
+        ),
         (format!("junk,{good}"), "no_matching_signature"),
         (format!("x{good}"), "no_matching_signature"),
         (format!("{good}AAAA"), "no_matching_signature"),

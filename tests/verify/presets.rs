@@ -187,6 +187,12 @@ fn no_preset_takes_an_empty_or_misplaced_key() {
                 scheme.id()
             );
         }
+        assert_eq!(
+            Verifier::for_scheme(scheme.clone(), [""])
+                .unwrap_err()
+                .kind(),
+            ConfigErrorKind::EmptyKey
+        );
         let raw =
             Verifier::for_scheme(scheme.clone(), [Key::raw([7; 32])]).map_err(|error| error.kind());
         assert_eq!(
@@ -203,6 +209,7 @@ fn no_preset_takes_an_empty_or_misplaced_key() {
 #[test]
 fn secrets_become_the_keys_that_their_senders_use() {
     for (id, secret, key, index) in [
+        ("github", "'half quoted", Key::raw("'half quoted"), 1),
         ("github", "from a file\r\n", Key::raw("from a file"), 1),
         (
             "woocommerce",

@@ -32,6 +32,12 @@ fn keys_of_each_version_mix_and_accept_only_their_own() {
             .unwrap()
             .sign("msg_1", at(NOW), "{}")
             .unwrap();
+        let label = ["v2a,", "v1a,", "v2a,", "v1,"][signed_with];
+        assert!(
+            headers["webhook-signature"]
+                .as_bytes()
+                .starts_with(label.as_bytes())
+        );
         assert_eq!(
             mixed
                 .verify_at(&headers, "{}", at(NOW))
@@ -126,6 +132,9 @@ fn a_public_key_checks_a_bounded_number_of_signatures() {
                 .verify_at(&headers, "{}", at(NOW))
         };
         assert_eq!(verdict(check(MAX_PUBLIC_KEY_CHECKS)), "ok");
+        let plain_mismatch =
+            verifier().verify_at(&signer().sign("a", at(NOW), "").unwrap(), "{}", at(NOW));
+        assert!(!plain_mismatch.unwrap_err().to_string().contains("too many"));
         let rejection = check(MAX_PUBLIC_KEY_CHECKS + 1).unwrap_err();
         assert_eq!(
             rejection.to_string(),

@@ -44,7 +44,7 @@ fn a_bad_secret_names_its_cause_and_not_itself() {
         (
             "whpk_Fg8c6hm1Gt41v5RSPKm72Lgg",
             WrongKindOfKey,
-            "a public key (whpk_…) was given where a shared secret",
+            "a public key (whpk_…) was given where a shared secret belongs; Ed25519 keys go in Key::v2a",
         ),
         (
             "whsk_Fg8c6hm1Gt41v5RSPKm72Lgg",

@@ -235,3 +235,13 @@ fn a_text_message_cannot_vouch_for_another_body() {
         "no_matching_signature"
     );
 }
+
+#[test]
+fn a_scheme_that_signs_no_url_ignores_it() {
+    let github = tower_webhook::senders::github;
+    let verifier = receiver(github().public_url("https://a.example/h?t=1"));
+    assert_eq!(
+        verdict(verifier.verify_request(&sent_to(github(), "/", "{}"), "{}")),
+        "ok"
+    );
+}
