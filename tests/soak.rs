@@ -166,13 +166,14 @@ fn peak_mib(server: &Server) -> usize {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs 4,096 file descriptors and a minute"]
 async fn a_flood_leaves_memory_bounded_and_the_handler_to_valid_deliveries() {
-    let server = Server::start(example("hyper").env("NO_COLOR", "1"));
+    // glibc otherwise moves this threshold as it goes, which makes the peak vary by 80 MiB.
+    let server = Server::start(example("hyper").env("MALLOC_MMAP_THRESHOLD_", "131072"));
     let mut sent = round(server.address, 0, false).await;
     let first = peak_mib(&server);
     sent.extend(round(server.address, 1, false).await);
     let second = peak_mib(&server);
     println!("peak memory: {first} MiB after one round, {second} MiB after two");
-    // The allocator's fragmentation varies from round to round; a leak would add 128 MiB or more.
+    // The peak still depends on how many uploads happen to be in flight at once.
     assert!(second < 550 && second < first + 64);
 
     let log = server.output();
