@@ -9,7 +9,7 @@ mod key;
 pub(crate) mod lease;
 
 pub use body::AnswerBody;
-pub(crate) use error::{StoreError, StoreErrorKind, StoreFuture};
+pub(crate) use error::{StoreError, StoreFuture};
 pub use future::AnswerFuture;
 pub use key::DeliveryKey;
 pub use lease::Claim;

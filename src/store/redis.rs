@@ -12,7 +12,7 @@ use redis::{
 use super::time::millis;
 use crate::{
     dedupe::{ClaimOutcome, DedupeStore},
-    delivery::{Claim, DeliveryKey, StoreError, StoreErrorKind, StoreFuture},
+    delivery::{Claim, DeliveryKey, StoreError, StoreFuture, error::StoreErrorKind},
 };
 
 const DONE: &str = "done";

@@ -1,7 +1,7 @@
 //! Creates the tables. Their version has a table of its own, apart from sqlx's migrations.
 
 use super::database::{Database, on_pool};
-use crate::delivery::{StoreError, StoreErrorKind};
+use crate::delivery::{StoreError, error::StoreErrorKind};
 
 /// Entry `n` takes the tables from version `n` to the next. One that is released never changes.
 const MIGRATIONS: [&str; 1] = [include_str!("format_1.sql")];

@@ -5,7 +5,7 @@ use super::postgres;
 #[cfg(feature = "sqlite")]
 use super::sqlite;
 use super::{database::Database, migration::migrate};
-use crate::delivery::{StoreError, StoreErrorKind};
+use crate::delivery::{StoreError, error::StoreErrorKind};
 
 /// A store in SQLite or PostgreSQL, for the inbox and for deduplication.
 ///

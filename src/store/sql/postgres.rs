@@ -7,7 +7,7 @@ use sqlx::{
 };
 
 use super::{dialect::Dialect, rows::NewRow};
-use crate::delivery::{StoreError, StoreErrorKind};
+use crate::delivery::{StoreError, error::StoreErrorKind};
 
 pub(super) const DIALECT: Dialect = Dialect {
     // The lock's number spells `twebhook`. At a higher isolation level, whoever waited for the lock

@@ -10,7 +10,7 @@ use std::{
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::{
-    delivery::{Claim, DeliveryKey, StoreError, StoreErrorKind},
+    delivery::{Claim, DeliveryKey, StoreError, error::StoreErrorKind},
     inbox::{Delivery, DeliverySummary, Job},
     store::time::millis,
 };

@@ -7,7 +7,7 @@ use sqlx::{
 use tokio::time::{Instant, sleep};
 
 use super::{dialect::Dialect, rows::NewRow};
-use crate::delivery::{StoreError, StoreErrorKind};
+use crate::delivery::{StoreError, error::StoreErrorKind};
 
 pub(super) const DIALECT: Dialect = Dialect {
     begin_migration: "BEGIN IMMEDIATE",

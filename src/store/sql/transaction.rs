@@ -1,7 +1,7 @@
 //! Completes deliveries, in a transaction of the store's or of a handler's.
 
 use crate::{
-    delivery::{Claim, StoreError, StoreErrorKind},
+    delivery::{Claim, StoreError, error::StoreErrorKind},
     inbox::Job,
 };
 
