@@ -15,7 +15,7 @@ pub mod scheme;
 #[cfg(feature = "senders")]
 pub mod senders;
 mod sign;
-#[cfg(any(feature = "dedupe", feature = "sqlite"))]
+#[cfg(any(feature = "dedupe", feature = "inbox"))]
 pub mod store;
 mod verify;
 

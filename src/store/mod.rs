@@ -1,4 +1,4 @@
-//! The stores that come with the crate.
+//! The stores that come with the crate, and the errors of any store.
 //!
 //! | Store | Feature | Dedupe | Inbox |
 //! | --- | --- | --- | --- |
