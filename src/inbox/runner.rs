@@ -26,8 +26,8 @@ pub(super) struct Runner {
 }
 
 impl Runner {
-    /// `asked` is when the claim was asked for.
-    pub(super) async fn run(self: Arc<Self>, job: Job, asked: Instant) {
+    /// `asked` is when the claim was asked for. `slot` is dropped as the handler ends.
+    pub(super) async fn run(self: Arc<Self>, job: Job, asked: Instant, slot: impl Send) {
         let Job { claim, attempt, .. } = job;
         let uncounted = |error, retry_after| Failure {
             error,
@@ -46,7 +46,9 @@ impl Runner {
         let supervised = self
             .timing
             .supervise(async move { handler(job).await }, lost);
-        let (reason, error) = match self.stop.run_until_cancelled(supervised).await {
+        let outcome = self.stop.run_until_cancelled(supervised).await;
+        drop(slot);
+        let (reason, error) = match outcome {
             Some(Ok(Ok(()))) => {
                 self.record("complete a delivery", || self.completions.write(claim))
                     .await;

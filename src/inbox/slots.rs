@@ -3,6 +3,7 @@
 use std::{ops::RangeInclusive, sync::Arc};
 
 use tokio::{
+    sync::Semaphore,
     task::{AbortHandle, JoinSet},
     time::Instant,
 };
@@ -18,6 +19,9 @@ pub(super) struct Slots<'a> {
     runner: Arc<Runner>,
     namespace: &'a str,
     capacity: usize,
+    /// A handler gives its permit back as it ends, so the next claim overlaps with its record.
+    permits: Arc<Semaphore>,
+    /// Handlers, and those whose outcome is still being recorded.
     running: JoinSet<()>,
     suspect: Option<AbortHandle>,
 }
@@ -28,6 +32,7 @@ impl<'a> Slots<'a> {
             runner,
             namespace,
             capacity,
+            permits: Arc::new(Semaphore::new(capacity)),
             running: JoinSet::new(),
             suspect: None,
         }
@@ -35,18 +40,23 @@ impl<'a> Slots<'a> {
 
     pub(super) fn free(&mut self) -> usize {
         while self.running.try_join_next().is_some() {}
-        self.capacity.saturating_sub(self.running.len())
+        // A store that is slow to record must not let finished work pile up for a crash to repeat.
+        let unrecorded_room = (2 * self.capacity).saturating_sub(self.running.len());
+        self.permits.available_permits().min(unrecorded_room)
     }
 
     pub(super) fn is_idle(&mut self) -> bool {
-        self.free() == self.capacity
+        self.free() > 0 && self.running.is_empty()
     }
 
     pub(super) async fn one_ended(&mut self) {
-        if self.running.join_next().await.is_none() {
-            std::future::pending().await
+        let all_taken = self.permits.available_permits() == 0;
+        tokio::select! {
+            Some(_) = self.running.join_next() => {}
+            _ = self.permits.acquire(), if all_taken => {}
+            else => std::future::pending().await,
         }
-        // Those that shared its commit end too, so one claim can replace them all.
+        // Those that started with it may end too, so one claim can replace them all.
         tokio::task::yield_now().await;
     }
 
@@ -100,9 +110,10 @@ impl<'a> Slots<'a> {
             let span = tracing::info_span!(
                 target: "tower_webhook", "job", namespace = self.namespace, key = %job.claim.key, attempt = job.attempt
             );
+            let permit = self.permits.clone().try_acquire_owned().ok();
             last = Some(
                 self.running
-                    .spawn(self.runner.clone().run(job, asked).instrument(span)),
+                    .spawn(self.runner.clone().run(job, asked, permit).instrument(span)),
             );
         }
         last

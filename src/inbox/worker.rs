@@ -67,7 +67,7 @@ impl Worker {
     /// The handlers that may run at once. The default is 8, and it is never less than 1. If each
     /// holds a connection from the store's pool, keep it below the pool's size.
     pub fn concurrency(mut self, handlers: usize) -> Self {
-        self.concurrency = handlers.max(1);
+        self.concurrency = handlers.clamp(1, tokio::sync::Semaphore::MAX_PERMITS);
         self
     }
 
