@@ -9,14 +9,11 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use sha2::{Digest, Sha256};
 
 use super::{DeliveryKey, answer::Refusal};
-use crate::{Reason, Verified};
+use crate::{Reason, Verified, middleware::admission::HASHED_PER_POLL};
 
 /// For a body that a layer in between has made a stream again, as decompression does. The largest
 /// that a known sender sends is GitHub's 25 MiB.
 const MAX_STREAMED_BODY_LEN: usize = 64 * 1024 * 1024;
-
-/// Hashed between two turns of the executor.
-const HASHED_PER_POLL: usize = 256 * 1024;
 
 type KeyBy = dyn Fn(&Parts, &Bytes) -> Option<Bytes> + Send + Sync;
 

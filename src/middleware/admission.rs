@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// Hashed between two turns of the executor: about 0.15 ms with SHA extensions, 1 ms without.
-const HASHED_PER_POLL: usize = 256 * 1024;
+pub(crate) const HASHED_PER_POLL: usize = 256 * 1024;
 
 pin_project! {
     pub(super) struct Admission<B, L>

@@ -1,6 +1,6 @@
 //! The services, futures and bodies behind the layers. Most programs never name them.
 
-mod admission;
+pub(crate) mod admission;
 pub(crate) mod body;
 mod budget;
 mod buffer;

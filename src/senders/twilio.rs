@@ -63,7 +63,10 @@ fn spell_url(url: &str, nth: usize) -> Option<Cow<'_, str>> {
 }
 
 fn signed_body(headers: &HeaderMap, url: &str, body: &[u8]) -> Result<Vec<u8>, &'static str> {
-    match body_hash_in(url) {
+    match url
+        .split_once('?')
+        .and_then(|(_, query)| body_hash_in(query))
+    {
         Some(hash) if hash.eq_ignore_ascii_case(&body_hash(body)) => Ok(Vec::new()),
         Some(_) => Err("the body does not match bodySHA256"),
         None if body.is_empty() || form::is_form(headers) => sorted_fields(body),
@@ -73,8 +76,7 @@ fn signed_body(headers: &HeaderMap, url: &str, body: &[u8]) -> Result<Vec<u8>, &
 
 /// Twilio appends it, so it counts only at the very end. Anywhere else it could be a stranger's
 /// text, moved into the query from the signed fields of a captured form.
-fn body_hash_in(url: &str) -> Option<&str> {
-    let (_, query) = url.split_once('?')?;
+fn body_hash_in(query: &str) -> Option<&str> {
     query
         .rsplit('&')
         .next()?
@@ -101,7 +103,7 @@ fn sorted_fields(form: &[u8]) -> Result<Vec<u8>, &'static str> {
 
 /// Declares a form as one, and covers any other body through the query.
 fn cover_body(request: &mut Parts, body: &[u8]) {
-    if body.is_empty() || body_hash_in(&request.uri.to_string()).is_some() {
+    if body.is_empty() || request.uri.query().and_then(body_hash_in).is_some() {
         return;
     }
     if !matches!(body.trim_ascii_start().first(), Some(b'{' | b'[')) {

@@ -21,6 +21,12 @@ fn sent_to(scheme: Scheme, url: &str, body: &str) -> Parts {
         .0
 }
 
+/// `sign` and then `verify`, which know only the scheme's own URL.
+fn verdict_without_a_request(scheme: Scheme) -> &'static str {
+    let signer = Signer::for_scheme(scheme.clone(), ["key"]).unwrap();
+    verdict(receiver(scheme).verify(&signer.sign("", SystemTime::now(), "{}").unwrap(), "{}"))
+}
+
 fn receiver(scheme: Scheme) -> Verifier {
     Verifier::for_scheme(scheme, ["key"]).unwrap()
 }
@@ -186,11 +192,7 @@ fn a_base_urls_root_may_end_in_a_slash_or_not() {
             "no_matching_signature"
         );
     }
-    let headers = Signer::for_scheme(scheme, ["key"])
-        .unwrap()
-        .sign("", SystemTime::now(), "{}")
-        .unwrap();
-    assert_eq!(verdict(verifier.verify(&headers, "{}")), "ok");
+    assert_eq!(verdict_without_a_request(scheme), "ok");
 }
 
 #[test]
@@ -212,11 +214,7 @@ fn a_configured_query_cannot_grow_into_the_body() {
             "{sent}"
         );
     }
-    let headers = Signer::for_scheme(scheme, ["key"])
-        .unwrap()
-        .sign("", SystemTime::now(), "{}")
-        .unwrap();
-    assert_eq!(verdict(verifier.verify(&headers, "{}")), "ok");
+    assert_eq!(verdict_without_a_request(scheme), "ok");
 }
 
 #[test]

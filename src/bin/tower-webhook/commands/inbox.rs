@@ -49,58 +49,51 @@ enum Action {
     },
 }
 
-pub(super) fn run(args: Args) -> Result<Outcome> {
+pub(super) async fn run(args: Args) -> Result<Outcome> {
     let url = env::var(VARIABLE)
         .map_err(|_| Error::new(format!("set {VARIABLE} to sqlite://PATH or postgres://…")))?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    runtime.context("cannot start")?.block_on(async {
-        let store = SqlStore::connect_existing(url.trim())
-            .await
-            .context(VARIABLE)?;
-        let action = args.action.unwrap_or(Action::Counts);
-        if let Action::Dead {
-            namespace: Some(name),
+    let store = SqlStore::connect_existing(url.trim())
+        .await
+        .context(VARIABLE)?;
+    let action = args.action.unwrap_or(Action::Counts);
+    if let Action::Dead {
+        namespace: Some(name),
+        ..
+    }
+    | Action::Retry {
+        namespace: Some(name),
+        ..
+    } = &action
+    {
+        let counts = store.counts().await.context(VARIABLE)?;
+        if !counts.iter().any(|counts| counts.namespace == *name) {
+            return Err(Error::new(
+                "no delivery has that namespace; `tower-webhook inbox` lists them",
+            ));
+        }
+    }
+    match action {
+        Action::Counts => terminal::print(count_lines(store.counts().await.context(VARIABLE)?))?,
+        Action::Dead { namespace, limit } => {
+            let dead = store
+                .list(namespace.as_deref(), State::Dead, limit.saturating_add(1))
+                .await;
+            terminal::print(dead_lines(&dead.context(VARIABLE)?, limit))?;
+        }
+        Action::Retry {
+            all: true,
+            namespace,
             ..
+        } => {
+            let count = store
+                .retry_all(namespace.as_deref())
+                .await
+                .context(VARIABLE)?;
+            terminal::print([format!("pending again: {count}")])?;
         }
-        | Action::Retry {
-            namespace: Some(name),
-            ..
-        } = &action
-        {
-            let counts = store.counts().await.context(VARIABLE)?;
-            if !counts.iter().any(|counts| counts.namespace == *name) {
-                return Err(Error::new(
-                    "no delivery has that namespace; `tower-webhook inbox` lists them",
-                ));
-            }
-        }
-        match action {
-            Action::Counts => {
-                terminal::print(count_lines(store.counts().await.context(VARIABLE)?))?
-            }
-            Action::Dead { namespace, limit } => {
-                let dead = store
-                    .list(namespace.as_deref(), State::Dead, limit.saturating_add(1))
-                    .await;
-                terminal::print(dead_lines(&dead.context(VARIABLE)?, limit))?;
-            }
-            Action::Retry {
-                all: true,
-                namespace,
-                ..
-            } => {
-                let count = store
-                    .retry_all(namespace.as_deref())
-                    .await
-                    .context(VARIABLE)?;
-                terminal::print([format!("pending again: {count}")])?;
-            }
-            Action::Retry { keys, .. } => return retry(&store, keys).await,
-        }
-        Ok(Outcome::Success)
-    })
+        Action::Retry { keys, .. } => return retry(&store, keys).await,
+    }
+    Ok(Outcome::Success)
 }
 
 async fn retry(store: &SqlStore, keys: Vec<DeliveryKey>) -> Result<Outcome> {

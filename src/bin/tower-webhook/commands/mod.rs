@@ -8,7 +8,7 @@ mod secret;
 mod send;
 mod verify;
 
-use crate::outcome::{Outcome, Result};
+use crate::outcome::{Context, Outcome, Result};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -34,10 +34,17 @@ impl Command {
             Self::Secret(args) => secret::run(args),
             Self::Send(args) => send::run(args),
             Self::Check(args) => check::run(args),
-            Self::Listen(args) => listen::run(args),
+            Self::Listen(args) => block_on(listen::run(args)),
             Self::Verify(args) => verify::run(args),
-            Self::Inbox(args) => inbox::run(args),
+            Self::Inbox(args) => block_on(inbox::run(args)),
             Self::Schemes => schemes::run(),
         }
     }
+}
+
+fn block_on(command: impl Future<Output = Result<Outcome>>) -> Result<Outcome> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    runtime.context("cannot start")?.block_on(command)
 }

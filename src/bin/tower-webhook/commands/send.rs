@@ -26,16 +26,16 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     let mut sender = args.sender.load()?;
     let own_body = sender.own_body.take();
     let is_sample = own_body.is_none();
-    let has_sample = is_sample && !sender.sample("id", SystemTime::now())?.is_empty();
-    let carries_id = has_sample || sender.endpoint.scheme.summary().id_header.is_some();
+    let (id, now) = (args.id.clone().map_or_else(new_id, Ok)?, SystemTime::now());
+    let body = own_body.map_or_else(|| sender.sample(&id, now), Ok)?;
+    let carries_id =
+        (is_sample && !body.is_empty()) || sender.endpoint.scheme.summary().id_header.is_some();
     if args.id.is_some() && !carries_id {
         return Err(Error::new(format!(
             "{} has no id header, and only the built-in sample has room for an id: leave out --id, and send the same body again to repeat it",
             sender.endpoint.scheme.id()
         )));
     }
-    let (id, now) = (args.id.map_or_else(new_id, Ok)?, SystemTime::now());
-    let body = own_body.map_or_else(|| sender.sample(&id, now), Ok)?;
     let delivery = sender.sign(&sender.signer, &id, now, body)?;
     if args.curl {
         terminal::print([curl::command(&delivery)?])?;

@@ -6,7 +6,7 @@ use std::{convert::Infallible, env, net::Ipv4Addr, path::PathBuf, sync::Arc, tim
 
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::{net::TcpListener, runtime};
+use tokio::net::TcpListener;
 
 use crate::{
     archive::Archive,
@@ -33,12 +33,7 @@ pub(crate) struct Args {
     url: Option<String>,
 }
 
-pub(super) fn run(args: Args) -> Result<Outcome> {
-    let runtime = runtime::Builder::new_current_thread().enable_all().build();
-    runtime.context("cannot start")?.block_on(serve(args))
-}
-
-async fn serve(args: Args) -> Result<Outcome> {
+pub(super) async fn run(args: Args) -> Result<Outcome> {
     let mut endpoint = args.endpoint.load(None)?;
     if let Some(token) = env::var("WEBHOOK_VERIFY_TOKEN")
         .ok()
