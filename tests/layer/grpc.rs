@@ -111,6 +111,7 @@ async fn a_message_may_come_in_pieces_but_its_stream_must_end() {
     let empty_message = [0; 5];
     for (body, status) in [
         (body::in_frames(empty_message, 1), None),
+        (body::paced(empty_message, 1), None),
         (body::stalling_after(empty_message.to_vec()), Some("4")),
     ] {
         let request =

@@ -53,18 +53,6 @@ async fn servers(layer: VerifyWebhookLayer) -> [SocketAddr; 2] {
     ]
 }
 
-fn paced(body: &str) -> TestBody {
-    let frames: Vec<_> = body
-        .as_bytes()
-        .chunks(4000)
-        .map(Bytes::copy_from_slice)
-        .collect();
-    streamed(stream::iter(frames).then(|frame| async {
-        sleep(Duration::from_millis(3)).await;
-        Ok(frame)
-    }))
-}
-
 async fn each_way(
     layer: VerifyWebhookLayer,
     request: impl Fn() -> Request<TestBody>,
@@ -97,20 +85,20 @@ async fn whole_chunked_paced_and_oversized_bodies() {
     .await;
     each_way(
         layer(),
-        || signed(&body).map(|_| paced(&body)),
+        || signed(&body).map(|_| paced(&body, 4000)),
         (200, &body),
     )
     .await;
     each_way(
         layer(),
-        || signed("other").map(|_| paced(&body)),
+        || signed("other").map(|_| paced(&body, 4000)),
         (400, "no_matching_signature"),
     )
     .await;
     each_way(layer(), || whole(&oversized), (413, "body_too_large")).await;
     each_way(
         layer(),
-        || signed(&oversized).map(|_| paced(&oversized)),
+        || signed(&oversized).map(|_| paced(&oversized, 4000)),
         (413, "body_too_large"),
     )
     .await;
@@ -223,5 +211,42 @@ async fn a_handler_need_not_be_send() {
             tokio::join!(server, send_to(address, request)).1.status(),
             status
         );
+    }
+}
+
+#[tokio::test]
+async fn an_http2_stream_that_is_reset_never_passes() {
+    let arrived = std::sync::Arc::new(tokio::sync::Notify::new());
+    let on_arrival = arrived.clone();
+    let clock = move || {
+        on_arrival.notify_one();
+        std::time::SystemTime::now()
+    };
+    let (report, mut reasons) = tokio::sync::mpsc::unbounded_channel();
+    let layer = VerifyWebhookLayer::new(verifier().clock(clock)).on_rejection(move |rejection| {
+        report.send(rejection.reason().as_str()).unwrap();
+        http::Response::new("")
+    });
+    let (listener, tonic) = listener().await;
+    let router = tonic::transport::Server::builder()
+        .layer(layer.clone())
+        .add_service(tonic_health::server::health_reporter().1);
+    tokio::spawn(router.serve_with_incoming(tonic::transport::server::TcpIncoming::from(listener)));
+    let client = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+        .http2_only(true)
+        .build_http();
+    for address in servers(layer).await.into_iter().chain([tonic]) {
+        let arrived = arrived.clone();
+        let reset = stream::once(async move {
+            arrived.notified().await;
+            Err(std::io::Error::other("reset"))
+        });
+        // What did arrive is signed, so only the reset can refuse it.
+        let body = streamed(stream::iter([Ok(Bytes::from("{}"))]).chain(reset));
+        let request =
+            signed_by(&signer(), &format!("http://{address}/webhooks"), "{}").map(|_| body);
+        assert!(client.request(request).await.is_err());
+        let reason = tokio::time::timeout(Duration::from_secs(10), reasons.recv()).await;
+        assert_eq!(reason, Ok(Some("body_unreadable")));
     }
 }

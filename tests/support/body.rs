@@ -28,3 +28,16 @@ pub(crate) fn in_frames(bytes: impl AsRef<[u8]>, size: usize) -> TestBody {
 pub(crate) fn stalling_after(bytes: impl Into<Bytes>) -> TestBody {
     streamed(stream::iter([Ok(bytes.into())]).chain(stream::pending()))
 }
+
+/// Frames of `size` bytes, a few milliseconds apart.
+pub(crate) fn paced(body: impl AsRef<[u8]>, size: usize) -> TestBody {
+    let frames: Vec<_> = body
+        .as_ref()
+        .chunks(size)
+        .map(Bytes::copy_from_slice)
+        .collect();
+    streamed(stream::iter(frames).then(|frame| async {
+        tokio::time::sleep(std::time::Duration::from_millis(3)).await;
+        Ok(frame)
+    }))
+}
