@@ -55,9 +55,11 @@ async fn main() -> std::io::Result<()> {
 
 async fn receive(Extension(verified): Extension<Verified>) -> StatusCode {
     tracing::info!(
+        scheme = verified.scheme(),
         id = verified.id(),
         id_is_signed = verified.id_is_signed(),
         "received"
     );
-    StatusCode::NO_CONTENT
+    // Some senders count nothing but 200 as success.
+    StatusCode::OK
 }

@@ -1,33 +1,37 @@
 #![doc = manual::links!()]
 #![doc = include_str!("../README.md")]
 #![cfg_attr(not(test), warn(clippy::unwrap_used))]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
+mod clock;
 #[cfg(feature = "dedupe")]
 pub mod dedupe;
 #[cfg(any(feature = "dedupe", feature = "inbox"))]
 pub mod delivery;
 #[cfg(feature = "inbox")]
 pub mod inbox;
+#[cfg(any(feature = "ed25519", feature = "ecdsa"))]
+mod key_pair;
 pub mod limits;
 pub mod manual;
 pub mod middleware;
 pub mod scheme;
 #[cfg(feature = "senders")]
 pub mod senders;
-mod sign;
+mod signer;
 #[cfg(any(feature = "dedupe", feature = "inbox"))]
 pub mod store;
 mod verify;
 
-pub use middleware::{layer::VerifyWebhookLayer, signing::SignWebhookLayer, tenants::Tenant};
-pub use scheme::{error::ConfigError, key::Key};
 #[cfg(any(feature = "ed25519", feature = "ecdsa"))]
-pub use sign::key_pair::KeyPair;
-pub use sign::signer::{SignError, Signer};
+pub use key_pair::KeyPair;
+pub use middleware::{layer::VerifyWebhookLayer, signing::SignWebhookLayer};
+pub use scheme::{
+    error::{ConfigError, SignError, SignErrorKind},
+    key::Key,
+    rejection::{Reason, Rejection},
+};
+pub use signer::Signer;
 #[cfg(feature = "rotation")]
 pub use verify::rotation::KeyHandle;
-pub use verify::{
-    rejection::{Reason, Rejection},
-    verified::Verified,
-    verifier::Verifier,
-};
+pub use verify::{lookup::Tenant, verified::Verified, verifier::Verifier};

@@ -15,9 +15,7 @@ pub const MAX_SIGNATURES: usize = 256;
 pub const MAX_PUBLIC_KEY_CHECKS: usize = 12;
 
 /// Fields in a form whose fields are signed, as Twilio's are. Real ones have under 100.
-#[cfg(feature = "senders")]
 pub const MAX_FORM_FIELDS: usize = 2048;
 
 /// Bytes in a handshake's body, and so in what a handshake echoes. Real ones have about 1,000.
-#[cfg(feature = "senders")]
 pub const MAX_HANDSHAKE_LEN: usize = 8 * 1024;

@@ -27,6 +27,26 @@ fn quickstart_needs_no_set_up() {
 }
 
 #[test]
+fn a_sender_of_ones_own_needs_only_the_public_api() {
+    let answers = String::from_utf8(example("custom_sender").output().unwrap().stdout).unwrap();
+    let answers: Vec<_> = answers
+        .lines()
+        .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect();
+    assert_eq!(
+        answers,
+        [
+            "good 200 from plaid by key current",
+            "tampered 400 no_matching_signature",
+            "forged 400 no_matching_signature",
+            "stale 400 timestamp_too_old",
+            "retired 400 no_matching_signature",
+            "unknown 400 no_matching_signature",
+        ]
+    );
+}
+
+#[test]
 fn a_missing_or_bad_secret_ends_each_server_with_a_message() {
     for name in SERVERS {
         for (output, message) in [
@@ -159,8 +179,8 @@ async fn the_senders_example_has_a_scheme_for_each_route() {
     let signers = [(stripe(), SECRET), (github(), "another")]
         .map(|(scheme, key)| Signer::for_scheme(scheme, [key]).unwrap());
     for (route, statuses) in [
-        ("stripe", [204, 400]),
-        ("github", [400, 204]),
+        ("stripe", [200, 400]),
+        ("github", [400, 200]),
         ("acme", [400, 400]),
     ] {
         for (signer, status) in signers.iter().zip(statuses) {

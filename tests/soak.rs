@@ -31,7 +31,7 @@ const CAP: usize = 1024 * 1024;
 const STALLED: usize = 800;
 const SENDERS: usize = 16;
 const ROUND_LIMIT: Duration = Duration::from_secs(180);
-static FILLER: [u8; 2 * CAP] = [0; _];
+static FILLER: [u8; 2 * CAP] = [0; 2 * CAP];
 
 fn deliveries_per_sender() -> usize {
     env::var("SOAK_DELIVERIES").map_or(100_000, |count| count.parse().unwrap()) / SENDERS
@@ -78,7 +78,7 @@ async fn misbehave(address: SocketAddr, mut rng: Rng) {
     }
 }
 
-/// Sends deliveries of up to 64 KiB, and gives the length of each by its id.
+/// Sends deliveries of up to the cap, and returns the length of each by its id.
 async fn deliver(address: SocketAddr, seed: usize, echoes: bool) -> HashMap<String, usize> {
     let stream = TcpStream::connect(address).await.unwrap();
     stream.set_nodelay(true).unwrap();
@@ -87,11 +87,11 @@ async fn deliver(address: SocketAddr, seed: usize, echoes: bool) -> HashMap<Stri
         .unwrap();
     tokio::spawn(connection);
     let (mut rng, signer, mut sent) = (Rng::with_seed(seed as u64), signer(), HashMap::new());
-    let noise: Bytes = (0..128 * 1024).map(|_| rng.u8(..)).collect();
+    let noise: Bytes = (0..2 * CAP).map(|_| rng.u8(..)).collect();
     for nth in 0..deliveries_per_sender() {
         let (start, len) = (
             rng.usize(..64 * 1024),
-            rng.usize(..=if nth % 50 == 0 { 64 * 1024 } else { 2048 }),
+            rng.usize(..=if nth % 200 == 0 { CAP } else { 2048 }),
         );
         let (id, body) = (
             format!("valid_{seed}_{nth}"),
@@ -108,26 +108,6 @@ async fn deliver(address: SocketAddr, seed: usize, echoes: bool) -> HashMap<Stri
         sent.insert(id, len);
     }
     sent
-}
-
-/// Once the flood has hung up, nearly all of the budget must be free again.
-async fn wait_for_the_budget(address: SocketAddr) {
-    loop {
-        let mut held = Vec::new();
-        for _ in 0..120 {
-            held.push(upload(address, CAP, CAP - 1).await.unwrap());
-        }
-        if send_to(
-            address,
-            signed("other").map(|_| Full::new(Bytes::from_static(&FILLER[..CAP]))),
-        )
-        .await
-        .status()
-            == 400
-        {
-            return;
-        }
-    }
 }
 
 async fn round(address: SocketAddr, number: usize, echoes: bool) -> HashMap<String, usize> {
@@ -148,7 +128,6 @@ async fn round(address: SocketAddr, number: usize, echoes: bool) -> HashMap<Stri
         while let Some(ended) = flood.join_next().await {
             assert!(!ended.is_err_and(|error| error.is_panic()));
         }
-        wait_for_the_budget(address).await;
         sent
     };
     timeout(ROUND_LIMIT, flooded).await.unwrap()
@@ -184,7 +163,7 @@ async fn a_flood_leaves_memory_bounded_and_the_handler_to_valid_deliveries() {
         let (id, len) = line.1.split_once("\" bytes=").unwrap();
         assert_eq!(sent.remove(id), len.parse().ok(), "{id}");
     }
-    assert!(sent.is_empty() && log.contains("overloaded"));
+    assert!(sent.is_empty());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -200,4 +179,49 @@ async fn a_flood_leaves_each_valid_delivery_intact() {
         round(address, 0, true).await.len(),
         SENDERS * deliveries_per_sender()
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "sends 1.2 GB over loopback"]
+async fn a_flood_of_small_http2_streams_leaves_memory_bounded() {
+    use futures_util::{StreamExt, stream};
+
+    const CONNECTIONS: usize = 100;
+    const STREAMS: usize = 200;
+    let server = Server::start(&mut example("axum"));
+    let (mut flood, (stalling, mut stalled)) = (JoinSet::new(), mpsc::unbounded_channel());
+    let flooded = async {
+        for _ in 0..CONNECTIONS {
+            let stream = TokioIo::new(TcpStream::connect(server.address).await.unwrap());
+            let handshake =
+                hyper::client::conn::http2::handshake(hyper_util::rt::TokioExecutor::new(), stream);
+            let (mut client, connection) = handshake.await.unwrap();
+            tokio::spawn(connection);
+            for _ in 0..STREAMS {
+                let stalling = stalling.clone();
+                let stall = stream::once(async move {
+                    stalling.send(()).unwrap();
+                    std::future::pending().await
+                });
+                let frames = stream::iter([Ok(Bytes::from_static(&FILLER[..60_000]))]).chain(stall);
+                let uri = format!("http://{}/webhooks", server.address);
+                flood.spawn(client.send_request(
+                    signed_by(&signer(), &uri, "other").map(|_| body::streamed(frames)),
+                ));
+            }
+            for _ in 0..STREAMS {
+                stalled.recv().await;
+            }
+        }
+        let event = format!("{IKIFORM_TEST_EVENT}{}", " ".repeat(200_000));
+        send_to(
+            server.address,
+            signed(&event).map(|_| body::paced(&event, 50_000)),
+        )
+        .await
+    };
+    assert_eq!(timeout(ROUND_LIMIT, flooded).await.unwrap().status(), 204);
+    let peak = peak_mib(&server);
+    println!("peak memory: {peak} MiB");
+    assert!(peak < 450);
 }

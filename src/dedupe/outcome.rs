@@ -7,8 +7,8 @@ use http_body::{Body, Frame};
 use http_body_util::BodyExt;
 
 use crate::{
-    delivery::{AnswerBody, answer::GRPC_STATUS},
-    middleware::response::grpc_content_type,
+    delivery::AnswerBody,
+    middleware::response::{GRPC_STATUS, grpc_content_type},
 };
 
 /// Held back while waiting for a gRPC status: four times the largest message that clients accept.

@@ -5,7 +5,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Request, Response, StatusCode};
+use http::{Request, Response};
 use http_body::Body;
 use tokio::time::Instant;
 use tower::Service;
@@ -13,10 +13,10 @@ use tracing::Instrument;
 
 use super::{ClaimOutcome, config::Config, outcome::Outcome};
 use crate::{
-    Reason,
+    Reason, Rejection,
     delivery::{
         AnswerBody, AnswerFuture, Claim, DeliveryKey,
-        answer::{Refusal, Responder},
+        answer::{Responder, store_unavailable},
         error::within,
         intake::Received,
         lease::{Interruption, random},
@@ -32,6 +32,23 @@ use crate::{
 pub struct Dedupe<S> {
     pub(super) inner: S,
     pub(super) config: Arc<Config>,
+}
+
+impl<S> Dedupe<S> {
+    /// The inner service.
+    pub fn get_ref(&self) -> &S {
+        &self.inner
+    }
+
+    /// The inner service, to change. Each request gets a clone of it.
+    pub fn get_mut(&mut self) -> &mut S {
+        &mut self.inner
+    }
+
+    /// Unwraps the inner service.
+    pub fn into_inner(self) -> S {
+        self.inner
+    }
 }
 
 impl<S, B, R> Service<Request<B>> for Dedupe<S>
@@ -52,14 +69,15 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (config, mut inner) = (self.config.clone(), self.inner.clone());
-        let responder = Responder::new(request.headers());
+        let (head, body) = request.into_parts();
+        let responder = Responder::new(&head);
         AnswerFuture::new(async move {
             let handled = async {
                 let Received {
                     mut head,
                     body,
                     key,
-                } = config.intake.receive(request).await?;
+                } = config.intake.receive(head, body).await?;
                 if let Some(key) = key {
                     head.extensions.insert(key);
                 }
@@ -80,7 +98,7 @@ where
 }
 
 /// The handler's result, or `None` for a delivery that was done already.
-type Handled<R, E> = Result<Option<Result<Outcome<R>, E>>, Refusal>;
+type Handled<R, E> = Result<Option<Result<Outcome<R>, E>>, Rejection>;
 
 /// hyper drops a service's future when the client leaves. Without a task of its own, a handler
 /// slower than the sender's timeout would be cancelled on every attempt.
@@ -92,10 +110,16 @@ async fn run_detached<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
     // Counted before the check, so that a drain either waits for this delivery or refuses it.
     let tracked = config.tasks.token();
     if config.tasks.is_closed() {
-        return Err(Refusal::retry_later("shutting_down"));
+        return Err(Rejection::new(
+            Reason::ShuttingDown,
+            "the layer is draining",
+        ));
     }
     let Ok(slot) = config.slots.clone().try_acquire_owned() else {
-        return Err(Refusal::retry_later(Reason::Overloaded.as_str()));
+        return Err(Rejection::new(
+            Reason::Overloaded,
+            "dedupe is at its concurrency",
+        ));
     };
     let task = async move {
         let _held = (tracked, slot);
@@ -123,13 +147,21 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
     let (claim, asked) = (
         Claim {
             key,
-            token: random()?,
+            token: random().map_err(store_unavailable)?,
         },
         Instant::now(),
     );
-    match within(timing.store_timeout, store.claim(claim, timing.lease)).await? {
+    match within(timing.store_timeout, store.claim(claim, timing.lease))
+        .await
+        .map_err(store_unavailable)?
+    {
         ClaimOutcome::Granted => {}
-        ClaimOutcome::Running => return Err(Refusal::retry_later("in_progress")),
+        ClaimOutcome::Running => {
+            return Err(Rejection::new(
+                Reason::InProgress,
+                "another request holds the claim",
+            ));
+        }
         ClaimOutcome::Done => {
             tracing::debug!(target: "tower_webhook", %key, "duplicate skipped");
             return Ok(None);
@@ -173,11 +205,13 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
     Ok(Some(result?))
 }
 
-impl From<Interruption> for Refusal {
+impl From<Interruption> for Rejection {
     fn from(interruption: Interruption) -> Self {
-        match interruption {
-            Interruption::Panic => Self(StatusCode::INTERNAL_SERVER_ERROR, interruption.as_str()),
-            _ => Self::retry_later(interruption.as_str()),
-        }
+        let reason = match interruption {
+            Interruption::Panic => Reason::HandlerPanicked,
+            Interruption::Deadline => Reason::HandlerTimeout,
+            Interruption::LeaseLost => Reason::LeaseLost,
+        };
+        Self::new(reason, "the handler did not finish")
     }
 }

@@ -2,64 +2,55 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Response, header, request::Parts};
 use http_body::{Body, Frame};
 
 use super::{AnswerBody, StoreError};
 use crate::{
-    middleware::response::{grpc_content_type, refusal},
-    scheme::hooks::plain_text,
+    Reason, Rejection, Verified,
+    middleware::response::{GRPC_STATUS, Protocol, refuse},
 };
-
-pub(crate) const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 
 /// A unary call must get one message, and an empty one is valid as any protobuf type.
 const EMPTY_GRPC_MESSAGE: &[u8] = &[0; 5];
 const GRPC_WEB_OK_TRAILERS: &[u8] = b"\x80\0\0\0\x0fgrpc-status:0\r\n";
 
-/// Answers one request. It keeps the only header that decides how.
-pub(crate) struct Responder(HeaderMap);
-
-/// Why a delivery was not taken.
-#[derive(Clone, Copy)]
-pub(crate) struct Refusal(pub(crate) StatusCode, pub(crate) &'static str);
-
-impl Refusal {
-    /// Always 503: several senders never retry a 4xx.
-    pub(crate) fn retry_later(reason: &'static str) -> Self {
-        Self(StatusCode::SERVICE_UNAVAILABLE, reason)
-    }
+/// Answers one request, the way that its sender expects.
+pub(crate) struct Responder {
+    protocol: Protocol,
+    verified: Option<Verified>,
 }
 
-impl From<StoreError> for Refusal {
-    fn from(error: StoreError) -> Self {
-        error.log("record a delivery");
-        Self::retry_later("store_unavailable")
-    }
+/// Logs the cause, which the sender has no use for.
+pub(crate) fn store_unavailable(error: StoreError) -> Rejection {
+    error.log("record a delivery");
+    Rejection::new(
+        Reason::StoreUnavailable,
+        "the store could not record the delivery",
+    )
 }
 
 impl Responder {
-    pub(crate) fn new(request: &HeaderMap) -> Self {
-        let grpc = grpc_content_type(request).map(HeaderValue::from_static);
-        Self(
-            grpc.map(|grpc| (header::CONTENT_TYPE, grpc))
-                .into_iter()
-                .collect(),
-        )
+    pub(crate) fn new(request: &Parts) -> Self {
+        Self {
+            protocol: Protocol::of(request),
+            verified: request.extensions.get().cloned(),
+        }
     }
 
-    pub(crate) fn refuse<B: Body>(
-        &self,
-        Refusal(status, reason): Refusal,
-    ) -> Response<AnswerBody<B>> {
-        tracing::warn!(target: "tower_webhook", reason, status = status.as_u16(), "delivery not taken");
-        refusal(&self.0, status, reason).map(AnswerBody::own)
+    pub(crate) fn refuse<B: Body>(&self, rejection: Rejection) -> Response<AnswerBody<B>> {
+        let scheme = self
+            .verified
+            .as_ref()
+            .map(|verified| &*verified.origin.profile);
+        refuse(self.protocol, scheme, rejection).map(AnswerBody::own)
     }
 
-    /// A success with no content. Some senders show a body to their users, or parse it.
+    /// A success that no handler has answered.
     pub(crate) fn acknowledge<B: Body>(&self) -> Response<AnswerBody<B>> {
-        let Some(content_type) = grpc_content_type(&self.0) else {
-            return plain_text(Bytes::new()).map(AnswerBody::own);
+        let Some(content_type) = self.protocol.grpc else {
+            let response = self.verified.as_ref().map(Verified::acknowledgement);
+            return response.unwrap_or_default().map(AnswerBody::own);
         };
         let web = [EMPTY_GRPC_MESSAGE, GRPC_WEB_OK_TRAILERS].concat();
         let mut response = Response::new(match content_type {
@@ -72,7 +63,9 @@ impl Responder {
                 body
             }
         });
-        *response.headers_mut() = self.0.clone();
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         response
     }
 }

@@ -3,13 +3,16 @@
 use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
-use http::{Request, StatusCode, request::Parts};
+use http::request::Parts;
 use http_body::Body;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use sha2::{Digest, Sha256};
 
-use super::{DeliveryKey, answer::Refusal};
-use crate::{Reason, Verified, middleware::admission::HASHED_PER_POLL};
+use super::DeliveryKey;
+use crate::{
+    Reason, Rejection, Verified,
+    scheme::{EventKey, payload::SLICE_LEN},
+};
 
 /// For a body that a layer in between has made a stream again, as decompression does. The largest
 /// that a known sender sends is GitHub's 25 MiB.
@@ -47,39 +50,59 @@ impl Intake {
         }));
     }
 
-    pub(crate) async fn receive(&self, request: Request<impl Body>) -> Result<Received, Refusal> {
-        let (head, body) = request.into_parts();
+    pub(crate) async fn receive(
+        &self,
+        head: Parts,
+        body: impl Body,
+    ) -> Result<Received, Rejection> {
         let Some(verified) = head.extensions.get::<Verified>() else {
-            tracing::error!(
-                target: "tower_webhook",
-                "the request was not verified: VerifyWebhookLayer must wrap DedupeLayer or Inbox"
-            );
-            return Err(Refusal(StatusCode::INTERNAL_SERVER_ERROR, "not_verified"));
+            let note = "VerifyWebhookLayer must wrap DedupeLayer or Inbox";
+            return Err(Rejection::new(Reason::NotVerified, note));
         };
         let body = read(body).await?;
         let chosen = self.key_by.as_ref().and_then(|id_of| id_of(&head, &body));
         // An empty id is none: it would make unrelated deliveries look like duplicates.
-        let (id, covers_body) = match chosen.filter(|id| !id.is_empty()) {
-            Some(id) => (Some(digest(&id).await), false),
-            None => match verified.id() {
-                Some(id) => (Some(digest(id.as_bytes()).await), !verified.id_is_signed()),
-                None => (None, false),
-            },
+        let (id, by_body) = match chosen.as_deref().filter(|id| !id.is_empty()) {
+            Some(id) => (Some(id), false),
+            None => identity(verified, &body),
         };
-        let body_digest = if covers_body {
-            Some(digest(&body).await)
-        } else {
-            None
-        };
-        let key = id.map(|id| {
-            let body = body_digest.as_ref().map(|digest| &digest[..]);
-            DeliveryKey::of_digests(&self.namespace, verified.tenant(), &id, body)
-        });
+        let mut digests = [None; 2];
+        if let Some(id) = id {
+            digests[0] = Some(digest(id).await);
+        }
+        if by_body {
+            digests[1] = Some(digest(&verified.stable_body(&body)).await);
+        }
+        let key = (digests != [None; 2])
+            .then(|| DeliveryKey::of_digests(&self.namespace, verified.tenant(), digests));
         Ok(Received { head, body, key })
     }
 }
 
-async fn read<B: Body>(body: B) -> Result<Bytes, Refusal> {
+/// The id that tells this event from others, and whether its body does too.
+fn identity<'v>(verified: &'v Verified, body: &[u8]) -> (Option<&'v [u8]>, bool) {
+    match verified.event_key() {
+        EventKey::Id => {
+            let id = verified.id().map(str::as_bytes);
+            (id, id.is_some() && !verified.id_is_signed())
+        }
+        EventKey::Body => (None, !body.is_empty()),
+        EventKey::BodyWith(field) => (None, has_field(body, field)),
+        EventKey::Nothing => (None, false),
+    }
+}
+
+/// Inside a JSON string a quote is escaped, so only a real field can match.
+fn has_field(json: &[u8], name: &str) -> bool {
+    let quoted = format!("\"{name}\"");
+    memchr::memmem::find_iter(json, &quoted).any(|at| {
+        json[at + quoted.len()..]
+            .trim_ascii_start()
+            .starts_with(b":")
+    })
+}
+
+async fn read<B: Body>(body: B) -> Result<Bytes, Rejection> {
     // A body of known length is the one that verification buffered, under its own cap.
     let known = body.size_hint().exact().and_then(|len| len.try_into().ok());
     // The error is not needed, so nothing is asked of its type.
@@ -89,22 +112,22 @@ async fn read<B: Body>(body: B) -> Result<Bytes, Refusal> {
         .await
     {
         Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(Refusal(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            Reason::BodyTooLarge.as_str(),
+        Err(error) if error.is::<LengthLimitError>() => Err(Rejection::new(
+            Reason::BodyTooLarge,
+            "a layer in between made the body too large",
         )),
-        Err(_) => Err(Refusal(
-            StatusCode::BAD_REQUEST,
-            Reason::BodyUnreadable.as_str(),
+        Err(_) => Err(Rejection::new(
+            Reason::BodyUnreadable,
+            "a layer in between failed to pass the body on",
         )),
     }
 }
 
 async fn digest(bytes: &[u8]) -> [u8; 32] {
     let mut hash = Sha256::new();
-    for chunk in bytes.chunks(HASHED_PER_POLL) {
+    for chunk in bytes.chunks(SLICE_LEN) {
         hash.update(chunk);
-        if chunk.len() == HASHED_PER_POLL {
+        if chunk.len() == SLICE_LEN {
             tokio::task::yield_now().await;
         }
     }

@@ -25,7 +25,7 @@ pub struct DeliveryKey(pub [u8; 32]);
 impl DeliveryKey {
     /// The key of a delivery whose id is signed, or comes from a `key_by` function.
     pub fn new(namespace: &str, tenant: Option<&str>, id: impl AsRef<[u8]>) -> Self {
-        Self::of_digests(namespace, tenant, &Sha256::digest(id), None)
+        Self::of_digests(namespace, tenant, [Some(Sha256::digest(id).into()), None])
     }
 
     /// The key of a delivery whose id is not signed. The body is part of it, so that a replayed
@@ -36,27 +36,30 @@ impl DeliveryKey {
         id: impl AsRef<[u8]>,
         body: &[u8],
     ) -> Self {
-        Self::of_digests(
-            namespace,
-            tenant,
-            &Sha256::digest(id),
-            Some(&Sha256::digest(body)),
-        )
+        let digests = [id.as_ref(), body].map(|part| Some(Sha256::digest(part).into()));
+        Self::of_digests(namespace, tenant, digests)
+    }
+
+    /// The key of a delivery whose [`EventKey`](crate::scheme::EventKey) is its body.
+    ///
+    /// Here and in [`with_body`](Self::with_body), `body` is the
+    /// [stable part](crate::Verified::stable_body), which for most senders is all of it.
+    pub fn of_body(namespace: &str, tenant: Option<&str>, body: &[u8]) -> Self {
+        Self::of_digests(namespace, tenant, [None, Some(Sha256::digest(body).into())])
     }
 
     /// Each part is marked as absent or has its length, so no two lists of parts read the same.
     pub(super) fn of_digests(
         namespace: &str,
         tenant: Option<&str>,
-        id: &[u8],
-        body: Option<&[u8]>,
+        [id, body]: [Option<[u8; 32]>; 2],
     ) -> Self {
         let mut hash = Sha256::new();
         for part in [
             Some(namespace.as_bytes()),
             tenant.map(str::as_bytes),
-            Some(id),
-            body,
+            id.as_ref().map(|digest| &digest[..]),
+            body.as_ref().map(|digest| &digest[..]),
         ] {
             hash.update([u8::from(part.is_some())]);
             if let Some(part) = part {

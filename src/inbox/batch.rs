@@ -146,9 +146,10 @@ impl<T: Write> Batcher<T> {
 
 fn take_batch<T: Write>(waiting: &mut VecDeque<(T, Reply)>) -> (Vec<T>, Vec<Reply>) {
     let (mut items, mut replies, mut bytes) = (Vec::new(), Vec::new(), 0);
-    while let Some((item, reply)) = waiting.pop_front_if(|(item, _)| {
+    while waiting.front().is_some_and(|(item, _)| {
         items.is_empty() || (items.len() < MAX_BATCH_LEN && bytes + item.size() <= MAX_BATCH_BYTES)
-    }) {
+    }) && let Some((item, reply)) = waiting.pop_front()
+    {
         // A hung store must not make the bodies of abandoned writes pile up.
         if !reply.is_closed() {
             bytes += item.size();

@@ -14,10 +14,10 @@ use tower::Service;
 
 use super::{Delivery, InboxStore, batch::Batcher, headers};
 use crate::{
-    Verified,
+    Rejection, Verified,
     delivery::{
         AnswerBody, AnswerFuture, DeliveryKey,
-        answer::{Refusal, Responder},
+        answer::{Responder, store_unavailable},
         intake::{Intake, Received},
         lease::{STORE_TIMEOUT, random},
     },
@@ -104,11 +104,13 @@ impl Inbox {
 }
 
 impl Config {
-    async fn accept<B: Body>(&self, request: Request<B>) -> Result<(), Refusal> {
-        let Received { head, body, key } = self.intake.receive(request).await?;
+    async fn accept(&self, head: Parts, body: impl Body) -> Result<(), Rejection> {
+        let Received { head, body, key } = self.intake.receive(head, body).await?;
         let verified = head.extensions.get::<Verified>();
         let delivery = Delivery {
-            key: key.map_or_else(|| random().map(DeliveryKey), Ok)?,
+            key: key
+                .map_or_else(|| random().map(DeliveryKey), Ok)
+                .map_err(store_unavailable)?,
             namespace: self.intake.namespace.clone(),
             tenant: verified.and_then(Verified::tenant).map(str::to_owned),
             id: verified.and_then(Verified::id).map(str::to_owned),
@@ -117,7 +119,10 @@ impl Config {
             headers: headers::kept(&head.headers, self.headers.as_deref()),
             body,
         };
-        self.batcher.write(delivery).await?;
+        self.batcher
+            .write(delivery)
+            .await
+            .map_err(store_unavailable)?;
         self.arrived.notify_one();
         Ok(())
     }
@@ -136,9 +141,10 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (config, responder) = (self.config.clone(), Responder::new(request.headers()));
+        let (head, body) = request.into_parts();
+        let (config, responder) = (self.config.clone(), Responder::new(&head));
         AnswerFuture::new(async move {
-            Ok(match config.accept(request).await {
+            Ok(match config.accept(head, body).await {
                 Ok(()) => responder.acknowledge(),
                 Err(refusal) => responder.refuse(refusal),
             })

@@ -1,241 +1,235 @@
-//! Decides whether a request may reach the inner service: headers, body, keys, signature, handshake.
+//! The decisions about one request, step by step. Nothing here waits; `future.rs` does that.
 
-use std::{
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, ready},
-    time::SystemTime,
-};
+use std::{mem, sync::Arc};
 
 use bytes::Bytes;
-use http::{Request, Response, request::Parts};
-use http_body::Body;
-use pin_project_lite::pin_project;
+use http::{Request, request::Parts};
 
-use super::{
-    body::BufferedBody,
-    buffer::Buffer,
-    config::Config,
-    deadline::Deadline,
-    response::{ask_for_retry, refusal},
-    tenants::{TenantLookup, key_ring, lookup_failed},
-};
+use super::body::BufferedBody;
 use crate::{
-    scheme::hooks::Exchange,
-    verify::{
-        keys::{CurrentKeys, KeyRing},
+    limits::MAX_FIELD_LEN,
+    scheme::{
+        Answer, Head,
+        erased::{BoxFuture, KeyPlace},
         rejection::{Reason, Rejection},
-        search::{Candidate, Search},
+        time::{UnixTime, Window},
+    },
+    verify::{
+        keys::KeyRing,
+        lookup::{Tenant, TenantLookup, lookup_failed},
+        rules::{Pending, Rules},
+        verified::Verified,
+        verifier::Verifier,
     },
 };
 
-/// Hashed between two turns of the executor: about 0.15 ms with SHA extensions, 1 ms without.
-pub(crate) const HASHED_PER_POLL: usize = 256 * 1024;
-
-pin_project! {
-    pub(super) struct Admission<B, L>
-    where
-        L: TenantLookup,
-    {
-        config: Arc<Config<L>>,
-        request: Option<Parts>,
-        #[pin]
-        body: B,
-        #[pin]
-        lookup: Option<L::Future>,
-        // Freshness is judged once, on arrival, so a slow upload does not go stale.
-        arrived: Option<SystemTime>,
-        buffer: Buffer,
-        deadline: Deadline,
-        // The tenant's keys, or those that a paused search began with.
-        keys: Option<Arc<KeyRing>>,
-        search: Search,
-    }
+pub(super) struct Admission {
+    pub(super) request: Parts,
+    /// Empty until it is whole.
+    pub(super) body: Bytes,
+    /// Freshness is judged as of arrival, so a slow upload does not go stale.
+    arrived: UnixTime,
+    /// The listed scheme that the head fits best. It shapes every refusal.
+    scheme: usize,
+    pending: Result<Pending, Rejection>,
 }
 
-impl<B: Body, L: TenantLookup> Admission<B, L> {
+pub(super) enum Verdict {
+    Accept(Verified),
+    Handshake(Answer),
+    Refuse(Rejection),
+}
+
+pub(super) type Found = Result<KeyPlace, Rejection>;
+
+impl Admission {
     #[inline]
-    pub(super) fn new(config: Arc<Config<L>>, request: Request<B>) -> Self {
-        let (request, body) = request.into_parts();
+    pub(super) fn new(request: Parts) -> Self {
         Self {
-            deadline: Deadline::new(config.limits.deadline),
-            config,
-            request: Some(request),
-            body,
-            lookup: None,
-            arrived: None,
-            buffer: Buffer::default(),
-            keys: None,
-            search: Search::default(),
+            request,
+            body: Bytes::new(),
+            arrived: UnixTime::default(),
+            scheme: 0,
+            pending: Err(Rejection::no_match()),
         }
     }
-}
 
-impl<B: Body, L: TenantLookup> Future for Admission<B, L> {
-    /// The request for the inner service, or the layer's own answer.
-    type Output = Result<Request<BufferedBody>, Response<Bytes>>;
+    pub(super) fn rules<'v, L>(&self, verifier: &'v Verifier<L>) -> &'v Arc<Rules> {
+        &verifier.schemes[self.scheme]
+    }
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let Config {
-            verifier, limits, ..
-        } = &**this.config;
-        let request = this.request.as_ref().expect("polled after completion");
+    fn head<L>(&self, verifier: &Verifier<L>, rules: &Rules) -> Head<'_> {
+        Head::of(&self.request, verifier.window(rules, self.arrived))
+    }
 
-        let mut head = None;
-        let now = *this.arrived.get_or_insert_with(|| {
-            let now = verifier.now();
-            let refused = verifier
-                .read_head(&request.headers, now)
-                .map(|read| head = Some(read))
-                .err();
-            let refused =
-                refused.map(|rejection| (rejection, verifier.rules.scheme.hooks.unsigned_body_len));
-            this.buffer
-                .open(&request.headers, &*this.body, refused, limits);
-            now
-        });
-        ready!(this.buffer.poll_fill(this.body, limits, this.deadline, cx));
-
-        let mut refused = this.buffer.take_refusal();
-        if let (None, None, Some(tenants)) = (&refused, &this.keys, &verifier.lookup) {
-            let mut lookup = this.lookup;
-            if lookup.is_none() {
-                lookup.set(Some(tenants.lookup(request)));
-            }
-            match ready!(poll_tenant_keys(this.config, lookup, this.deadline, cx)) {
-                Ok(keys) => *this.keys = Some(Arc::new(keys)),
-                Err(rejection) => refused = Some(rejection),
+    /// Fails if the body is not worth keeping: the head is refused, and is no handshake's.
+    #[inline]
+    pub(super) fn read_head<L>(&mut self, verifier: &Verifier<L>) -> Result<(), Rejection> {
+        self.arrived = verifier.now();
+        let mut closest = None;
+        for (index, rules) in verifier.schemes.iter().enumerate() {
+            let head = self.head(verifier, rules);
+            let rejection = match rules.read_head(&head) {
+                Ok(pending) => {
+                    (self.scheme, self.pending) = (index, Ok(pending));
+                    return Ok(());
+                }
+                Err(rejection) => rejection,
+            };
+            let has_its_headers = rejection.reason() != Reason::MissingHeaders;
+            let fit = (rules.sender.may_be_handshake(&head), has_its_headers);
+            if closest.is_none_or(|closest| fit > closest) {
+                (closest, self.scheme, self.pending) = (Some(fit), index, Err(rejection));
             }
         }
-        let keys = this
-            .keys
-            .as_ref()
-            .map_or_else(|| verifier.keys.current(), CurrentKeys::Fixed);
+        match closest {
+            Some((true, _)) => Ok(()),
+            _ => Err(self.first_rejection(Rejection::no_match())),
+        }
+    }
 
-        // A head borrows from the request, so after a wait it is read again, with the same result.
-        let head = match refused {
-            Some(rejection) => Err(rejection),
-            None => head.map_or_else(|| verifier.read_head(&request.headers, now), Ok),
-        };
-        let body = this.buffer.bytes();
-        let verdict = match head {
-            Ok(head) => {
-                let candidate = Candidate {
-                    rules: &verifier.rules,
-                    head: &head,
-                    request: Some(request),
-                    body,
-                };
-                match this.search.resume(&candidate, &keys, HASHED_PER_POLL) {
-                    Poll::Ready(verdict) => verdict,
-                    // The body is whole, so the slowness is ours and the sender should retry.
-                    Poll::Pending if this.deadline.has_passed() => Err(Rejection::new(
-                        Reason::Overloaded,
-                        "hashing the body ran past the deadline",
-                    )),
-                    Poll::Pending => {
-                        *this.keys = Some(Arc::clone(&keys));
-                        cx.waker().wake_by_ref();
-                        return Poll::Pending;
-                    }
+    /// The first reason to refuse a request stands.
+    pub(super) fn first_rejection(&self, later: Rejection) -> Rejection {
+        self.pending.as_ref().err().cloned().unwrap_or(later)
+    }
+
+    /// Returns `true` if the request is still worth checking against keys.
+    #[inline]
+    pub(super) fn read_body<L>(&mut self, verifier: &Verifier<L>, body: Bytes) -> bool {
+        self.body = body;
+        // Among several schemes, the tenant's is not known yet.
+        if let (Ok(pending), [rules]) = (&mut self.pending, &*verifier.schemes) {
+            let head = Head::of(&self.request, verifier.window(rules, self.arrived));
+            if let Err(rejection) = rules.read_body(pending, &head, &self.body) {
+                self.pending = Err(rejection);
+            }
+        }
+        self.pending.is_ok()
+    }
+
+    /// The key that the request names, for a lookup.
+    pub(super) fn key_id<L>(&self, verifier: &Verifier<L>) -> Result<&str, Rejection> {
+        let pending = self.pending.as_ref().map_err(Rejection::clone)?;
+        match self.rules(verifier).sender.key_id(pending.opaque()) {
+            Some(id) if id.len() > MAX_FIELD_LEN => Err(Rejection::no_match()),
+            id => Ok(id.unwrap_or_default()),
+        }
+    }
+
+    /// Prepares the keys that a lookup found, and reads the request under their scheme.
+    pub(super) fn take_keys<L>(
+        &mut self,
+        verifier: &Verifier<L>,
+        tenant: &Tenant,
+    ) -> Result<Arc<KeyRing>, Rejection> {
+        // A stored key that is bad is our fault, so the sender is told to retry.
+        let ring = tenant
+            .key_ring(&verifier.schemes)
+            .map_err(|error| match tenant.name() {
+                Some(name) => lookup_failed(format_args!("{error} (tenant {name})")),
+                None => lookup_failed(error),
+            })?;
+        if !matches!(&*verifier.schemes, [only] if Arc::ptr_eq(only, &ring.rules)) {
+            self.pending = ring
+                .rules
+                .read(&self.head(verifier, &ring.rules), &self.body);
+        }
+        Ok(ring)
+    }
+
+    /// Searches `ring` in one step.
+    #[inline]
+    pub(super) fn search_now<L>(&self, verifier: &Verifier<L>, ring: &KeyRing) -> Found {
+        let pending = self.pending.as_ref().map_err(Rejection::clone)?;
+        let head = self.head(verifier, &ring.rules);
+        ring.rules
+            .sender
+            .search_now(ring.search(pending, &head, &self.body))
+    }
+
+    /// Searches `ring` a slice of the body at a time. The search owns what it reads, and hands the
+    /// pending check back for [`Self::resume`].
+    pub(super) fn search_slowly<L>(
+        &mut self,
+        verifier: &Verifier<L>,
+        ring: Arc<KeyRing>,
+    ) -> BoxFuture<'static, (Result<Pending, Rejection>, Found)> {
+        let window: Window = verifier.window(&ring.rules, self.arrived);
+        let (request, body) = (self.request.clone(), self.body.clone());
+        let pending = mem::replace(&mut self.pending, Err(Rejection::no_match()));
+        Box::pin(async move {
+            let head = Head::of(&request, window);
+            let found = match &pending {
+                Ok(pending) => {
+                    ring.rules
+                        .sender
+                        .search(ring.search(pending, &head, &body))
+                        .await
                 }
-            }
-            Err(rejection) => Err(rejection),
-        };
-
-        let scheme = &verifier.rules.scheme;
-        let exchange = Exchange {
-            request,
-            body,
-            keys: if verdict.is_err() && verifier.lookup.is_some() {
-                &[]
-            } else {
-                &keys.keys
-            },
-            matched: this.search.matched(&keys).filter(|_| verdict.is_ok()),
-            verify_token: scheme.verify_token.as_deref(),
-        };
-        // A handshake may be unsigned, but not too large, too slow or cut off.
-        let arrived_whole = !verdict
-            .as_ref()
-            .is_err_and(|rejection| rejection.reason().fixed_status().is_some());
-        let answer = scheme
-            .hooks
-            .handshake
-            .filter(|_| arrived_whole)
-            .and_then(|handshake| (handshake.answer)(&exchange));
-        Poll::Ready(match (answer, verdict) {
-            (Some(Ok(response)), _) => Err(response),
-            (Some(Err(why)), _) => Err(refuse(
-                this.config,
-                request,
-                Rejection::new(Reason::InvalidHandshake, why),
-            )),
-            (None, Err(rejection)) => Err(refuse(this.config, request, rejection)),
-            #[cfg_attr(
-                not(feature = "senders"),
-                expect(unused_mut, reason = "no id is in the body")
-            )]
-            (None, Ok(mut verified)) => {
-                #[cfg(feature = "senders")]
-                verified.share_body(body);
-                let mut request = this.request.take().expect("it was there above");
-                request.extensions.insert(verified);
-                Ok(Request::from_parts(
-                    request,
-                    this.buffer.take_bytes().into(),
-                ))
-            }
+                Err(rejection) => Err(rejection.clone()),
+            };
+            (pending, found)
         })
     }
-}
 
-fn poll_tenant_keys<L: TenantLookup>(
-    config: &Config<L>,
-    lookup: Pin<&mut Option<L::Future>>,
-    deadline: &mut Deadline,
-    cx: &mut Context<'_>,
-) -> Poll<Result<KeyRing, Rejection>> {
-    match lookup
-        .as_pin_mut()
-        .map_or(Poll::Pending, |lookup| lookup.poll(cx))
-    {
-        Poll::Ready(found) => {
-            let found = found.map_err(lookup_failed)?;
-            Poll::Ready(key_ring(
-                found,
-                &config.verifier.rules.scheme,
-                &config.decoys,
-            ))
-        }
-        Poll::Pending => deadline
-            .poll_passed(cx)
-            .map(|()| Err(lookup_failed("the lookup ran past the deadline"))),
+    pub(super) fn resume(&mut self, pending: Result<Pending, Rejection>) {
+        self.pending = pending;
     }
-}
 
-#[cold]
-fn refuse<L>(config: &Config<L>, request: &Parts, rejection: Rejection) -> Response<Bytes> {
-    let scheme = &config.verifier.rules.scheme;
-    let rejection = rejection.with_refusal_status(scheme.refusal_status);
-    let reason = rejection.reason().as_str();
-    #[cfg(feature = "tracing")]
-    tracing::warn!(
-        target: "tower_webhook",
-        reason,
-        scheme = scheme.id(),
-        status = rejection.status().as_u16(),
-        "webhook refused: {rejection}"
-    );
-    let mut response = match &config.on_rejection {
-        Some(respond) => ask_for_retry(respond(&rejection)),
-        None if scheme.hooks.empty_refusals => {
-            refusal(&request.headers, rejection.status(), reason).map(|_| Bytes::new())
+    /// The verdict on a search of `ring`.
+    #[inline]
+    pub(super) fn judge<L: TenantLookup>(
+        &self,
+        verifier: &Verifier<L>,
+        ring: &KeyRing,
+        found: Found,
+    ) -> Verdict {
+        let (pending, place) = match (&self.pending, found) {
+            (Ok(pending), Ok(place)) => (pending, place),
+            // The details of a failure would tell a tenant that exists from one that does not.
+            _ if L::HIDES_MISSES => return self.refuse(verifier, Rejection::no_match()),
+            (_, Err(rejection)) => return self.refuse(verifier, rejection),
+            (Err(rejection), _) => return self.refuse(verifier, rejection.clone()),
+        };
+        let head = self.head(verifier, &ring.rules);
+        let verified = match ring.finish(ring.search(pending, &head, &self.body), place) {
+            Ok(verified) => verified,
+            Err(rejection) => return self.refuse(verifier, rejection),
+        };
+        let (keys, matched) = (Some(&*ring.keys), Some((pending.opaque(), place)));
+        match ring
+            .rules
+            .sender
+            .handshake(&head, &self.body, keys, matched)
+        {
+            Some(answer) => Verdict::Handshake(answer),
+            None => Verdict::Accept(verified),
         }
-        None => refusal(&request.headers, rejection.status(), reason),
-    };
-    response.extensions_mut().insert(rejection);
-    response
+    }
+
+    /// The verdict on a whole request that failed its checks, which may yet be an unsigned handshake.
+    #[cold]
+    pub(super) fn refuse<L>(&self, verifier: &Verifier<L>, rejection: Rejection) -> Verdict {
+        let (rules, ring) = (self.rules(verifier), verifier.keys.at_hand());
+        let (head, keys) = (
+            self.head(verifier, rules),
+            ring.as_ref().map(|it| &*it.keys),
+        );
+        let answer = rules.sender.handshake(&head, &self.body, keys, None);
+        answer.map_or(Verdict::Refuse(rejection), Verdict::Handshake)
+    }
+
+    /// Puts the proof in the request.
+    #[inline]
+    pub(super) fn accept(&mut self, mut verified: Verified) {
+        verified.share_body(&self.body);
+        self.request.extensions.insert(verified);
+    }
+
+    #[inline]
+    pub(super) fn take_request(&mut self) -> Request<BufferedBody> {
+        let request = mem::replace(&mut self.request, Request::new(()).into_parts().0);
+        Request::from_parts(request, mem::take(&mut self.body).into())
+    }
 }

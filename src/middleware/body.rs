@@ -1,3 +1,5 @@
+//! The bodies that go into the inner service and come out of the layer.
+
 use std::{
     convert::Infallible,
     fmt,
@@ -13,6 +15,13 @@ use pin_project_lite::pin_project;
 ///
 /// It is one concrete type because a free type parameter could not be inferred, and a bound such as
 /// `From<Bytes>` would exclude hyper and tonic.
+///
+/// ```
+/// use tower_webhook::middleware::BufferedBody;
+///
+/// let body = BufferedBody::from(bytes::Bytes::from("{}"));
+/// assert_eq!(body.into_bytes(), "{}");
+/// ```
 #[derive(Clone, Default)]
 pub struct BufferedBody(Bytes);
 

@@ -1,7 +1,4 @@
-//! Reads a body under the cap, the deadline and the memory budget.
-//!
-//! A refused request's body is still read, and thrown away: a server that answers during the upload
-//! closes the connection on it, and the sender sees a broken pipe instead of the reason.
+//! Reads a body: into memory under the cap, or to its end without keeping it.
 
 use std::{
     mem,
@@ -13,8 +10,7 @@ use bytes::{Buf, BufMut, Bytes};
 use http::{HeaderMap, header};
 use http_body::Body;
 
-use super::{budget::Reservation, config::BodyLimits, deadline::Deadline};
-use crate::verify::rejection::{Reason, Rejection};
+use crate::scheme::rejection::{Reason, Rejection};
 
 /// After this much in one poll, a body that is always ready lets other tasks run.
 const FRAMES_PER_POLL: usize = 64;
@@ -22,30 +18,23 @@ const BYTES_PER_POLL: u64 = 1024 * 1024;
 
 #[derive(Default)]
 pub(super) struct Buffer {
-    /// The first frame for as long as it is the only one, and in the end the whole body.
-    whole: Bytes,
-    /// Several frames are copied, so that tiny ones do not each pin a read buffer.
+    /// A frame that may be the whole body, which is then handed on without a copy.
+    first: Bytes,
+    /// Frames are otherwise copied, so that tiny ones do not each pin a read buffer.
     joined: Vec<u8>,
-    reservation: Reservation,
-    received: u64,
+    pub(super) received: u64,
     declared: u64,
-    /// The most that is kept. A longer body is thrown away whole.
-    keep: usize,
-    refusal: Option<Rejection>,
-    finished: bool,
 }
 
 impl Buffer {
-    /// Takes note of the request's head, with the refusal that its headers earned, if any, and
-    /// the bytes to keep in spite of that.
+    /// Notes the declared length, and refuses one that is past the cap.
     #[inline]
     pub(super) fn open(
         &mut self,
         headers: &HeaderMap,
         body: &impl Body,
-        refused: Option<(Rejection, usize)>,
-        limits: &BodyLimits,
-    ) {
+        cap: usize,
+    ) -> Result<(), Rejection> {
         let content_length = || {
             headers
                 .get(header::CONTENT_LENGTH)?
@@ -56,156 +45,120 @@ impl Buffer {
         };
         let hint = body.size_hint();
         self.declared = hint.exact().or_else(content_length).unwrap_or(hint.lower());
-        self.keep = limits.cap;
-        if let Some((rejection, keep)) = refused {
-            self.refusal = Some(rejection);
-            self.keep = keep.min(limits.cap);
-        }
-        if self.declared > limits.cap as u64 {
-            self.refuse(Rejection::of_size(self.declared, limits.cap));
-        }
-        if self.refusal.is_some() {
-            // Reading would tell a waiting client to send a body that nobody wants.
-            let expectation = headers.get(header::EXPECT);
-            let is_waiting = expectation
-                .is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"100-continue"));
-            self.finished = is_waiting || self.declared > drain_limit(limits);
+        match self.declared > cap as u64 {
+            true => Err(Rejection::of_size(self.declared, cap)),
+            false => Ok(()),
         }
     }
 
-    /// Reads to the end, or as far as it is worth reading.
     #[inline]
-    pub(super) fn poll_fill<B: Body>(
+    pub(super) fn poll_collect<B: Body>(
         &mut self,
-        mut body: Pin<&mut B>,
-        limits: &BodyLimits,
-        deadline: &mut Deadline,
+        body: Pin<&mut B>,
+        cap: usize,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Bytes, Rejection>> {
+        let Poll::Ready(outcome) = self.poll_frames(body, cap as u64, true, cx) else {
+            self.joined.extend_from_slice(&mem::take(&mut self.first));
+            return Poll::Pending;
+        };
+        outcome?;
+        Poll::Ready(Ok(match self.joined.is_empty() {
+            true => mem::take(&mut self.first),
+            false => mem::take(&mut self.joined).into(),
+        }))
+    }
+
+    /// Whether to read the rest of a refused body. A server that answers during the upload closes
+    /// the connection on it, and the sender sees a broken pipe instead of the reason.
+    pub(super) fn is_worth_draining(&self, headers: &HeaderMap, cap: usize) -> bool {
+        // Reading would tell a waiting client to send a body that nobody wants.
+        let expects = headers.get(header::EXPECT).filter(|_| self.received == 0);
+        let is_waiting =
+            expects.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"100-continue"));
+        !is_waiting && self.declared.max(self.received) <= drain_limit(cap)
+    }
+
+    pub(super) fn poll_drain<B: Body>(
+        &mut self,
+        body: Pin<&mut B>,
+        cap: usize,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
-        if self.finished {
-            return Poll::Ready(());
-        }
+        self.poll_frames(body, drain_limit(cap), false, cx)
+            .map(drop)
+    }
 
+    /// Frees what has been kept.
+    pub(super) fn discard(&mut self) {
+        (self.first, self.joined) = Default::default();
+    }
+
+    /// The memory that an unfinished body holds.
+    pub(super) fn capacity(&self) -> usize {
+        self.joined.capacity()
+    }
+
+    #[inline]
+    fn poll_frames<B: Body>(
+        &mut self,
+        mut body: Pin<&mut B>,
+        limit: u64,
+        keep: bool,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Rejection>> {
         let pause_at = self.received.saturating_add(BYTES_PER_POLL);
         for _ in 0..FRAMES_PER_POLL {
-            if body.is_end_stream() || self.received > drain_limit(limits) {
-                return self.finish();
+            if body.is_end_stream() {
+                return Poll::Ready(Ok(()));
             }
             if self.received > pause_at {
                 break;
             }
-            match body.as_mut().poll_frame(cx) {
-                // Trailers are unsigned, so they are dropped.
-                Poll::Ready(Some(Ok(frame))) => {
-                    frame.into_data().map_or((), |data| self.push(data, limits))
-                }
-                Poll::Ready(Some(Err(_))) => {
-                    self.refuse(Rejection::new(
-                        Reason::BodyUnreadable,
-                        "the body's stream failed or was cut off",
-                    ));
-                    return self.finish();
-                }
-                Poll::Ready(None) => return self.finish(),
-                Poll::Pending => {
-                    ready!(deadline.poll_passed(cx));
-                    return self.time_out(limits);
-                }
+            let Some(frame) = ready!(body.as_mut().poll_frame(cx)) else {
+                return Poll::Ready(Ok(()));
+            };
+            let note = "the body's stream failed or was cut off";
+            let frame = frame.map_err(|_| Rejection::new(Reason::BodyUnreadable, note))?;
+            // Trailers are unsigned, so they are dropped.
+            let Ok(data) = frame.into_data() else {
+                continue;
+            };
+            self.received = self.received.saturating_add(data.remaining() as u64);
+            if self.received > limit {
+                return Poll::Ready(Err(Rejection::of_size(self.received, limit as usize)));
             }
-        }
-        // The deadline is checked after reading: a body that came in time is not at fault for a late poll.
-        if deadline.has_passed() {
-            return self.time_out(limits);
+            if keep && data.has_remaining() {
+                self.push(data, limit);
+            }
         }
         cx.waker().wake_by_ref();
         Poll::Pending
     }
 
-    /// The first reason that the request gave to refuse it.
     #[inline]
-    pub(super) fn take_refusal(&mut self) -> Option<Rejection> {
-        self.refusal.take()
-    }
-
-    /// The body, once it is filled; empty if it was not kept.
-    #[inline]
-    pub(super) fn bytes(&self) -> &Bytes {
-        &self.whole
-    }
-
-    #[inline]
-    pub(super) fn take_bytes(&mut self) -> Bytes {
-        mem::take(&mut self.whole)
-    }
-
-    #[inline]
-    fn push(&mut self, mut data: impl Buf, limits: &BodyLimits) {
-        let (held, len) = (self.received, data.remaining());
-        if len == 0 {
-            return;
-        }
-        self.received = held.saturating_add(len as u64);
-        if self.received > self.keep as u64 {
-            return self.refuse(Rejection::of_size(self.received, limits.cap));
-        }
+    fn push(&mut self, mut data: impl Buf, cap: u64) {
         let total = self.received as usize;
-        if !self
-            .reservation
-            .cover(total, &limits.budget, limits.memory.max(limits.cap))
-        {
-            return self.refuse(Rejection::new(
-                Reason::Overloaded,
-                "unverified bodies have used up the memory budget",
-            ));
-        }
-        if held == 0 {
-            self.whole = data.copy_to_bytes(len);
+        if data.remaining() == total {
+            self.first = data.copy_to_bytes(total);
             return;
         }
         if total > self.joined.capacity() {
-            // Room follows the bytes that arrived. A declared length may lie, so it only holds back.
+            // Grow with the bytes received. `Content-Length` is untrusted, so it only caps the growth.
             let ceiling = if self.declared >= self.received {
-                self.declared as usize
+                self.declared
             } else {
-                self.keep
+                cap
             };
-            self.joined
-                .reserve_exact(total.saturating_mul(2).min(ceiling) - self.joined.len());
+            let capacity = self.received.saturating_mul(2).min(ceiling) as usize;
+            self.joined.reserve_exact(capacity - self.joined.len());
         }
-        self.joined.extend_from_slice(&mem::take(&mut self.whole));
+        self.joined.extend_from_slice(&mem::take(&mut self.first));
         self.joined.put(data);
-    }
-
-    /// Lets go of all that is held. The first reason stands.
-    fn refuse(&mut self, rejection: Rejection) {
-        self.refusal.get_or_insert(rejection);
-        self.keep = 0;
-        self.whole = Bytes::new();
-        self.joined = Vec::new();
-        self.reservation = Reservation::default();
-    }
-
-    fn time_out(&mut self, limits: &BodyLimits) -> Poll<()> {
-        let note = format!(
-            "only {} bytes of the body came within {:?}",
-            self.received, limits.deadline
-        );
-        self.refuse(Rejection::new(Reason::BodyTimeout, note));
-        self.finish()
-    }
-
-    #[inline]
-    fn finish(&mut self) -> Poll<()> {
-        if !self.joined.is_empty() {
-            self.whole = mem::take(&mut self.joined).into();
-        }
-        self.finished = true;
-        Poll::Ready(())
     }
 }
 
 /// A sender that is further over the cap than this does not get to read the reason.
-#[inline]
-fn drain_limit(limits: &BodyLimits) -> u64 {
-    (limits.cap as u64).saturating_mul(2)
+fn drain_limit(cap: usize) -> u64 {
+    (cap as u64).saturating_mul(2)
 }

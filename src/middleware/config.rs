@@ -1,36 +1,43 @@
+//! What a layer, its services and their futures share.
+
 use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::Response;
 
-use super::{budget::Budget, decoys::Decoys};
-use crate::verify::{rejection::Rejection, verifier::Verifier};
+use super::{budget::Budget, response::ask_for_retry};
+use crate::{scheme::rejection::Rejection, verify::verifier::Verifier};
 
 pub(super) type OnRejection = dyn Fn(&Rejection) -> Response<Bytes> + Send + Sync;
 
-/// What a layer, its services and their futures share.
 pub(super) struct Config<L> {
     pub(super) verifier: Verifier<L>,
-    pub(super) limits: BodyLimits,
-    pub(super) decoys: Arc<Decoys>,
+    pub(super) max_body_size: usize,
+    pub(super) deadline: Duration,
+    pub(super) memory_budget: usize,
+    pub(super) budget: Budget,
     pub(super) on_rejection: Option<Arc<OnRejection>>,
 }
 
-#[derive(Clone)]
-pub(super) struct BodyLimits {
-    pub(super) cap: usize,
-    pub(super) deadline: Duration,
-    pub(super) memory: usize,
-    pub(super) budget: Budget,
+impl<L> Config<L> {
+    /// The user's answer in place of `response`, if that is a refusal.
+    #[inline]
+    pub(super) fn custom_refusal<B>(&self, response: &Response<B>) -> Option<Response<Bytes>> {
+        let respond = self.on_rejection.as_ref()?;
+        let rejection: &Rejection = response.extensions().get()?;
+        let mut custom = ask_for_retry(respond(rejection));
+        custom.extensions_mut().insert(rejection.clone());
+        Some(custom)
+    }
 }
 
 impl<L> Clone for Config<L> {
     fn clone(&self) -> Self {
         Self {
             verifier: self.verifier.clone(),
-            limits: self.limits.clone(),
-            decoys: self.decoys.clone(),
+            budget: self.budget.clone(),
             on_rejection: self.on_rejection.clone(),
+            ..*self
         }
     }
 }
@@ -39,9 +46,9 @@ impl<L> fmt::Debug for Config<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Config")
             .field("verifier", &self.verifier)
-            .field("max_body_size", &self.limits.cap)
-            .field("deadline", &self.limits.deadline)
-            .field("memory_budget", &self.limits.memory)
+            .field("max_body_size", &self.max_body_size)
+            .field("deadline", &self.deadline)
+            .field("memory_budget", &self.memory_budget)
             .finish_non_exhaustive()
     }
 }

@@ -1,84 +1,39 @@
-//! One deadline for all of a request's waiting. A request that never waits never reads the clock.
+//! One deadline for all of a request's waiting, on any executor. A request that never waits never
+//! reads the clock.
 
-#[cfg(not(feature = "tokio"))]
-use std::time::Instant;
 use std::{
-    task::{Context, Poll},
+    pin::Pin,
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
-#[cfg(feature = "tokio")]
-use tokio::time::{Instant, Sleep};
+use futures_timer::Delay;
 
+use crate::clock::Instant;
+
+/// JavaScript's timers overflow after 24 days, so a longer wait is made of several.
+const LONGEST_SLEEP: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Default)]
 pub(super) struct Deadline {
-    allowed: Duration,
     started: Option<Instant>,
-    #[cfg(feature = "tokio")]
-    timer: Option<Timer>,
+    timer: Option<Delay>,
 }
-
-#[cfg(feature = "tokio")]
-type Timer = std::pin::Pin<Box<Sleep>>;
 
 impl Deadline {
-    #[inline]
-    pub(super) fn new(allowed: Duration) -> Self {
-        Self {
-            allowed,
-            started: None,
-            #[cfg(feature = "tokio")]
-            timer: None,
-        }
-    }
-
-    /// The first call starts the clock.
-    pub(super) fn has_passed(&mut self) -> bool {
-        self.remaining().is_zero()
-    }
-
-    fn remaining(&mut self) -> Duration {
-        self.allowed
-            .saturating_sub(self.started.get_or_insert_with(Instant::now).elapsed())
-    }
-
-    /// Without a timer nothing wakes the task, so the deadline is noticed at its next poll.
-    #[cfg_attr(
-        not(feature = "tokio"),
-        expect(unused_variables, reason = "only a timer can wake the task")
-    )]
-    pub(super) fn poll_passed(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        // Not left to the timer, which stays pending while a busy body uses up tokio's task budget.
-        if self.has_passed() {
-            return Poll::Ready(());
-        }
-        #[cfg(feature = "tokio")]
-        {
-            if self.timer.is_none() {
-                self.timer = arm(self.remaining());
+    /// Resolves once `allowed` has passed since the first call.
+    pub(super) fn poll_passed(&mut self, allowed: Duration, cx: &mut Context<'_>) -> Poll<()> {
+        let started = *self.started.get_or_insert_with(Instant::now);
+        loop {
+            let remaining = allowed.saturating_sub(started.elapsed());
+            if remaining.is_zero() {
+                return Poll::Ready(());
             }
-            if let Some(timer) = &mut self.timer {
-                return timer.as_mut().poll(cx);
-            }
+            let timer = self
+                .timer
+                .get_or_insert_with(|| Delay::new(remaining.min(LONGEST_SLEEP)));
+            ready!(Pin::new(timer).poll(cx));
+            self.timer = None;
         }
-        Poll::Pending
     }
-}
-
-#[cfg(feature = "tokio")]
-fn arm(remaining: Duration) -> Option<Timer> {
-    use std::{cell::Cell, panic::catch_unwind};
-    use tokio::runtime::{Handle, Id};
-
-    thread_local! {
-        static WITHOUT_TIMERS: Cell<Option<Id>> = const { Cell::new(None) };
-    }
-    let runtime = Handle::try_current().ok()?.id();
-    if WITHOUT_TIMERS.get() == Some(runtime) {
-        return None;
-    }
-    // tokio cannot be asked whether a runtime has timers; it can only panic, so it is tried once.
-    let timer = catch_unwind(|| Box::pin(tokio::time::sleep(remaining)));
-    timer
-        .inspect_err(|_| WITHOUT_TIMERS.set(Some(runtime)))
-        .ok()
 }

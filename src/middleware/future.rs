@@ -1,21 +1,46 @@
+//! A request's way through the layer: head, body, keys, check, call. It enters each state once.
+
 use std::{
     fmt,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
+use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
 use pin_project_lite::pin_project;
 use tower::Service;
 
 use super::{
-    NoTenants,
-    admission::Admission,
+    NoTenants, TenantLookup,
+    admission::{Admission, Found, Verdict},
     body::{BufferedBody, ResponseBody},
-    call::Call,
-    tenants::TenantLookup,
+    budget::Share,
+    buffer::Buffer,
+    config::Config,
+    deadline::Deadline,
+    response::{Protocol, refuse},
 };
+use crate::{
+    scheme::{
+        erased::BoxFuture,
+        handshake::AnswerFuture,
+        rejection::{Reason, Rejection},
+    },
+    verify::{
+        keys::{KeyRing, KeySource},
+        lookup::{lookup_failed, sealed::Found as _},
+        rules::Pending,
+    },
+};
+
+/// A body up to this size is checked in one step. A larger one lets other tasks run in between.
+const CHECKED_AT_ONCE: usize = 64 * 1024;
+
+/// What a waiting request costs beside its headers and body: its task, its stream and this future.
+const REQUEST_OVERHEAD: usize = 4096;
 
 pin_project! {
     /// The future of [`VerifyWebhook`](super::VerifyWebhook).
@@ -26,8 +51,58 @@ pin_project! {
         S: Service<Request<BufferedBody>>,
         L: TenantLookup,
     {
+        config: Arc<Config<L>>,
+        inner: S,
+        admission: Admission,
         #[pin]
-        pub(super) call: Call<Admission<B, L>, S>,
+        body: B,
+        buffer: Buffer,
+        share: Share,
+        deadline: Deadline,
+        #[pin]
+        state: State<L::Future, S::Future>,
+    }
+}
+
+pin_project! {
+    #[project = StateProjection]
+    enum State<Lookup, Call> {
+        Head,
+        Body,
+        Keys { #[pin] lookup: Lookup },
+        Check { ring: Arc<KeyRing>, search: BoxFuture<'static, (Result<Pending, Rejection>, Found)> },
+        // The inner service is readied only now. Any earlier, one stalled, unsigned upload could
+        // hold the permit of a concurrency limit.
+        Ready,
+        Call { #[pin] call: Call },
+        // The three ways to end without the inner service.
+        Handshake { answer: AnswerFuture },
+        Drain { rejection: Rejection },
+        Refuse { rejection: Rejection },
+    }
+}
+
+/// Why a request may wait no longer.
+#[derive(Clone, Copy, PartialEq)]
+enum Interruption {
+    Deadline,
+    NoRoom,
+}
+
+impl<S: Service<Request<BufferedBody>>, B, L: TenantLookup> VerifyFuture<S, B, L> {
+    #[inline]
+    pub(super) fn new(config: Arc<Config<L>>, inner: S, request: Request<B>) -> Self {
+        let (request, body) = request.into_parts();
+        Self {
+            config,
+            inner,
+            admission: Admission::new(request),
+            body,
+            buffer: Buffer::default(),
+            share: Share::default(),
+            deadline: Deadline::default(),
+            state: State::Head,
+        }
     }
 }
 
@@ -40,11 +115,231 @@ where
     type Output = Result<Response<ResponseBody<R>>, S::Error>;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Poll::Ready(match ready!(self.project().call.poll(cx)) {
-            Ok(outcome) => outcome.map(|response| response.map(ResponseBody::inner)),
-            Err(answer) => Ok(answer.map(ResponseBody::own)),
-        })
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        // Progress comes first: a body that came in time is not at fault for a late poll.
+        loop {
+            if let Poll::Ready(output) = self.as_mut().advance(cx) {
+                return Poll::Ready(output);
+            }
+            let interruption = ready!(self.as_mut().poll_interruption(cx));
+            self.as_mut().interrupt(interruption);
+        }
+    }
+}
+
+impl<S, B, L, R> VerifyFuture<S, B, L>
+where
+    S: Service<Request<BufferedBody>, Response = Response<R>>,
+    B: Body,
+    L: TenantLookup,
+{
+    #[inline]
+    fn advance(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<<Self as Future>::Output> {
+        let mut this = self.project();
+        let (config, admission, buffer) = (&**this.config, this.admission, this.buffer);
+        let (verifier, cap) = (&config.verifier, config.max_body_size);
+        let own = |response: Response<Bytes>| Poll::Ready(Ok(response.map(ResponseBody::own)));
+        loop {
+            let next = match this.state.as_mut().project() {
+                StateProjection::Head => {
+                    let size = buffer.open(&admission.request.headers, &*this.body, cap);
+                    match admission.read_head(verifier).and(size) {
+                        Ok(()) => State::Body,
+                        Err(rejection) => State::abandon(admission, buffer, cap, rejection),
+                    }
+                }
+                StateProjection::Body => {
+                    match ready!(buffer.poll_collect(this.body.as_mut(), cap, cx)) {
+                        Ok(body) => State::with_body(config, admission, body),
+                        Err(rejection) => State::abandon(admission, buffer, cap, rejection),
+                    }
+                }
+                StateProjection::Keys { lookup } => {
+                    let found = ready!(lookup.poll(cx)).map_err(lookup_failed);
+                    let ring = found
+                        .map(|it| it.map(|it| admission.take_keys(verifier, &it.into_tenant())));
+                    match ring.and_then(Option::transpose) {
+                        Ok(Some(ring)) => State::with_keys(config, admission, &ring),
+                        Ok(None) => {
+                            State::of(admission.refuse(verifier, Rejection::no_match()), admission)
+                        }
+                        Err(rejection) => State::Refuse { rejection },
+                    }
+                }
+                StateProjection::Check { ring, search } => {
+                    let (pending, found) = ready!(search.as_mut().poll(cx));
+                    admission.resume(pending);
+                    State::of(admission.judge(verifier, ring, found), admission)
+                }
+                StateProjection::Ready => {
+                    ready!(this.inner.poll_ready(cx))?;
+                    this.share.release();
+                    let call = this.inner.call(admission.take_request());
+                    State::Call { call }
+                }
+                StateProjection::Call { call } => {
+                    let response = ready!(call.poll(cx))?;
+                    // Dedupe and the inbox refuse from inside.
+                    return match config.custom_refusal(&response) {
+                        Some(custom) => own(custom),
+                        None => Poll::Ready(Ok(response.map(ResponseBody::inner))),
+                    };
+                }
+                StateProjection::Handshake { answer } => match ready!(answer.as_mut().poll(cx)) {
+                    Ok(response) => return own(response),
+                    Err(rejection) => State::Refuse { rejection },
+                },
+                StateProjection::Drain { rejection } => {
+                    ready!(buffer.poll_drain(this.body.as_mut(), cap, cx));
+                    let rejection = rejection.clone();
+                    State::Refuse { rejection }
+                }
+                StateProjection::Refuse { rejection } => {
+                    let profile = &admission.rules(verifier).profile;
+                    let protocol = Protocol::of(&admission.request);
+                    let response = refuse(protocol, Some(profile), rejection.clone());
+                    return own(config.custom_refusal(&response).unwrap_or(response));
+                }
+            };
+            this.state.set(next);
+        }
+    }
+
+    /// Counts a request that has to wait against the budget and the deadline.
+    fn poll_interruption(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Interruption> {
+        let this = self.project();
+        let Config {
+            budget,
+            memory_budget,
+            deadline,
+            ..
+        } = &**this.config;
+        let Admission { request, body, .. } = &*this.admission;
+        let bytes = || {
+            let headers = request
+                .headers
+                .iter()
+                .map(|(name, line)| name.as_str().len() + line.len());
+            let uri = request
+                .uri
+                .path_and_query()
+                .map_or(0, |it| it.as_str().len());
+            REQUEST_OVERHEAD + uri + headers.sum::<usize>() + this.buffer.capacity() + body.len()
+        };
+        let has_room = match *this.state {
+            State::Call { .. } => true,
+            // A verified delivery has no deadline: the server drops it when its sender gives up.
+            State::Ready => this.share.hold_verified(budget, *memory_budget, bytes()),
+            _ if this.deadline.poll_passed(*deadline, cx).is_ready() => {
+                return Poll::Ready(Interruption::Deadline);
+            }
+            _ => this.share.hold(budget, *memory_budget, bytes(), cx.waker()),
+        };
+        match has_room {
+            true => Poll::Pending,
+            false => Poll::Ready(Interruption::NoRoom),
+        }
+    }
+
+    #[cold]
+    fn interrupt(self: Pin<&mut Self>, interruption: Interruption) {
+        let mut this = self.project();
+        this.share.release();
+        let overloaded = |note: &'static str| Rejection::new(Reason::Overloaded, note);
+        let no_room = overloaded("waiting requests have used up the memory budget");
+        let rejection = match (&*this.state, interruption) {
+            (State::Body, Interruption::NoRoom) => {
+                let cap = this.config.max_body_size;
+                return this
+                    .state
+                    .set(State::abandon(this.admission, this.buffer, cap, no_room));
+            }
+            (State::Drain { rejection }, _) => rejection.clone(),
+            (_, Interruption::NoRoom) => no_room,
+            (State::Body, _) => {
+                let (received, deadline) = (this.buffer.received, this.config.deadline);
+                let note = format!("only {received} bytes of the body came within {deadline:?}");
+                this.admission
+                    .first_rejection(Rejection::new(Reason::BodyTimeout, note))
+            }
+            // The body is whole, so the slowness is ours and the sender should retry.
+            (State::Check { .. }, _) => overloaded("hashing the body ran past the deadline"),
+            _ => lookup_failed("the lookup or the handshake ran past the deadline"),
+        };
+        this.state.set(State::Refuse { rejection });
+    }
+}
+
+/// The transitions that more than one state makes.
+impl<Lookup, Call> State<Lookup, Call> {
+    /// Refuses a request whose body is not whole. It cannot be a handshake either.
+    #[cold]
+    fn abandon(
+        admission: &Admission,
+        buffer: &mut Buffer,
+        cap: usize,
+        rejection: Rejection,
+    ) -> Self {
+        buffer.discard();
+        let has_ended = rejection.reason() == Reason::BodyUnreadable;
+        let rejection = admission.first_rejection(rejection);
+        match !has_ended && buffer.is_worth_draining(&admission.request.headers, cap) {
+            true => Self::Drain { rejection },
+            false => Self::Refuse { rejection },
+        }
+    }
+
+    #[inline]
+    fn with_body<L>(config: &Config<L>, admission: &mut Admission, body: Bytes) -> Self
+    where
+        L: TenantLookup<Future = Lookup>,
+    {
+        let verifier = &config.verifier;
+        let rejection = match (admission.read_body(verifier, body), &verifier.keys) {
+            (true, KeySource::Fixed(ring)) => return Self::with_keys(config, admission, ring),
+            (true, KeySource::Rotatable(keys)) => {
+                return Self::with_keys(config, admission, &keys.current());
+            }
+            (_, KeySource::Lookup(keys)) => match admission.key_id(verifier) {
+                Ok(key_id) => {
+                    return Self::Keys {
+                        lookup: keys.lookup(&admission.request, key_id),
+                    };
+                }
+                Err(rejection) => rejection,
+            },
+            (false, _) => admission.first_rejection(Rejection::no_match()),
+        };
+        Self::of(admission.refuse(verifier, rejection), admission)
+    }
+
+    #[inline]
+    fn with_keys<L: TenantLookup>(
+        config: &Config<L>,
+        admission: &mut Admission,
+        ring: &Arc<KeyRing>,
+    ) -> Self {
+        if admission.body.len() > CHECKED_AT_ONCE {
+            let search = admission.search_slowly(&config.verifier, ring.clone());
+            return Self::Check {
+                ring: ring.clone(),
+                search,
+            };
+        }
+        let found = admission.search_now(&config.verifier, ring);
+        Self::of(admission.judge(&config.verifier, ring, found), admission)
+    }
+
+    #[inline]
+    fn of(verdict: Verdict, admission: &mut Admission) -> Self {
+        match verdict {
+            Verdict::Accept(verified) => {
+                admission.accept(verified);
+                Self::Ready
+            }
+            Verdict::Handshake(answer) => Self::Handshake { answer: answer.0 },
+            Verdict::Refuse(rejection) => Self::Refuse { rejection },
+        }
     }
 }
 

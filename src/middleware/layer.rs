@@ -1,16 +1,13 @@
+//! [`VerifyWebhookLayer`] and its settings.
+
 use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::Response;
 use tower_layer::Layer;
 
-use super::{
-    NoTenants,
-    budget::Budget,
-    config::{BodyLimits, Config},
-    service::VerifyWebhook,
-};
-use crate::verify::{rejection::Rejection, verifier::Verifier};
+use super::{NoTenants, budget::Budget, config::Config, service::VerifyWebhook};
+use crate::{scheme::rejection::Rejection, verify::verifier::Verifier};
 
 /// Lets only verified deliveries through.
 ///
@@ -38,53 +35,52 @@ pub struct VerifyWebhookLayer<L = NoTenants> {
 impl<L> VerifyWebhookLayer<L> {
     /// A layer that checks each request with `verifier`.
     pub fn new(verifier: Verifier<L>) -> Self {
-        let limits = BodyLimits {
-            cap: verifier.rules.scheme.max_body_size,
+        let caps = verifier
+            .schemes
+            .iter()
+            .map(|rules| rules.profile.max_body_size);
+        let config = Arc::new(Config {
+            max_body_size: caps.max().unwrap_or_default(),
             // Standard Webhooks tells senders to wait 15 to 30 s.
             deadline: Duration::from_secs(15),
-            memory: 128 * 1024 * 1024,
+            memory_budget: 128 * 1024 * 1024,
             budget: Budget::default(),
-        };
-        Self {
-            config: Arc::new(Config {
-                verifier,
-                limits,
-                decoys: Arc::default(),
-                on_rejection: None,
-            }),
-        }
+            on_rejection: None,
+            verifier,
+        });
+        Self { config }
     }
 
     /// The cap on a body, in bytes and inclusive; past it the answer is 413. The default is the
     /// scheme's: 1 MiB for Standard Webhooks.
     #[must_use]
     pub fn max_body_size(mut self, bytes: usize) -> Self {
-        Arc::make_mut(&mut self.config).limits.cap = bytes;
+        Arc::make_mut(&mut self.config).max_body_size = bytes;
         self
     }
 
-    /// The time for the whole body to arrive, then for a tenant's lookup and the hashing; past it
+    /// The time for the whole body to arrive, then for a key's lookup and the hashing; past it
     /// the answer is 408 for the body, and 503 for the rest. The default is 15 s.
-    ///
-    /// It takes tokio's timer to end a body that has stalled. Without one, the deadline is noticed
-    /// only when more of the body arrives.
     #[must_use]
     pub fn deadline(mut self, deadline: Duration) -> Self {
-        Arc::make_mut(&mut self.config).limits.deadline = deadline;
+        Arc::make_mut(&mut self.config).deadline = deadline;
         self
     }
 
-    /// The unverified bytes that this layer and its clones may hold at once, not counting the
-    /// first 64 KiB of each request; past it the answer is 503. The default is 128 MiB, and it is
-    /// never less than the cap.
+    /// The memory for all requests that wait in this layer and its clones: for their body, their
+    /// keys or the inner service. The default is 128 MiB, and one request alone always fits.
+    ///
+    /// When it is full, the unverified request that has waited longest gets 503. Verified deliveries
+    /// keep their place; if they fill it, so does any further request that has to wait.
     #[must_use]
     pub fn memory_budget(mut self, bytes: usize) -> Self {
-        Arc::make_mut(&mut self.config).limits.memory = bytes;
+        Arc::make_mut(&mut self.config).memory_budget = bytes;
         self
     }
 
-    /// Answers every refusal, gRPC ones too, with `respond`. Keep its [status](Rejection::status):
-    /// a sender decides by it whether to retry. A 503 gains `Retry-After` if it has none.
+    /// Answers every refusal with `respond`: gRPC ones too, and those of a `DedupeLayer` or an `Inbox`
+    /// inside this layer. Keep its [status](Rejection::status), since a sender decides by it whether
+    /// to retry. A 503 gains `Retry-After` if it has none.
     ///
     /// ```
     /// # use tower_webhook::{Signer, Verifier, VerifyWebhookLayer};

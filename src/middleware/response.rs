@@ -1,77 +1,109 @@
-//! The layer's own answers, in the protocol that the request spoke.
+//! Refusals, in the protocol that the request spoke. The layer, dedupe and the inbox all end here.
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
+use http::{
+    HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Version, header,
+    request::Parts,
+};
+
+use crate::scheme::{definition::Profile, handshake::plain_text, rejection::Rejection};
 
 /// Several senders retry a 503 only if it names a wait of under a minute.
 const RETRY_AFTER_SECONDS: HeaderValue = HeaderValue::from_static("5");
 
-/// Refuses the request that had `headers`. The body is exactly the reason, because senders show it
-/// in their delivery logs.
-pub(crate) fn refusal(
-    headers: &HeaderMap,
-    status: StatusCode,
-    reason: &'static str,
-) -> Response<Bytes> {
-    if let Some(content_type) = grpc_content_type(headers) {
-        return grpc_refusal(content_type, status, reason);
+const GRPC: &str = "application/grpc";
+pub(crate) const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
+const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+
+/// All that an answer needs to know of its request.
+#[derive(Clone, Copy)]
+pub(crate) struct Protocol {
+    /// The kind of gRPC that the content type names.
+    pub(crate) grpc: Option<&'static str>,
+    /// Anyone can write a content type. Only gRPC's own transport reads a 200 as a failure.
+    is_grpc_call: bool,
+}
+
+impl Protocol {
+    pub(crate) fn of(request: &Parts) -> Self {
+        let grpc = grpc_content_type(&request.headers);
+        let is_grpc_call = grpc == Some(GRPC)
+            && request.version >= Version::HTTP_2
+            && request.method == Method::POST
+            && request
+                .headers
+                .get(header::TE)
+                .is_some_and(|te| te == "trailers");
+        Self { grpc, is_grpc_call }
     }
-    let mut response = crate::scheme::hooks::plain_text(reason);
-    *response.status_mut() = status;
+}
+
+/// Logs a refusal and makes its response. The body is exactly the reason, because senders show it
+/// in their delivery logs.
+#[cold]
+pub(crate) fn refuse(
+    protocol: Protocol,
+    scheme: Option<&Profile>,
+    rejection: Rejection,
+) -> Response<Bytes> {
+    let status = scheme.map_or(StatusCode::BAD_REQUEST, |scheme| scheme.refusal_status);
+    let rejection = rejection.with_refusal_status(status);
+    let (status, reason) = (rejection.status(), rejection.reason().as_str());
+    #[cfg(feature = "tracing")]
+    tracing::warn!(
+        target: "tower_webhook",
+        reason,
+        scheme = scheme.map(|scheme| &*scheme.id),
+        status = status.as_u16(),
+        "webhook refused: {rejection}"
+    );
+    let is_empty = protocol.is_grpc_call || scheme.is_some_and(|it| it.refusals_are_empty);
+    let mut response = plain_text(if is_empty { "" } else { reason });
+    match protocol.is_grpc_call {
+        // Go's client reads a gRPC status only from a 200.
+        true => drop(
+            response
+                .headers_mut()
+                .insert(header::CONTENT_TYPE, HeaderValue::from_static(GRPC)),
+        ),
+        false => *response.status_mut() = status,
+    }
+    // gRPC-Web's clients read these beside the real status.
+    if protocol.grpc.is_some() {
+        let headers = response.headers_mut();
+        headers.insert(GRPC_STATUS, grpc_status(status).into());
+        headers.insert(GRPC_MESSAGE, HeaderValue::from_static(reason));
+    }
+    response.extensions_mut().insert(rejection);
     ask_for_retry(response)
 }
 
 pub(super) fn ask_for_retry(mut response: Response<Bytes>) -> Response<Bytes> {
     if response.status() == StatusCode::SERVICE_UNAVAILABLE {
-        response
-            .headers_mut()
-            .entry(header::RETRY_AFTER)
-            .or_insert(RETRY_AFTER_SECONDS);
+        let retry_after = response.headers_mut().entry(header::RETRY_AFTER);
+        retry_after.or_insert(RETRY_AFTER_SECONDS);
     }
     response
 }
 
-/// The content type to answer with, if the request is gRPC.
+/// The content type to answer with, if `headers` name a kind of gRPC.
 pub(crate) fn grpc_content_type(headers: &HeaderMap) -> Option<&'static str> {
     let sent = headers.get(header::CONTENT_TYPE)?.as_bytes();
-    [
-        "application/grpc-web-text",
-        "application/grpc-web",
-        "application/grpc",
-    ]
-    .into_iter()
-    .find(|known| {
-        sent.get(..known.len())
-            .is_some_and(|start| start.eq_ignore_ascii_case(known.as_bytes()))
-    })
+    let media_type = sent.split(|byte| b"+;".contains(byte)).next()?.trim_ascii();
+    [GRPC, "application/grpc-web", "application/grpc-web-text"]
+        .into_iter()
+        .find(|known| media_type.eq_ignore_ascii_case(known.as_bytes()))
 }
 
-/// A gRPC client would read an HTTP error's text as a broken message, so the status goes in headers.
-fn grpc_refusal(
-    content_type: &'static str,
-    status: StatusCode,
-    reason: &'static str,
-) -> Response<Bytes> {
-    const DEADLINE_EXCEEDED: &str = "4";
-    const RESOURCE_EXHAUSTED: &str = "8";
-    const UNAVAILABLE: &str = "14";
-    const UNAUTHENTICATED: &str = "16";
-    let code = match status {
+fn grpc_status(status: StatusCode) -> u16 {
+    const DEADLINE_EXCEEDED: u16 = 4;
+    const RESOURCE_EXHAUSTED: u16 = 8;
+    const UNAVAILABLE: u16 = 14;
+    const UNAUTHENTICATED: u16 = 16;
+    match status {
         StatusCode::REQUEST_TIMEOUT => DEADLINE_EXCEEDED,
         StatusCode::PAYLOAD_TOO_LARGE => RESOURCE_EXHAUSTED,
         _ if status.is_server_error() => UNAVAILABLE,
         _ => UNAUTHENTICATED,
-    };
-    let mut response = Response::new(Bytes::new());
-    for (name, value) in [
-        ("content-type", content_type),
-        ("grpc-status", code),
-        ("grpc-message", reason),
-    ] {
-        response.headers_mut().insert(
-            HeaderName::from_static(name),
-            HeaderValue::from_static(value),
-        );
     }
-    response
 }

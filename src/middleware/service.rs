@@ -1,3 +1,5 @@
+//! The service that the verifying layer makes.
+
 use std::{
     fmt,
     sync::Arc,
@@ -9,13 +11,10 @@ use http_body::Body;
 use tower::Service;
 
 use super::{
-    NoTenants,
-    admission::Admission,
+    NoTenants, TenantLookup,
     body::{BufferedBody, ResponseBody},
-    call::Call,
     config::Config,
     future::VerifyFuture,
-    tenants::TenantLookup,
 };
 
 /// The service that [`VerifyWebhookLayer`](crate::VerifyWebhookLayer) makes.
@@ -25,6 +24,23 @@ use super::{
 pub struct VerifyWebhook<S, L = NoTenants> {
     pub(super) inner: S,
     pub(super) config: Arc<Config<L>>,
+}
+
+impl<S, L> VerifyWebhook<S, L> {
+    /// The inner service.
+    pub fn get_ref(&self) -> &S {
+        &self.inner
+    }
+
+    /// The inner service, to change. Each request gets a clone of it.
+    pub fn get_mut(&mut self) -> &mut S {
+        &mut self.inner
+    }
+
+    /// Unwraps the inner service.
+    pub fn into_inner(self) -> S {
+        self.inner
+    }
 }
 
 impl<S, B, L, R> Service<Request<B>> for VerifyWebhook<S, L>
@@ -43,12 +59,7 @@ where
 
     #[inline]
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        VerifyFuture {
-            call: Call::new(
-                Admission::new(self.config.clone(), request),
-                self.inner.clone(),
-            ),
-        }
+        VerifyFuture::new(self.config.clone(), self.inner.clone(), request)
     }
 }
 

@@ -4,9 +4,10 @@ use std::{
     fmt,
     pin::Pin,
     task::{Context, Poll, ready},
-    time::SystemTime,
 };
 
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use bytes::Bytes;
 use http::{Request, request::Parts};
 use http_body::Body;
 use http_body_util::{BodyExt, combinators::Collect};
@@ -14,11 +15,8 @@ use pin_project_lite::pin_project;
 use tower::{BoxError, Service};
 use tower_layer::Layer;
 
-use super::{body::BufferedBody, call::Call};
-use crate::{
-    scheme::Encoding,
-    sign::{generate::random_bytes, signer::Signer},
-};
+use super::body::BufferedBody;
+use crate::{clock, scheme::secret::random_bytes, signer::Signer};
 
 /// Signs each request of a client, such as hyper's or a tonic channel.
 ///
@@ -58,20 +56,21 @@ pin_project! {
         S: Service<Request<BufferedBody>>,
         B: Body,
     {
+        service: SignWebhook<S>,
         #[pin]
-        call: Call<Signing<B>, S>,
+        state: State<B, S::Future>,
     }
 }
 
 pin_project! {
-    struct Signing<B>
+    #[project = StateProjection]
+    enum State<B, Call>
     where
         B: Body,
     {
-        signer: Signer,
-        request: Option<Parts>,
-        #[pin]
-        body: Collect<B>,
+        Body { head: Option<Parts>, #[pin] body: Collect<B> },
+        Ready { request: Request<BufferedBody> },
+        Call { #[pin] call: Call },
     }
 }
 
@@ -93,6 +92,23 @@ impl<S> Layer<S> for SignWebhookLayer {
     }
 }
 
+impl<S> SignWebhook<S> {
+    /// The inner service.
+    pub fn get_ref(&self) -> &S {
+        &self.inner
+    }
+
+    /// The inner service, to change. Each request gets a clone of it.
+    pub fn get_mut(&mut self) -> &mut S {
+        &mut self.inner
+    }
+
+    /// Unwraps the inner service.
+    pub fn into_inner(self) -> S {
+        self.inner
+    }
+}
+
 impl<S, B> Service<Request<B>> for SignWebhook<S>
 where
     S: Service<Request<BufferedBody>, Error: Into<BoxError>> + Clone,
@@ -107,14 +123,11 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (request, body) = request.into_parts();
-        let signing = Signing {
-            signer: self.signer.clone(),
-            request: Some(request),
-            body: body.collect(),
-        };
+        let (head, body) = request.into_parts();
+        let (head, body) = (Some(head), body.collect());
         SignFuture {
-            call: Call::new(signing, self.inner.clone()),
+            service: self.clone(),
+            state: State::Body { head, body },
         }
     }
 }
@@ -127,29 +140,43 @@ where
     type Output = Result<S::Response, BoxError>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Poll::Ready(ready!(self.project().call.poll(cx))?.map_err(Into::into))
+        let mut this = self.project();
+        let SignWebhook { inner, signer } = this.service;
+        loop {
+            let next = match this.state.as_mut().project() {
+                StateProjection::Body { head, body } => {
+                    let body = ready!(body.poll(cx)).map_err(Into::into)?.to_bytes();
+                    let head = head.take().ok_or("polled after completion")?;
+                    let request = sign(signer, Request::from_parts(head, body))?;
+                    State::Ready { request }
+                }
+                StateProjection::Ready { request } => {
+                    ready!(inner.poll_ready(cx)).map_err(Into::into)?;
+                    let call = inner.call(std::mem::take(request));
+                    State::Call { call }
+                }
+                StateProjection::Call { call } => return call.poll(cx).map_err(Into::into),
+            };
+            this.state.set(next);
+        }
     }
 }
 
-impl<B: Body<Error: Into<BoxError>>> Future for Signing<B> {
-    type Output = Result<Request<BufferedBody>, BoxError>;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let body = ready!(this.body.poll(cx)).map_err(Into::into)?.to_bytes();
-        let mut request = this.request.take().expect("polled after completion");
-        let id_header = this.signer.rules.scheme.headers.id.as_ref();
-        let id = match id_header.and_then(|name| request.headers.get(name)) {
-            Some(id) => str::from_utf8(id.as_bytes())?.to_owned(),
-            None => format!(
-                "msg_{}",
-                Encoding::Base64Url.encode(&*random_bytes::<18>()?)
-            ),
-        };
-        this.signer
-            .sign_request(&mut request, &id, SystemTime::now(), &body)?;
-        Poll::Ready(Ok(Request::from_parts(request, body.into())))
-    }
+fn sign(signer: &Signer, request: Request<Bytes>) -> Result<Request<BufferedBody>, BoxError> {
+    let id = match signer
+        .sign
+        .id_header()
+        .and_then(|name| request.headers().get(name))
+    {
+        Some(id) => str::from_utf8(id.as_bytes())?.to_owned(),
+        None => format!(
+            "msg_{}",
+            BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<18>()?)
+        ),
+    };
+    Ok(signer
+        .sign_delivery(request, &id, clock::now())?
+        .map(Into::into))
 }
 
 impl<S: Service<Request<BufferedBody>>, B: Body> fmt::Debug for SignFuture<S, B> {

@@ -1,10 +1,21 @@
+//! Errors in setting up and in signing. A request's failure is a [`Rejection`](crate::Rejection).
+
 use std::{borrow::Cow, error::Error, fmt};
 
-/// A mistake in a key or a scheme, found at set-up. It names the cause and never the secret.
+/// An error in a key or a scheme, found at set-up. It names the cause and never the secret.
+///
+/// ```
+/// use tower_webhook::{Verifier, scheme::ConfigErrorKind};
+///
+/// let error = Verifier::new("").unwrap_err();
+/// assert_eq!(error.kind(), ConfigErrorKind::EmptyKey);
+/// assert_eq!(error.to_string(), "the key is empty; is its variable or file unset?");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
     kind: ConfigErrorKind,
-    message: Cow<'static, str>,
+    cause: Cow<'static, str>,
+    advice: Option<&'static str>,
 }
 
 /// What a [`ConfigError`](crate::ConfigError) is about.
@@ -25,29 +36,102 @@ pub enum ConfigErrorKind {
     InvalidEndpoint,
     /// The operating system gave no random bytes for a new key.
     NoRandomness,
+    /// A preset's setting, such as the account, is missing, malformed or unknown.
+    InvalidSetting,
 }
 
 impl ConfigError {
-    pub(crate) fn new(kind: ConfigErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
-        let message = message.into();
-        Self { kind, message }
+    /// An error from a [`Sender`](super::Sender) of your own. Keep the key out of `cause`.
+    pub fn new(kind: ConfigErrorKind, cause: impl Into<Cow<'static, str>>) -> Self {
+        Self {
+            kind,
+            cause: cause.into(),
+            advice: None,
+        }
+    }
+
+    /// Adds the call to this crate that would help.
+    pub(crate) fn advise(mut self, advice: &'static str) -> Self {
+        self.advice = Some(advice);
+        self
     }
 
     /// Says which of several keys is at fault.
-    pub(crate) fn at_key(self, index: usize) -> Self {
-        Self::new(self.kind, format!("key at index {index}: {}", self.message))
+    pub(crate) fn at_key(mut self, index: usize) -> Self {
+        self.cause = format!("key at index {index}: {}", self.cause).into();
+        self
     }
 
     /// What the error is about.
     pub fn kind(&self) -> ConfigErrorKind {
         self.kind
     }
+
+    /// The message without its advice on this crate's API, for a tool whose users write no Rust.
+    pub fn problem(&self) -> &str {
+        &self.cause
+    }
 }
 
 impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.cause)?;
+        self.advice.map_or(Ok(()), |advice| write!(f, "; {advice}"))
+    }
+}
+
+impl Error for ConfigError {}
+
+/// A delivery that cannot be signed so that a receiver would accept it.
+///
+/// ```
+/// use tower_webhook::{SignErrorKind, Signer};
+///
+/// let signer = Signer::new(Signer::generate_secret()?)?;
+/// let error = signer.sign("", std::time::SystemTime::now(), "{}").unwrap_err();
+/// assert_eq!(error.kind(), SignErrorKind::InvalidId);
+/// # Ok::<(), tower_webhook::ConfigError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SignError {
+    kind: SignErrorKind,
+    message: Cow<'static, str>,
+}
+
+/// What a [`SignError`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SignErrorKind {
+    /// A receiver would refuse the id.
+    InvalidId,
+    /// The scheme cannot write the time.
+    InvalidTime,
+    /// The method, URL or a header is not one that the sender could sign.
+    InvalidRequest,
+    /// The body is not of the form that the sender signs.
+    InvalidBody,
+    /// The signature goes in the URL or the body, which the method that was called cannot change.
+    NeedsWholeRequest,
+    /// The key cannot make the signature.
+    InvalidKey,
+}
+
+impl SignError {
+    pub(crate) fn new(kind: SignErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
+        let message = message.into();
+        Self { kind, message }
+    }
+
+    /// What the error is about.
+    pub fn kind(&self) -> SignErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for SignError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl Error for ConfigError {}
+impl Error for SignError {}

@@ -1,6 +1,13 @@
+//! Keys as users give them.
+
 use std::{fmt, sync::Arc};
 
 use zeroize::Zeroizing;
+
+use super::{
+    ConfigErrorKind, Match, Payload, erased::BoxFuture, error::ConfigError, rejection::Rejection,
+    secret,
+};
 
 /// A secret or key as the sender shows it. Any string converts into one.
 ///
@@ -26,14 +33,11 @@ pub struct Key {
 pub(crate) enum Form {
     Text(Zeroizing<String>),
     Raw(Zeroizing<Vec<u8>>),
-    #[cfg(feature = "ed25519")]
-    V1a(Zeroizing<String>),
-    #[cfg(feature = "ed25519")]
-    V2a {
-        key: Zeroizing<String>,
-        endpoint_id: String,
-    },
+    #[allow(dead_code, reason = "only the feature `ed25519` makes one")]
+    Asymmetric(Arc<ReadAsymmetric>),
 }
+
+type ReadAsymmetric = dyn Fn(Role) -> Result<Box<dyn AsymmetricKey>, ConfigError> + Send + Sync;
 
 /// Which end of a delivery holds a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,12 +46,28 @@ pub(crate) enum Role {
     Sign,
 }
 
+/// A key for one of Standard Webhooks' public-key versions. `start` is `{id}.{timestamp}.`.
+pub(crate) trait AsymmetricKey: Send + Sync {
+    /// What its signatures start with, such as `v2a,`.
+    fn label(&self) -> &'static str;
+    fn check<'a>(
+        &'a self,
+        start: &'a [u8],
+        body: Payload<'a>,
+        signatures: Vec<Vec<u8>>,
+    ) -> BoxFuture<'a, Result<Match, Rejection>>;
+    /// Returns `None` for a public key.
+    fn sign(&self, start: &[u8], body: &[u8]) -> Option<Vec<u8>>;
+    /// The key for endpoint challenges, if the version has them.
+    fn endpoint_key(&self) -> Option<Vec<u8>>;
+}
+
 impl Key {
     /// A key in the scheme's own notation: `whsec_…` for Standard Webhooks.
     ///
     /// Whitespace around it and a byte-order mark, which files add, are dropped.
     pub fn new(text: impl AsRef<str>) -> Self {
-        Form::Text(clean(text.as_ref())).unnamed()
+        Self::of(Form::Text(trimmed(text.as_ref()).to_owned().into()))
     }
 
     /// An HMAC key's exact bytes, neither trimmed nor decoded.
@@ -55,29 +75,11 @@ impl Key {
     /// It may be a person's password, so an endpoint challenge is answered with it only once the
     /// request is verified.
     pub fn raw(bytes: impl AsRef<[u8]>) -> Self {
-        Form::Raw(bytes.as_ref().to_vec().into()).unnamed()
+        Self::of(Form::Raw(bytes.as_ref().to_vec().into()))
     }
 
-    /// A Standard Webhooks `v2a` key: `whpk_…` to verify, `whsk_…` to sign.
-    ///
-    /// The endpoint id is signed with each delivery. Take it from the sender's settings, never
-    /// from a request. Needs the feature `ed25519`.
-    #[cfg(feature = "ed25519")]
-    pub fn v2a(key: impl AsRef<str>, endpoint_id: impl AsRef<str>) -> Self {
-        let endpoint_id = clean(endpoint_id.as_ref()).to_string();
-        Form::V2a {
-            key: clean(key.as_ref()),
-            endpoint_id,
-        }
-        .unnamed()
-    }
-
-    /// A Standard Webhooks `v1a` key, which Svix uses: `whpk_…` to verify, `whsk_…` to sign.
-    ///
-    /// Needs the feature `ed25519`.
-    #[cfg(feature = "ed25519")]
-    pub fn v1a(key: impl AsRef<str>) -> Self {
-        Form::V1a(clean(key.as_ref())).unnamed()
+    pub(crate) fn of(form: Form) -> Self {
+        Self { form, name: None }
     }
 
     /// Names the key, for [`Verified::key_name`](crate::Verified::key_name).
@@ -86,20 +88,53 @@ impl Key {
         self.name = Some(name.as_ref().into());
         self
     }
-}
 
-pub(crate) fn clean(text: &str) -> Zeroizing<String> {
-    let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}';
-    text.trim_matches(is_padding).to_owned().into()
-}
-
-impl Form {
-    fn unnamed(self) -> Key {
-        Key {
-            form: self,
-            name: None,
+    /// The key's text, for [`Sender::read_key`](super::Sender::read_key).
+    ///
+    /// # Errors
+    ///
+    /// If the key was not made from text with [`Key::new`].
+    pub fn expose_text(&self) -> Result<&str, ConfigError> {
+        let message = "v1a and v2a keys are for Standard Webhooks, and this is another scheme";
+        match &self.form {
+            Form::Text(text) => Ok(text),
+            Form::Raw(_) => Err(raw_key_refused()),
+            Form::Asymmetric(_) => Err(ConfigError::new(ConfigErrorKind::WrongKindOfKey, message)),
         }
     }
+}
+
+pub(crate) fn raw_key_refused() -> ConfigError {
+    let message = "a raw key is an HMAC key, and this scheme takes another kind";
+    ConfigError::new(ConfigErrorKind::WrongKindOfKey, message)
+}
+
+/// Drops what files and copying add around a secret or a setting.
+pub(crate) fn trimmed(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+/// Reads each key of a list. An empty list or key is refused here, so that no sender can accept one:
+/// an unset variable is the commonest way for a receiver to let everyone in.
+pub(crate) fn read_each<T>(
+    keys: &[Key],
+    read: impl Fn(&Key) -> Result<T, ConfigError>,
+) -> Result<Vec<T>, ConfigError> {
+    if keys.is_empty() {
+        let message = "the list of keys is empty";
+        return Err(ConfigError::new(ConfigErrorKind::EmptyKey, message));
+    }
+    let read = |(index, key): (usize, &Key)| {
+        let outcome = match &key.form {
+            Form::Text(text) if text.is_empty() => Err(secret::empty()),
+            _ => read(key),
+        };
+        outcome.map_err(|error| match keys.len() {
+            1 => error,
+            _ => error.at_key(index),
+        })
+    };
+    keys.iter().enumerate().map(read).collect()
 }
 
 impl<T: AsRef<str>> From<T> for Key {

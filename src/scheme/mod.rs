@@ -1,38 +1,34 @@
-//! What a signature is: where it sits, what it covers and how it is encoded.
+//! What a sender is: how it signs, and what it expects of a receiver.
 //!
-//! A [`Scheme`] is a declaration. The [`Verifier`](crate::Verifier) and the
-//! [`Signer`](crate::Signer) both work from it, so freshness, the constant-time comparison and the
-//! [limits](crate::limits) hold for a scheme of your own as they do for a preset.
+//! A [`Scheme`] is [Standard Webhooks](Scheme::standard), a preset or a description (both with the
+//! feature `senders`), or an implementation of [`Sender`]. Freshness, the [limits](crate::limits)
+//! and the constant-time comparison are the same for all of them.
 
-pub(crate) mod algorithm;
-mod challenge;
-pub(crate) mod description;
-#[cfg(feature = "ecdsa")]
-pub(crate) mod ecdsa;
+pub(crate) mod definition;
 #[cfg(feature = "ed25519")]
 pub(crate) mod ed25519;
-pub(crate) mod encoding;
+pub(crate) mod erased;
 pub(crate) mod error;
-pub(crate) mod hooks;
-mod id_guard;
-#[cfg(feature = "senders")]
-pub(crate) mod json;
+pub(crate) mod handshake;
+pub(crate) mod head;
+pub(crate) mod headers;
 pub(crate) mod key;
-pub(crate) mod key_format;
-mod list;
-pub(crate) mod prepared;
-pub(crate) mod rules;
-mod standard;
-mod summary;
-pub(crate) mod template;
+pub(crate) mod payload;
+pub(crate) mod proof;
+pub(crate) mod rejection;
+pub(crate) mod secret;
+pub(crate) mod sender;
+pub(crate) mod standard;
 pub(crate) mod time;
-pub(crate) mod url;
 
-pub use algorithm::Algorithm;
-pub use description::Scheme;
-pub use encoding::Encoding;
+pub use definition::{EventKey, Scheme};
 pub use error::ConfigErrorKind;
-pub use key_format::KeyFormat;
-pub use list::SignatureList;
-pub use summary::Summary;
-pub use time::TimeFormat;
+pub use handshake::{Answer, Handshake};
+pub use head::Head;
+pub use payload::Payload;
+pub use proof::{Coverage, Match, Proof};
+pub use sender::Sender;
+pub use time::Timestamp;
+
+#[cfg(feature = "senders")]
+pub use crate::senders::vocabulary::*;

@@ -1,71 +1,353 @@
-//! Standard Webhooks, declared like any other scheme.
+//! [Standard Webhooks](https://www.standardwebhooks.com), from the headers to the verdict.
+//!
+//! The sender signs `{webhook-id}.{webhook-timestamp}.{body}` with HMAC-SHA256, and lists
+//! `v1,<base64>` in `webhook-signature` for each of its keys. One match with one of ours is enough.
 
-#[cfg(feature = "ed25519")]
-use super::{Algorithm, ConfigErrorKind, description::Version, error::ConfigError, template::Part};
-use super::{Encoding, KeyFormat, Scheme, SignatureList, TimeFormat, challenge};
+use std::sync::Arc;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use hmac::{Hmac, Mac};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
+use memchr::{memchr, memchr3};
+use sha2::Sha256;
+use smallvec::SmallVec;
+
+use super::{
+    Answer, Coverage, Handshake, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
+    definition::{Blueprint, Outgoing, Sign},
+    erased::AnySender,
+    error::{ConfigError, SignError, SignErrorKind},
+    headers::{self, Family, invalid, invalid_timestamp},
+    key::{AsymmetricKey, Form, Key, Role, raw_key_refused, read_each},
+    rejection::Rejection,
+    secret::{self, SECRET_PREFIX, keyed},
+    time::UnixTime,
+};
+use crate::limits::MAX_FIELD_LEN;
+
+pub(crate) const WEBHOOK: Family = family("webhook-signature", "webhook-id", "webhook-timestamp");
+/// Clerk and Resend send only these.
+pub(crate) const SVIX: Family = family("svix-signature", "svix-id", "svix-timestamp");
+
+static CHALLENGE: HeaderName = HeaderName::from_static("webhook-challenge");
+static CHALLENGE_RESPONSE: HeaderName = HeaderName::from_static("webhook-challenge-response");
+
+const V1: &str = "v1,";
+
+#[derive(Clone)]
+pub(crate) struct Standard {
+    /// All three headers come from one family. A signer writes the first.
+    pub(crate) families: [Family; 2],
+    /// The label of the version that a key's text is for. Unless it is `v1`, no shared secret is taken.
+    pub(crate) version: &'static str,
+    /// The keys that a secret's text stands for. Some senders have rules of their own.
+    pub(crate) keys_in: KeysIn,
+}
+
+pub(crate) type KeysIn = fn(&str) -> Result<Vec<Key>, ConfigError>;
+
+pub(crate) enum StandardKey {
+    V1 {
+        mac: Hmac<Sha256>,
+        /// A person may have chosen it, so nothing derived from it may reach a stranger.
+        guessable: bool,
+    },
+    Asymmetric(Box<dyn AsymmetricKey>),
+}
+
+/// The three headers, parsed. Its usual sizes need no allocation.
+#[derive(Default)]
+pub(crate) struct Signed {
+    /// `{id}.{timestamp}.`, with the timestamp as it was sent.
+    start: SmallVec<[u8; 96]>,
+    id_len: usize,
+    seconds: i64,
+    v1: SmallVec<[[u8; 32]; 2]>,
+    /// Entries of other versions, with their labels.
+    others: Vec<Box<[u8]>>,
+}
 
 impl Scheme {
     /// [Standard Webhooks](https://www.standardwebhooks.com), in `webhook-*` headers or, as Clerk
     /// and Resend send it, in `svix-*` headers.
     pub fn standard() -> Self {
-        Self::standard_family("standard", "webhook-", "svix-")
-    }
-
-    pub(crate) fn standard_family(id: &str, prefix: &str, other_prefix: &str) -> Self {
-        let mut scheme = Self::new(id, &format!("{prefix}signature"), Encoding::Base64)
-            .signature_prefix("v1,")
-            .signature_list(SignatureList::Standard)
-            .id_header(&format!("{prefix}id"))
-            .timestamp_header(&format!("{prefix}timestamp"), TimeFormat::Seconds)
-            .header_alias(prefix, other_prefix)
-            .signs("{id}.{timestamp}.{body}")
-            .key_format(KeyFormat::Standard);
-        scheme.hooks.handshake = Some(challenge::HANDSHAKE);
-        scheme
-    }
-
-    /// Whether `v1a` and `v2a` keys can work with this scheme's headers.
-    #[cfg(feature = "ed25519")]
-    pub(crate) fn is_standard(&self) -> bool {
-        self.list == SignatureList::Standard
-            && [Part::Id, Part::Timestamp]
-                .iter()
-                .all(|part| self.version.template.covers(part))
+        Self::from_blueprint("standard", Standard::DEFAULT)
     }
 }
 
-#[cfg(feature = "ed25519")]
-impl Version {
-    pub(crate) fn v1a() -> Self {
-        Self {
-            prefix: "v1a,".into(),
-            algorithm: Algorithm::Ed25519,
-            ..Scheme::standard().version
+impl Sender for Standard {
+    type Key = StandardKey;
+    type Pending = Signed;
+
+    fn read_key(&self, key: &Key) -> Result<Vec<StandardKey>, ConfigError> {
+        self.prepare(key, Role::Verify)
+    }
+
+    #[inline]
+    fn read_head(&self, head: &Head<'_>) -> Result<Signed, Rejection> {
+        let (names, [signatures, id, timestamp]) =
+            headers::find_family(head.headers, &self.families, [true; 3])?;
+        let [Some(signature_name), Some(id_name), Some(timestamp_name)] = names else {
+            return Err(Rejection::no_match());
+        };
+        let mut signed = Signed::default();
+
+        signatures.check_len(signature_name)?;
+        let lines = signatures.lines(head.headers, signature_name);
+        headers::for_each_entry(signature_name, lines, entry_len, |entry| signed.add(entry))?;
+
+        let id = id.single(id_name)?;
+        check_id(id).map_err(|problem| invalid(id_name, problem))?;
+
+        let timestamp = timestamp.single(timestamp_name)?;
+        signed.seconds =
+            parse_seconds(timestamp).ok_or_else(|| invalid_timestamp(timestamp_name))?;
+        head.check_time(Timestamp::from_seconds(signed.seconds))?;
+
+        signed.id_len = id.len();
+        for part in [id, timestamp] {
+            signed.start.extend_from_slice(part);
+            signed.start.push(b'.');
+        }
+        Ok(signed)
+    }
+
+    #[inline]
+    async fn check(
+        &self,
+        signed: &Signed,
+        key: &StandardKey,
+        _: &Head<'_>,
+        body: Payload<'_>,
+    ) -> Result<Match, Rejection> {
+        match key {
+            StandardKey::V1 { .. } if signed.v1.is_empty() => Err(Rejection::no_match()),
+            // One MAC for each key, however long the list is.
+            StandardKey::V1 { mac, .. } => {
+                let mut mac = mac.clone();
+                mac.update(&signed.start);
+                body.feed(|slice| mac.update(slice)).await;
+                Match::any(mac.finalize().as_bytes(), &signed.v1)
+            }
+            StandardKey::Asymmetric(key) => {
+                let signatures = signed.others.iter().filter_map(|entry| {
+                    let text = entry.strip_prefix(key.label().as_bytes())?;
+                    BASE64_STANDARD.decode(text).ok()
+                });
+                key.check(&signed.start, body, signatures.collect()).await
+            }
         }
     }
 
-    pub(crate) fn v2a(endpoint_id: &str) -> Result<Self, ConfigError> {
-        if endpoint_id.is_empty() || endpoint_id.contains('.') {
-            let message = "a v2a endpoint id must not be empty or contain a dot";
-            return Err(ConfigError::new(ConfigErrorKind::InvalidEndpoint, message));
+    #[inline]
+    fn finish(&self, signed: &Signed, _: &Head<'_>, _: &[u8]) -> Result<Proof, Rejection> {
+        Ok(Proof::new(Coverage::Body)
+            .signed_id(&signed.start[..signed.id_len])
+            .signed_time(Timestamp::from_seconds(signed.seconds)))
+    }
+
+    fn may_be_handshake(&self, head: &Head<'_>) -> bool {
+        head.headers.contains_key(&CHALLENGE)
+    }
+
+    /// The endpoint challenge: proof that we hold the newest key, without a delivery.
+    #[inline]
+    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
+        let challenge = request.head.headers.get(&CHALLENGE)?.as_bytes();
+        let is_verified = request.verified().is_some();
+        match request
+            .keys()
+            .find_map(|key| Some((key, key.endpoint_mac()?)))
+        {
+            _ if challenge.is_empty() => None,
+            // An answer would let a stranger test guesses at a password offline.
+            Some((
+                StandardKey::V1 {
+                    guessable: true, ..
+                },
+                _,
+            )) if !is_verified => None,
+            Some(_) if challenge.len() > MAX_FIELD_LEN => {
+                Some(Answer::refuse("the challenge is too long"))
+            }
+            Some((key, mac)) => {
+                challenge_response(key.label(), mac, challenge).map(Answer::respond)
+            }
+            None => {
+                is_verified.then(|| Answer::refuse("only v1 and v2a keys can answer a challenge"))
+            }
         }
-        let mut template = Scheme::standard().version.template;
-        template.before_body.splice(
-            ..0,
-            [Part::Text(endpoint_id.into()), Part::Text(".".into())],
-        );
-        Ok(Self {
-            prefix: "v2a,".into(),
-            algorithm: Algorithm::Ed25519OverSha256,
-            template,
+    }
+}
+
+impl Signed {
+    /// Keeps an entry of the signature list. What is malformed is skipped: only canonical, padded
+    /// base64 of the full length can match.
+    #[inline]
+    fn add(&mut self, entry: &[u8]) {
+        let mut mac = [0; 32];
+        match entry.strip_prefix(V1.as_bytes()) {
+            Some(text) if BASE64_STANDARD.decode_slice(text, &mut mac) == Ok(32) => {
+                self.v1.push(mac)
+            }
+            None if entry.starts_with(b"v") => self.others.push(entry.into()),
+            _ => {}
+        }
+    }
+}
+
+/// The length of the first `label,value` in a list. Spaces separate entries, and so do commas, as
+/// Supabase and proxies write them. A header's value can hold no other whitespace.
+#[inline]
+pub(crate) fn entry_len(list: &[u8]) -> Option<usize> {
+    let delimiter = |text: &[u8]| memchr3(b',', b' ', b'\t', text);
+    match delimiter(list)? {
+        comma if list[comma] == b',' => Some(comma + 1 + delimiter(&list[comma + 1..])?),
+        whitespace => Some(whitespace),
+    }
+}
+
+/// Dots are fine, unless something like a timestamp follows one. Such a delivery could be cut
+/// elsewhere, into another id, time and body under the same signature.
+#[inline]
+fn check_id(id: &[u8]) -> Result<(), &'static str> {
+    // Every Unix time since 1973 has at least nine digits.
+    let is_timestamp = |part: &[u8]| {
+        let digits = part.strip_prefix(b"+").unwrap_or(part);
+        digits.len() >= 9 && digits.iter().all(u8::is_ascii_digit)
+    };
+    headers::check_id(id)?;
+    match memchr(b'.', id) {
+        Some(dot) if id[dot + 1..].split(|&byte| byte == b'.').any(is_timestamp) => {
+            Err("could be mistaken for what is signed next to it")
+        }
+        _ => Ok(()),
+    }
+}
+
+#[inline]
+fn parse_seconds(text: &[u8]) -> Option<i64> {
+    let text = Some(text).filter(|text| text.len() <= MAX_FIELD_LEN)?;
+    str::from_utf8(text).ok()?.parse().ok()
+}
+
+fn challenge_response(label: &str, mac: Hmac<Sha256>, challenge: &[u8]) -> Option<Response<Bytes>> {
+    let derived: Hmac<Sha256> = keyed(mac.chain_update("wev-v1").finalize().as_bytes());
+    let proof = BASE64_STANDARD.encode(derived.chain_update(challenge).finalize().as_bytes());
+    let response = Response::builder()
+        .status(StatusCode::NO_CONTENT)
+        .header(&CHALLENGE_RESPONSE, format!("{label}{proof}"));
+    response.body(Bytes::new()).ok()
+}
+
+const fn family(signature: &'static str, id: &'static str, timestamp: &'static str) -> Family {
+    [
+        Some(HeaderName::from_static(signature)),
+        Some(HeaderName::from_static(id)),
+        Some(HeaderName::from_static(timestamp)),
+    ]
+}
+
+impl Standard {
+    pub(crate) const DEFAULT: Self = Self {
+        families: [WEBHOOK, SVIX],
+        version: V1,
+        keys_in: |text| Ok(vec![Key::new(text)]),
+    };
+
+    fn prepare(&self, key: &Key, role: Role) -> Result<Vec<StandardKey>, ConfigError> {
+        let read = |key: &Key| StandardKey::new(key, role);
+        match &key.form {
+            Form::Text(text) => (self.keys_in)(text)?.iter().map(read).collect(),
+            Form::Raw(_) if self.version != V1 => Err(raw_key_refused()),
+            _ => Ok(vec![read(key)?]),
+        }
+    }
+}
+
+impl StandardKey {
+    fn new(key: &Key, role: Role) -> Result<Self, ConfigError> {
+        Ok(match &key.form {
+            Form::Text(text) => Self::V1 {
+                mac: keyed(&secret::decode(text, SECRET_PREFIX)?),
+                // Without its prefix, a secret may be a password that happens to be base64.
+                guessable: !secret::without_label(text).starts_with(SECRET_PREFIX),
+            },
+            Form::Raw(bytes) => Self::V1 {
+                mac: keyed(secret::check_raw(bytes)?),
+                guessable: true,
+            },
+            Form::Asymmetric(read) => Self::Asymmetric(read(role)?),
         })
     }
 
-    /// The endpoint id that [`Version::v2a`] was given.
-    pub(crate) fn endpoint_id(&self) -> Option<&str> {
-        match self.template.before_body.first()? {
-            Part::Text(endpoint_id) => Some(endpoint_id),
-            _ => None,
+    fn label(&self) -> &'static str {
+        match self {
+            Self::V1 { .. } => V1,
+            Self::Asymmetric(key) => key.label(),
         }
+    }
+
+    fn endpoint_mac(&self) -> Option<Hmac<Sha256>> {
+        match self {
+            Self::V1 { mac, .. } => Some(mac.clone()),
+            Self::Asymmetric(key) => Some(keyed(&key.endpoint_key()?)),
+        }
+    }
+
+    fn sign(&self, start: &[u8], body: &[u8]) -> Option<String> {
+        let mut entry = self.label().to_owned();
+        match self {
+            Self::V1 { mac, .. } => {
+                let mac = mac.clone().chain_update(start).chain_update(body);
+                BASE64_STANDARD.encode_string(mac.finalize().as_bytes(), &mut entry);
+            }
+            Self::Asymmetric(key) => {
+                BASE64_STANDARD.encode_string(key.sign(start, body)?, &mut entry)
+            }
+        }
+        Some(entry)
+    }
+}
+
+impl Blueprint for Standard {
+    fn sender(&self) -> Result<Arc<dyn AnySender>, ConfigError> {
+        Ok(Arc::new(self.clone()))
+    }
+
+    fn signer(&self, keys: &[Key]) -> Result<Box<dyn Sign>, ConfigError> {
+        let keys = read_each(keys, |key| self.prepare(key, Role::Sign))?;
+        Ok(Box::new(StandardSigner(self.families[0].clone(), keys)))
+    }
+}
+
+struct StandardSigner(Family, Vec<Vec<StandardKey>>);
+
+impl Sign for StandardSigner {
+    fn sign(&self, request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {
+        let Self(names, keys) = self;
+        let id = headers::id_value(request.id, check_id)?;
+        let seconds = UnixTime::from(request.time).seconds;
+        let start = format!("{}.{seconds}.", request.id);
+        // A receiver tries each key that a text stands for, but a sender uses one.
+        let entries = keys
+            .iter()
+            .map(|key| key.first()?.sign(start.as_bytes(), request.body));
+        let list = entries
+            .collect::<Option<Vec<_>>>()
+            .and_then(|entries| HeaderValue::try_from(entries.join(" ")).ok())
+            .ok_or(SignError::new(
+                SignErrorKind::InvalidKey,
+                "the key cannot sign",
+            ))?;
+        for (name, value) in names.iter().flatten().zip([list, id, seconds.into()]) {
+            request.headers.insert(name, value);
+        }
+        Ok(None)
+    }
+
+    fn id_header(&self) -> Option<&HeaderName> {
+        self.0[1].as_ref()
     }
 }

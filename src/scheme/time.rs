@@ -1,70 +1,117 @@
+//! Signed times, and the one check of their freshness.
+
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-/// How a sender writes the time of a delivery.
+use super::rejection::{Reason, Rejection};
+
+/// A time as a sender wrote it. It is compared with the clock at its own precision, so that a
+/// fraction of a second does not count against a time in whole seconds.
+///
+/// ```
+/// use tower_webhook::scheme::Timestamp;
+///
+/// let time = Timestamp::from_seconds(1_800_000_000).to_system_time();
+/// assert_eq!(time, Timestamp::from_millis(1_800_000_000_000).to_system_time());
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum TimeFormat {
-    /// Whole seconds since the Unix epoch.
-    Seconds,
-    /// Whole milliseconds since the Unix epoch.
-    Milliseconds,
-    /// A date and time such as `2027-01-02T15:04:05Z`. Needs the feature `senders`.
-    #[cfg(feature = "senders")]
-    Rfc3339,
+pub struct Timestamp {
+    value: i64,
+    in_seconds: bool,
 }
 
-/// Milliseconds since the Unix epoch: wide enough that no time or tolerance can overflow it.
-pub(crate) type Millis = i128;
-
-impl TimeFormat {
-    #[inline]
-    pub(crate) fn parse(self, text: &[u8]) -> Option<Millis> {
-        let text = str::from_utf8(text).ok()?;
-        Some(match self {
-            Self::Seconds => Millis::from(text.parse::<i64>().ok()?) * 1000,
-            Self::Milliseconds => text.parse::<i64>().ok()?.into(),
-            #[cfg(feature = "senders")]
-            Self::Rfc3339 => text
-                .parse::<jiff::Timestamp>()
-                .ok()?
-                .as_millisecond()
-                .into(),
-        })
+impl Timestamp {
+    /// Seconds since the Unix epoch.
+    pub fn from_seconds(value: i64) -> Self {
+        let in_seconds = true;
+        Self { value, in_seconds }
     }
 
-    pub(crate) fn format(self, time: SystemTime) -> Option<String> {
-        Some(match self {
-            Self::Seconds => i64::try_from(self.truncate(time) / 1000).ok()?.to_string(),
-            Self::Milliseconds => i64::try_from(self.truncate(time)).ok()?.to_string(),
-            #[cfg(feature = "senders")]
-            Self::Rfc3339 => jiff::Timestamp::try_from(time).ok()?.to_string(),
-        })
+    /// Milliseconds since the Unix epoch.
+    pub fn from_millis(value: i64) -> Self {
+        let in_seconds = false;
+        Self { value, in_seconds }
     }
 
-    /// `time` at this format's precision, so that a clock's fraction of a second is not skew.
-    #[inline]
-    pub(crate) fn truncate(self, time: SystemTime) -> Millis {
-        let (sign, distance) = match time.duration_since(UNIX_EPOCH) {
-            Ok(after) => (1, after),
-            Err(before) => (-1, before.duration()),
+    /// Returns `None` if the platform cannot represent the time.
+    pub fn to_system_time(self) -> Option<SystemTime> {
+        let distance = match self.in_seconds {
+            true => Duration::from_secs(self.value.unsigned_abs()),
+            false => Duration::from_millis(self.value.unsigned_abs()),
         };
-        sign * match self {
-            Self::Seconds => Millis::from(distance.as_secs()) * 1000,
-            _ => millis(distance),
+        match self.value {
+            ..0 => UNIX_EPOCH.checked_sub(distance),
+            _ => UNIX_EPOCH.checked_add(distance),
         }
     }
 }
 
-#[inline]
-pub(crate) fn millis(duration: Duration) -> Millis {
-    Millis::from(duration.as_secs()) * 1000 + Millis::from(duration.subsec_millis())
+/// A reading of the clock.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct UnixTime {
+    pub(crate) seconds: i64,
+    millis: i16,
 }
 
-pub(crate) fn system_time(time: i64) -> Option<SystemTime> {
-    let distance = Duration::from_millis(time.unsigned_abs());
-    if time < 0 {
-        UNIX_EPOCH.checked_sub(distance)
-    } else {
-        UNIX_EPOCH.checked_add(distance)
+impl UnixTime {
+    #[inline]
+    pub(crate) fn after_epoch(distance: Duration) -> Self {
+        Self {
+            seconds: distance.as_secs().try_into().unwrap_or(i64::MAX),
+            millis: distance.subsec_millis() as i16,
+        }
+    }
+}
+
+impl From<SystemTime> for UnixTime {
+    #[inline]
+    fn from(time: SystemTime) -> Self {
+        match time.duration_since(UNIX_EPOCH) {
+            Ok(after) => Self::after_epoch(after),
+            Err(before) => {
+                let Self { seconds, millis } = Self::after_epoch(before.duration());
+                let (seconds, millis) = (-seconds, -millis);
+                Self { seconds, millis }
+            }
+        }
+    }
+}
+
+/// The times that count as fresh for one request.
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    pub(crate) now: UnixTime,
+    pub(crate) tolerance: Duration,
+}
+
+impl Window {
+    /// A delivery is valid from `sent` until `expires`, or only at `sent` if it names no expiry.
+    /// The tolerance widens that on both sides.
+    #[inline]
+    pub(crate) fn check(
+        self,
+        sent: Option<Timestamp>,
+        expires: Option<Timestamp>,
+    ) -> Result<(), Rejection> {
+        let early = sent.map_or(0, |sent| self.millis_until(sent));
+        let late = expires.or(sent).map_or(0, |end| -self.millis_until(end));
+        let (reason, skew) = match late > early {
+            true => (Reason::TimestampTooOld, late),
+            false => (Reason::TimestampTooNew, early),
+        };
+        if skew <= self.tolerance.as_millis() as i128 {
+            return Ok(());
+        }
+        let skew = skew.try_into().map_or(Duration::MAX, Duration::from_millis);
+        Err(Rejection::of_skew(reason, skew, self.tolerance))
+    }
+
+    /// In 128 bits, where no time or tolerance can overflow.
+    #[inline]
+    fn millis_until(self, time: Timestamp) -> i128 {
+        let (value, seconds) = (i128::from(time.value), i128::from(self.now.seconds));
+        match time.in_seconds {
+            true => (value - seconds) * 1000,
+            false => value - seconds * 1000 - i128::from(self.now.millis),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Presets for senders. Needs the feature `senders`.
+//! Presets for senders, and the builder that describes a sender of your own.
 //!
 //! ```
 //! use tower_webhook::{Verifier, senders};
@@ -15,23 +15,35 @@
 //! The [manual](crate::manual::senders) has a row for each. Plain Standard Webhooks needs no feature,
 //! so it is [`Scheme::standard`].
 
-mod body_only;
+mod builder;
+mod crypto;
+mod declared;
+mod description;
+mod encoding;
 mod form;
-mod handshakes;
-mod hubspot;
-#[cfg(any(feature = "ed25519", feature = "ecdsa"))]
-mod public_key;
-mod standard;
-mod timed;
-mod twilio;
+pub(crate) mod generate;
+mod json;
+mod list;
+mod preset;
+mod presets;
+mod summary;
+mod template;
+mod time_format;
+mod url;
 
-pub use body_only::*;
-pub use hubspot::hubspot;
-#[cfg(any(feature = "ed25519", feature = "ecdsa"))]
-pub use public_key::*;
-pub use standard::*;
-pub use timed::*;
-pub use twilio::twilio;
+/// The builder's types. Their public home is [`crate::scheme`], beside `Scheme`.
+pub(crate) mod vocabulary {
+    pub use super::{
+        crypto::{algorithm::Algorithm, key_format::KeyFormat},
+        encoding::Encoding,
+        list::SignatureList,
+        preset::Setting,
+        summary::Summary,
+        time_format::TimeFormat,
+    };
+}
+
+pub use presets::*;
 
 use crate::scheme::Scheme;
 

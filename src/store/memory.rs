@@ -77,12 +77,11 @@ impl Records {
         // Two for each claim outpaces the arrivals, without a pause for a sweep.
         for _ in 0..2 {
             let is_full = self.is_full();
-            let Some((key, expiry)) = self
-                .finished
-                .pop_front_if(|(_, expiry)| is_full || *expiry <= now)
-            else {
+            let oldest = self.finished.front().copied();
+            let Some((key, expiry)) = oldest.filter(|(_, expiry)| is_full || *expiry <= now) else {
                 break;
             };
+            self.finished.pop_front();
             if let Entry::Occupied(done) = self.done.entry(key)
                 && *done.get() == expiry
             {

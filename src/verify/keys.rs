@@ -1,77 +1,113 @@
-//! Where a verifier's keys come from.
+//! The keys that a request is checked against, and where they come from.
 
-use std::{ops::Deref, sync::Arc};
+use std::{borrow::Cow, sync::Arc};
 
+use super::{
+    rules::{Pending, Rules},
+    verified::{Origin, Verified},
+};
 use crate::scheme::{
-    Scheme,
+    Head,
+    erased::{KeyPlace, Opaque, Search},
     error::ConfigError,
-    key::{Key, Role},
-    prepared::PreparedKey,
+    key::Key,
+    rejection::Rejection,
 };
 
-/// The keys that one request is checked against.
-#[derive(Default)]
+/// A list of keys, newest first, prepared for one scheme.
 pub(crate) struct KeyRing {
-    /// Newest first.
-    pub(crate) keys: Vec<PreparedKey>,
-    /// Tried after the keys, only to take the time that they take. Nothing passes by them.
-    pub(crate) decoys: Vec<Arc<PreparedKey>>,
-    pub(crate) tenant: Option<Arc<str>>,
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) keys: Box<Opaque>,
+    /// What a delivery is said to come from, for each key.
+    origins: Vec<Arc<Origin>>,
 }
 
 impl KeyRing {
     pub(crate) fn new(
-        scheme: &Scheme,
-        keys: impl IntoIterator<Item = impl Into<Key>>,
-    ) -> Result<Self, ConfigError> {
-        Ok(Self {
-            keys: PreparedKey::list(scheme, keys, Role::Verify)?,
-            ..Self::default()
-        })
+        rules: Arc<Rules>,
+        keys: &[Key],
+        tenant: Option<&Arc<str>>,
+    ) -> Result<Arc<Self>, ConfigError> {
+        let origin = |(key_index, key): (usize, &Key)| Origin {
+            profile: rules.profile.clone(),
+            tenant: tenant.cloned(),
+            key_index,
+            key_name: key.name.clone(),
+        };
+        Ok(Arc::new(Self {
+            keys: rules.sender.read_keys(keys)?,
+            origins: keys.iter().enumerate().map(origin).map(Arc::new).collect(),
+            rules,
+        }))
     }
 
     #[inline]
-    pub(super) fn key_or_decoy(&self, nth: usize) -> Option<&PreparedKey> {
-        self.keys
-            .get(nth)
-            .or_else(|| Some(self.decoys.get(nth - self.keys.len())?))
+    pub(crate) fn search<'a>(
+        &'a self,
+        pending: &'a Pending,
+        head: &'a Head<'a>,
+        body: &'a [u8],
+    ) -> Search<'a> {
+        Search {
+            pending: pending.opaque(),
+            keys: &*self.keys,
+            head,
+            body,
+        }
+    }
+
+    /// Finishes a search that found a key.
+    #[inline]
+    pub(crate) fn finish(
+        &self,
+        search: Search<'_>,
+        found: KeyPlace,
+    ) -> Result<Verified, Rejection> {
+        let Search {
+            pending,
+            head,
+            body,
+            ..
+        } = search;
+        let proof = self.rules.sender.finish(pending, head, body)?;
+        let origin = self
+            .origins
+            .get(found.index)
+            .ok_or_else(Rejection::no_match)?;
+        Verified::new(proof, origin, head.window)
     }
 }
 
-#[derive(Clone)]
-pub(crate) enum KeySource {
+pub(crate) enum KeySource<L> {
     Fixed(Arc<KeyRing>),
-    #[cfg(feature = "rotation")]
-    Rotatable(Arc<arc_swap::ArcSwap<KeyRing>>),
+    /// Returns the keys that are in force.
+    #[allow(dead_code, reason = "only the feature `rotation` makes one")]
+    Rotatable(Arc<dyn CurrentKeys>),
+    Lookup(Arc<L>),
 }
 
-/// The keys in force, borrowed without a lock or a reference count.
-pub(crate) enum CurrentKeys<'a> {
-    Fixed(&'a Arc<KeyRing>),
-    #[cfg(feature = "rotation")]
-    Rotatable(arc_swap::Guard<Arc<KeyRing>>),
+pub(crate) trait CurrentKeys: std::any::Any + Send + Sync {
+    fn current(&self) -> Arc<KeyRing>;
 }
 
-impl KeySource {
+impl<L> KeySource<L> {
+    /// The keys that need no lookup.
     #[inline]
-    pub(crate) fn current(&self) -> CurrentKeys<'_> {
+    pub(crate) fn at_hand(&self) -> Option<Cow<'_, Arc<KeyRing>>> {
         match self {
-            Self::Fixed(ring) => CurrentKeys::Fixed(ring),
-            #[cfg(feature = "rotation")]
-            Self::Rotatable(ring) => CurrentKeys::Rotatable(ring.load()),
+            Self::Fixed(ring) => Some(Cow::Borrowed(ring)),
+            Self::Rotatable(keys) => Some(Cow::Owned(keys.current())),
+            Self::Lookup(_) => None,
         }
     }
 }
 
-impl Deref for CurrentKeys<'_> {
-    type Target = Arc<KeyRing>;
-
-    #[inline]
-    fn deref(&self) -> &Arc<KeyRing> {
+impl<L> Clone for KeySource<L> {
+    fn clone(&self) -> Self {
         match self {
-            Self::Fixed(ring) => ring,
-            #[cfg(feature = "rotation")]
-            Self::Rotatable(ring) => ring,
+            Self::Fixed(ring) => Self::Fixed(ring.clone()),
+            Self::Rotatable(keys) => Self::Rotatable(keys.clone()),
+            Self::Lookup(lookup) => Self::Lookup(lookup.clone()),
         }
     }
 }

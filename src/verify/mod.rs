@@ -1,11 +1,9 @@
-//! The engine that verifies every scheme: no I/O, no async, no tower.
+//! Turns a sender's checks into a verdict: keys, freshness and `Verified`, with no I/O or tower.
 
-pub(crate) mod head;
 pub(crate) mod keys;
-pub(crate) mod rejection;
+pub(crate) mod lookup;
 #[cfg(feature = "rotation")]
 pub(crate) mod rotation;
-pub(crate) mod search;
-mod signatures;
+pub(crate) mod rules;
 pub(crate) mod verified;
 pub(crate) mod verifier;

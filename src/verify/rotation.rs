@@ -1,16 +1,16 @@
-use std::{fmt, sync::Arc};
+//! Replaces the keys of a running verifier.
+
+use std::{any::Any, fmt, sync::Arc};
 
 use arc_swap::ArcSwap;
 
 use super::{
-    keys::{KeyRing, KeySource},
+    keys::{CurrentKeys, KeyRing, KeySource},
     verifier::Verifier,
 };
-use crate::scheme::{error::ConfigError, key::Key, rules::Rules};
+use crate::scheme::{error::ConfigError, key::Key};
 
 /// Replaces the keys of a running [`Verifier`], its clones and their layers. Cheap to clone.
-///
-/// Needs the feature `rotation`.
 ///
 /// ```
 /// use tower_webhook::{Signer, Verifier};
@@ -26,23 +26,30 @@ use crate::scheme::{error::ConfigError, key::Key, rules::Rules};
 /// ```
 #[derive(Clone)]
 pub struct KeyHandle {
-    rules: Arc<Rules>,
     ring: Arc<ArcSwap<KeyRing>>,
 }
 
 impl Verifier {
     /// This verifier, and a handle that replaces its keys while it runs.
     ///
-    /// Clones made before this call keep their keys. Needs the feature `rotation`.
+    /// Clones made before this call keep their keys.
     #[must_use]
     pub fn rotatable(mut self) -> (Self, KeyHandle) {
         let ring = match self.keys {
             KeySource::Fixed(ring) => Arc::new(ArcSwap::new(ring)),
-            KeySource::Rotatable(ring) => ring,
+            KeySource::Rotatable(keys) => (keys as Arc<dyn Any + Send + Sync>)
+                .downcast()
+                .expect("only this module makes rotatable keys"),
+            KeySource::Lookup(no_tenants) => match *no_tenants {},
         };
         self.keys = KeySource::Rotatable(ring.clone());
-        let rules = self.rules.clone();
-        (self, KeyHandle { rules, ring })
+        (self, KeyHandle { ring })
+    }
+}
+
+impl CurrentKeys for ArcSwap<KeyRing> {
+    fn current(&self) -> Arc<KeyRing> {
+        self.load_full()
     }
 }
 
@@ -56,8 +63,9 @@ impl KeyHandle {
         &self,
         keys: impl IntoIterator<Item = impl Into<Key>>,
     ) -> Result<(), ConfigError> {
-        self.ring
-            .store(KeyRing::new(&self.rules.scheme, keys)?.into());
+        let keys: Vec<Key> = keys.into_iter().map(Into::into).collect();
+        let rules = self.ring.load().rules.clone();
+        self.ring.store(KeyRing::new(rules, &keys, None)?);
         Ok(())
     }
 }
@@ -65,7 +73,7 @@ impl KeyHandle {
 impl fmt::Debug for KeyHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KeyHandle")
-            .field("scheme", &self.rules.scheme.id)
+            .field("scheme", &self.ring.load().rules.profile.id)
             .finish_non_exhaustive()
     }
 }

@@ -1,24 +1,27 @@
+//! [`Verifier`]: a scheme with its keys, its tolerance and its clock.
+
 use std::{
     fmt,
     sync::Arc,
-    task::Poll,
     time::{Duration, SystemTime},
 };
 
 use http::{HeaderMap, request::Parts};
 
 use super::{
-    head::{Head, Window},
     keys::{KeyRing, KeySource},
-    rejection::Rejection,
-    search::{Candidate, Search},
+    rules::Rules,
     verified::Verified,
 };
-use crate::scheme::{
-    Scheme,
-    error::ConfigError,
-    key::{Key, Role},
-    rules::Rules,
+use crate::{
+    clock,
+    scheme::{
+        Head, Scheme,
+        error::ConfigError,
+        key::Key,
+        rejection::Rejection,
+        time::{UnixTime, Window},
+    },
 };
 
 /// Checks deliveries against a scheme and its keys. Cheap to clone.
@@ -42,11 +45,11 @@ use crate::scheme::{
 ///
 /// `L` is the lookup of a verifier with [a key per tenant](Self::per_tenant).
 pub struct Verifier<L = NoTenants> {
-    pub(crate) rules: Arc<Rules>,
-    /// Empty where there is a lookup.
-    pub(crate) keys: KeySource,
-    pub(crate) lookup: Option<Arc<L>>,
-    tolerance: Duration,
+    /// Never empty. Only a verifier for tenants has several.
+    pub(crate) schemes: Arc<[Arc<Rules>]>,
+    pub(crate) keys: KeySource<L>,
+    /// In place of the scheme's.
+    tolerance: Option<Duration>,
     clock: Option<Arc<dyn Fn() -> SystemTime + Send + Sync>>,
 }
 
@@ -77,14 +80,17 @@ impl Verifier {
     ///
     /// # Errors
     ///
-    /// If the list is empty, any key is bad, or the scheme is unsafe or lacks its public URL.
+    /// If the list is empty, any key is bad, or the scheme is unsafe or lacks a setting.
     pub fn for_scheme(
         scheme: Scheme,
         keys: impl IntoIterator<Item = impl Into<Key>>,
     ) -> Result<Self, ConfigError> {
-        let rules = Rules::new(scheme, Role::Verify)?;
-        let ring = KeyRing::new(&rules.scheme, keys)?;
-        Ok(Self::assemble(rules, ring, None))
+        let keys: Vec<Key> = keys.into_iter().map(Into::into).collect();
+        let ring = KeyRing::new(Rules::new(&scheme)?, &keys, None)?;
+        Ok(Self::assemble(
+            vec![ring.rules.clone()],
+            KeySource::Fixed(ring),
+        ))
     }
 
     /// Checks a delivery now. `body` must be the exact bytes that were received.
@@ -100,7 +106,7 @@ impl Verifier {
         headers: &HeaderMap,
         body: impl AsRef<[u8]>,
     ) -> Result<Verified, Rejection> {
-        self.verify_at(headers, body, self.now())
+        self.check(&self.head_of(headers, self.now()), body.as_ref())
     }
 
     /// Like [`verify`](Self::verify), as of `now`.
@@ -114,7 +120,7 @@ impl Verifier {
         body: impl AsRef<[u8]>,
         now: SystemTime,
     ) -> Result<Verified, Rejection> {
-        self.check(headers, None, body.as_ref(), now)
+        self.check(&self.head_of(headers, now.into()), body.as_ref())
     }
 
     /// Like [`verify`](Self::verify), with the request's method, path and query.
@@ -127,42 +133,53 @@ impl Verifier {
         request: &Parts,
         body: impl AsRef<[u8]>,
     ) -> Result<Verified, Rejection> {
-        self.check(&request.headers, Some(request), body.as_ref(), self.now())
+        let window = self.window(&self.schemes[0], self.now());
+        self.check(&Head::of(request, window), body.as_ref())
     }
 
-    fn check(
-        &self,
-        headers: &HeaderMap,
-        request: Option<&Parts>,
-        body: &[u8],
-        now: SystemTime,
-    ) -> Result<Verified, Rejection> {
-        let with_status =
-            |rejection: Rejection| rejection.with_refusal_status(self.rules.scheme.refusal_status);
-        let head = self.read_head(headers, now).map_err(with_status)?;
-        let candidate = Candidate {
-            rules: &self.rules,
-            head: &head,
-            request,
-            body,
-        };
-        let keys = self.keys.current();
-        let mut search = Search::default();
-        loop {
-            if let Poll::Ready(verdict) = search.resume(&candidate, &keys, usize::MAX) {
-                return verdict.map_err(with_status);
-            }
+    /// Whether one of the keys signed this request, whatever time or content it carries.
+    ///
+    /// This is for diagnosing a refusal. It is no verdict, so it makes no [`Verified`].
+    pub fn signature_matches(&self, request: &Parts, body: impl AsRef<[u8]>) -> bool {
+        let (now, tolerance) = (self.now(), Duration::MAX);
+        let (head, body) = (&Head::of(request, Window { now, tolerance }), body.as_ref());
+        self.keys.at_hand().is_some_and(|ring| {
+            let pending = ring.rules.read(head, body);
+            pending.is_ok_and(|it| {
+                ring.rules
+                    .sender
+                    .search_now(ring.search(&it, head, body))
+                    .is_ok()
+            })
+        })
+    }
+
+    #[inline]
+    fn head_of<'a>(&self, headers: &'a HeaderMap, now: UnixTime) -> Head<'a> {
+        Head {
+            headers,
+            target: None,
+            window: self.window(&self.schemes[0], now),
         }
+    }
+
+    fn check(&self, head: &Head<'_>, body: &[u8]) -> Result<Verified, Rejection> {
+        let ring = self.keys.at_hand().ok_or_else(Rejection::no_match)?;
+        let verdict = || {
+            let pending = ring.rules.read(head, body)?;
+            let search = ring.search(&pending, head, body);
+            ring.finish(search, ring.rules.sender.search_now(search)?)
+        };
+        verdict().map_err(|it| it.with_refusal_status(ring.rules.profile.refusal_status))
     }
 }
 
 impl<L> Verifier<L> {
-    pub(crate) fn assemble(rules: Rules, ring: KeyRing, lookup: Option<L>) -> Self {
+    pub(crate) fn assemble(schemes: Vec<Arc<Rules>>, keys: KeySource<L>) -> Self {
         Self {
-            tolerance: rules.scheme.tolerance,
-            rules: Arc::new(rules),
-            keys: KeySource::Fixed(Arc::new(ring)),
-            lookup: lookup.map(Arc::new),
+            schemes: schemes.into(),
+            keys,
+            tolerance: None,
             clock: None,
         }
     }
@@ -171,7 +188,7 @@ impl<L> Verifier<L> {
     /// the scheme's: 300 s for Standard Webhooks. Zero means zero, not "off".
     #[must_use]
     pub fn tolerance(mut self, tolerance: Duration) -> Self {
-        self.tolerance = tolerance;
+        self.tolerance = Some(tolerance);
         self
     }
 
@@ -183,35 +200,25 @@ impl<L> Verifier<L> {
     }
 
     #[inline]
-    pub(crate) fn now(&self) -> SystemTime {
-        self.clock
-            .as_ref()
-            .map_or_else(SystemTime::now, |clock| clock())
+    pub(crate) fn now(&self) -> UnixTime {
+        match &self.clock {
+            Some(clock) => clock().into(),
+            None => UnixTime::after_epoch(clock::since_epoch()),
+        }
     }
 
     #[inline]
-    pub(crate) fn read_head<'a>(
-        &'a self,
-        headers: &'a HeaderMap,
-        now: SystemTime,
-    ) -> Result<Head<'a>, Rejection> {
-        Head::read(
-            &self.rules,
-            headers,
-            Window {
-                now,
-                tolerance: self.tolerance,
-            },
-        )
+    pub(crate) fn window(&self, rules: &Rules, now: UnixTime) -> Window {
+        let tolerance = self.tolerance.unwrap_or(rules.profile.tolerance);
+        Window { now, tolerance }
     }
 }
 
 impl<L> Clone for Verifier<L> {
     fn clone(&self) -> Self {
         Self {
-            rules: self.rules.clone(),
+            schemes: self.schemes.clone(),
             keys: self.keys.clone(),
-            lookup: self.lookup.clone(),
             tolerance: self.tolerance,
             clock: self.clock.clone(),
         }
@@ -220,8 +227,9 @@ impl<L> Clone for Verifier<L> {
 
 impl<L> fmt::Debug for Verifier<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let schemes: Vec<_> = self.schemes.iter().map(|rules| &rules.profile.id).collect();
         f.debug_struct("Verifier")
-            .field("scheme", &self.rules.scheme.id)
+            .field("schemes", &schemes)
             .field("tolerance", &self.tolerance)
             .finish_non_exhaustive()
     }

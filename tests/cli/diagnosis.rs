@@ -249,12 +249,12 @@ fn a_right_signature_at_the_wrong_time_is_named() {
         .says("final newline")
         .omits("is right");
 
-    let body = format!(r#"{{"webhookTimestamp":{}000}}"#, NOW - 90);
+    let body = format!(r#"{{"webhookTimestamp":{}000}}"#, NOW - 90_000);
     refused(
         "--scheme linear",
         capture_by(&signer(senders::linear(), SECRET), &body, &body),
     )
-    .says("right, but 90 seconds old");
+    .says("right, but 90000 seconds old");
 }
 
 #[test]

@@ -102,7 +102,7 @@ impl Mode {
         let github = |id, body| sent(senders::github(), id, body);
         let stripe =
             |id: &str, n| sent(senders::stripe(), "", format!(r#"{{"id":"{id}","n":{n}}}"#));
-        let no_id = |body| sent(senders::line(), "", body);
+        let no_id = |body| sent(senders::dropbox(), "", body);
         let mut random = fastrand::Rng::with_seed(10);
         let huge: String = (0..300_000).map(|_| random.alphanumeric()).collect();
         for (case, sent, is_new) in [

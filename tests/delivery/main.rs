@@ -21,5 +21,6 @@ mod memory;
 mod opening;
 mod outages;
 mod placements;
+mod repeats;
 mod transactions;
 mod worker;

@@ -1,85 +1,195 @@
-//! The bound on unverified bytes.
+//! The bound on the memory of requests that wait.
 
-use futures_util::poll;
+use std::{io, pin::Pin};
+
+use bytes::Bytes;
+use futures_util::{FutureExt, future::LocalBoxFuture, poll, stream};
+use http::{Request, Response};
+use tokio::sync::mpsc;
+use tower::{Service, ServiceBuilder, ServiceExt};
 use tower_webhook::VerifyWebhookLayer;
 
 use crate::support::{body::*, *};
 
-const FREE: usize = 64 * 1024;
-
-/// An upload that holds `len` bytes until it is dropped.
-async fn stalled(layer: &VerifyWebhookLayer, len: usize) -> impl Future {
-    let mut upload = Box::pin(send(
-        layer,
-        signed("").map(|_| stalling_after(vec![0; len])),
-    ));
-    assert!(poll!(&mut upload).is_pending());
-    upload
+/// A signed upload of `len` bytes that the test feeds by hand.
+struct Upload {
+    frames: mpsc::UnboundedSender<io::Result<Bytes>>,
+    response: LocalBoxFuture<'static, Response<Bytes>>,
+    unsent: usize,
 }
 
-async fn status(layer: &VerifyWebhookLayer, len: usize) -> u16 {
-    let body = vec![0; len];
-    send(layer, signed(&body).map(|_| in_frames(&body, 10_000)))
-        .await
-        .status()
-        .as_u16()
-}
-
-#[tokio::test]
-async fn clones_share_a_budget_that_spares_ordinary_deliveries() {
-    let layer = layer().max_body_size(200_000).memory_budget(250_000);
-    let clone = layer.clone();
-    let first = stalled(&clone, FREE + 125_000).await;
-    assert_eq!(
-        [
-            status(&layer, FREE + 125_000).await,
-            status(&layer, FREE + 125_001).await
-        ],
-        [200, 503]
-    );
-
-    let second = stalled(&clone, FREE + 125_000).await;
-    assert_eq!(
-        [status(&layer, FREE).await, status(&layer, FREE + 1).await],
-        [200, 503]
-    );
-    let response = send(&layer, signed([0; FREE + 1])).await;
-    assert_eq!(status_and_text(&response), (503, "overloaded"));
-    assert_eq!(response.headers()["retry-after"], "5");
-
-    drop((first, second));
-    assert_eq!(status(&layer, 200_000).await, 200);
-}
-
-#[tokio::test]
-async fn the_default_is_128_mib() {
-    let layer = layer().max_body_size(100 << 20);
-    let _held = [
-        stalled(&layer, FREE + (64 << 20)).await,
-        stalled(&layer, FREE + (64 << 20) - 1).await,
-    ];
-    assert_eq!(
-        [
-            status(&layer, FREE + 1).await,
-            status(&layer, FREE + 2).await
-        ],
-        [200, 503]
-    );
-}
-
-#[tokio::test]
-async fn bytes_return_on_every_path_and_the_cap_always_fits() {
-    let layer = layer().max_body_size(300_000).memory_budget(0);
-    let _draining = stalled(&layer, 300_001).await;
-    for _ in 0..3 {
-        assert_eq!(status(&layer, 300_000).await, 200);
-        assert_eq!(status(&layer, 300_001).await, 413);
-        assert_eq!(
-            send(&layer, signed("").map(|_| in_frames([0; 300_000], 10_000)))
-                .await
-                .status(),
-            400
+impl Upload {
+    async fn start(layer: &VerifyWebhookLayer, len: usize, sent: usize) -> Self {
+        let (frames, mut receiver) = mpsc::unbounded_channel();
+        let body = streamed(stream::poll_fn(move |cx| receiver.poll_recv(cx)));
+        let request = with_header(
+            signed(vec![0; len]).map(|_| body),
+            "content-length",
+            &len.to_string(),
         );
-        drop(stalled(&layer, 300_000).await);
+        let layer = layer.clone();
+        let response = async move { send(&layer, request).await }.boxed_local();
+        let mut upload = Self {
+            frames,
+            response,
+            unsent: len,
+        };
+        upload.feed(sent).await;
+        upload
     }
+
+    async fn feed(&mut self, len: usize) {
+        self.unsent -= len;
+        self.frames.send(Ok(vec![0; len].into())).unwrap();
+        assert!(poll!(&mut self.response).is_pending());
+    }
+
+    async fn finish(mut self) -> Response<Bytes> {
+        self.feed(0).await;
+        self.frames.send(Ok(vec![0; self.unsent].into())).unwrap();
+        drop(self.frames);
+        self.response.await
+    }
+}
+
+async fn statuses(uploads: impl IntoIterator<Item = Upload>) -> Vec<u16> {
+    let mut statuses = Vec::new();
+    for upload in uploads {
+        statuses.push(upload.finish().await.status().as_u16());
+    }
+    statuses
+}
+
+#[tokio::test]
+async fn the_upload_that_has_waited_longest_gives_way() {
+    let layer = layer().memory_budget(350_000);
+    let mut uploads = Vec::new();
+    for _ in 0..5 {
+        uploads.push(Upload::start(&layer.clone(), 100_001, 100_000).await);
+    }
+    let evicted = uploads.remove(0).finish().await;
+    assert_eq!(status_and_text(&evicted), (503, "overloaded"));
+    assert_eq!(evicted.headers()["retry-after"], "5");
+    assert_eq!(statuses(uploads).await, [503, 200, 200, 200]);
+}
+
+#[tokio::test]
+async fn real_progress_keeps_an_upload_in_and_a_trickle_does_not() {
+    let layer = layer().memory_budget(350_000);
+    let mut honest = Upload::start(&layer, 100_000, 30_000).await;
+    let mut trickle = Upload::start(&layer, 100_000, 50_000).await;
+    trickle.feed(1).await;
+    let stalled = Upload::start(&layer, 100_001, 100_000).await;
+    honest.feed(40_000).await;
+    trickle.feed(1).await;
+    let last = Upload::start(&layer, 100_001, 100_000).await;
+    assert_eq!(
+        statuses([honest, trickle, stalled, last]).await,
+        [200, 503, 200, 200]
+    );
+}
+
+#[tokio::test]
+async fn stalled_uploads_shut_out_no_honest_delivery_under_the_default_budget() {
+    let cap = 25 << 20;
+    let (layer, mut stalled) = (layer().max_body_size(cap), Vec::new());
+    for len in [100 << 10, 1 << 20, 5_000_000] {
+        for _ in 0..6 {
+            let mut upload = Box::pin(send(
+                &layer,
+                signed("").map(|_| stalling_after(vec![0; cap])),
+            ));
+            for _ in 0..2 {
+                assert!(poll!(&mut upload).is_pending());
+            }
+            stalled.push(upload);
+        }
+        let mut honest = Upload::start(&layer, len, 0).await;
+        while honest.unsent > 50_000 {
+            honest.feed(50_000).await;
+        }
+        assert_eq!(honest.finish().await.status(), 200);
+    }
+}
+
+#[tokio::test]
+async fn a_request_counts_however_little_it_holds() {
+    let layer = layer().memory_budget(100_000);
+    let refused = || Box::pin(send(&layer, Request::new(stalling_after(""))));
+    let (first, mut oldest_refused) = (Upload::start(&layer, 1, 0).await, refused());
+    assert!(poll!(&mut oldest_refused).is_pending());
+    let mut flood: Vec<Pin<Box<_>>> = (0..30).map(|_| refused()).collect();
+    for request in &mut flood {
+        assert!(poll!(request).is_pending());
+    }
+    assert_eq!(
+        status_and_text(&oldest_refused.now_or_never().unwrap()),
+        (400, "missing_headers")
+    );
+    assert_eq!(first.finish().await.status(), 503);
+}
+
+#[tokio::test]
+async fn a_delivery_that_arrives_whole_evicts_nobody_and_one_alone_always_fits() {
+    let layer = layer().memory_budget(0);
+    for _ in 0..2 {
+        let upload = Upload::start(&layer, 1 << 20, 500_000).await;
+        assert_eq!(send(&layer, signed([0; 60_000])).await.status(), 200);
+        assert_eq!(upload.finish().await.status(), 200);
+    }
+}
+
+#[tokio::test]
+async fn verified_deliveries_count_until_the_inner_service_takes_them() {
+    let layer = layer().memory_budget(130_000);
+    let mut limited = ServiceBuilder::new().concurrency_limit(1).service_fn(echo);
+    let mut service = ServiceBuilder::new()
+        .layer(layer.clone())
+        .service(limited.clone());
+    limited.ready().await.unwrap();
+
+    let stranger = Upload::start(&layer, 50_001, 50_000).await;
+    let mut queued = [(); 2].map(|()| Box::pin(service.call(signed([0; 50_000]))));
+    for delivery in &mut queued {
+        assert!(poll!(delivery).is_pending());
+    }
+    assert_eq!(
+        service.call(signed([0; 50_000])).await.unwrap().status(),
+        503
+    );
+    assert_eq!(stranger.finish().await.status(), 503);
+    assert_eq!(
+        Upload::start(&layer, 50_001, 50_000)
+            .await
+            .finish()
+            .await
+            .status(),
+        503
+    );
+
+    drop(limited);
+    let mut kept_by_handlers = Vec::new();
+    for delivery in queued {
+        kept_by_handlers.push(delivery.await.unwrap());
+    }
+    assert!(
+        kept_by_handlers
+            .iter()
+            .all(|response| response.status() == 200)
+    );
+    let uploads = [
+        Upload::start(&layer, 50_001, 50_000).await,
+        Upload::start(&layer, 50_001, 50_000).await,
+    ];
+    assert_eq!(statuses(uploads).await, [200, 200]);
+}
+
+#[tokio::test]
+async fn a_dropped_request_returns_its_share() {
+    let layer = layer().memory_budget(250_000);
+    let first = Upload::start(&layer, 100_001, 100_000).await;
+    for _ in 0..3 {
+        drop(Upload::start(&layer, 100_001, 100_000).await);
+    }
+    assert_eq!(first.finish().await.status(), 200);
 }

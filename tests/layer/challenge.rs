@@ -158,3 +158,27 @@ async fn polar_is_answered_with_the_reading_of_its_secret_that_it_signed_with() 
         );
     }
 }
+
+#[tokio::test]
+async fn an_unsigned_challenge_must_arrive_whole() {
+    use crate::support::body::{in_frames, stalling_after, streamed};
+
+    let layer = layer()
+        .max_body_size(4)
+        .deadline(std::time::Duration::from_millis(50));
+    let cut_off = streamed(futures_util::stream::iter([
+        Ok("{".into()),
+        Err(std::io::Error::other("reset")),
+    ]));
+    for (body, declared, status) in [
+        (in_frames("1234", 1), "4", 204),
+        (in_frames("12345", 1), "", 400),
+        (in_frames("", 1), "1000", 400),
+        (cut_off, "2", 400),
+        (stalling_after("{"), "2", 400),
+    ] {
+        let request = with_header(Request::new(body), "webhook-challenge", CHALLENGE);
+        let response = send(&layer, with_header(request, "content-length", declared)).await;
+        assert_eq!(response.status(), status, "{declared}");
+    }
+}

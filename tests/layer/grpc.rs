@@ -99,7 +99,6 @@ async fn each_placement_takes_signed_calls_and_gives_others_a_status() {
     }
 }
 
-#[cfg(feature = "tokio")]
 #[tokio::test]
 async fn a_message_may_come_in_pieces_but_its_stream_must_end() {
     let (_reporter, health) = health_reporter();
@@ -116,6 +115,7 @@ async fn a_message_may_come_in_pieces_but_its_stream_must_end() {
     ] {
         let request =
             signed_by(&signer(), "/grpc.health.v1.Health/Check", empty_message).map(|_| body);
+        let request = with_header(request, "te", "trailers");
         let mut request = with_header(request, "content-type", "application/grpc");
         *request.version_mut() = http::Version::HTTP_2;
         let response = send_to(address, request).await;
@@ -131,21 +131,82 @@ async fn a_message_may_come_in_pieces_but_its_stream_must_end() {
 }
 
 #[tokio::test]
-async fn our_own_faults_are_unavailable_in_each_flavour_of_grpc() {
-    let verifier =
+async fn only_a_true_grpc_call_is_refused_with_200() {
+    use http::Version;
+
+    let down =
         tower_webhook::Verifier::per_tenant(tower_webhook::scheme::Scheme::standard(), |_| async {
             Err("down")
         });
-    let layer = tower_webhook::VerifyWebhookLayer::new(verifier.unwrap());
-    for (sent, answered) in [
-        ("Application/gRPC+proto", "application/grpc"),
-        ("application/grpc-web+proto", "application/grpc-web"),
+    let layer = tower_webhook::VerifyWebhookLayer::new(down.unwrap());
+    let failed = (503, "key_lookup_failed");
+    for (version, method, content_type, te, expected, grpc_status) in [
+        (
+            Version::HTTP_2,
+            "POST",
+            "Application/gRPC+proto",
+            "trailers",
+            (200, ""),
+            Some("14"),
+        ),
+        (
+            Version::HTTP_11,
+            "POST",
+            "application/grpc",
+            "trailers",
+            failed,
+            Some("14"),
+        ),
+        (
+            Version::HTTP_2,
+            "POST",
+            "application/grpc",
+            "",
+            failed,
+            Some("14"),
+        ),
+        (
+            Version::HTTP_2,
+            "GET",
+            "application/grpc",
+            "trailers",
+            failed,
+            Some("14"),
+        ),
+        (
+            Version::HTTP_2,
+            "POST",
+            "application/grpc-web+proto",
+            "trailers",
+            failed,
+            Some("14"),
+        ),
+        (
+            Version::HTTP_2,
+            "POST",
+            "application/grpcish",
+            "trailers",
+            failed,
+            None,
+        ),
     ] {
-        let response = send(&layer, with_header(signed(""), "content-type", sent)).await;
-        assert_eq!(status_and_text(&response), (200, ""));
+        let mut request = with_header(
+            with_header(signed(""), "content-type", content_type),
+            "te",
+            te,
+        );
+        (*request.version_mut(), *request.method_mut()) = (version, method.parse().unwrap());
+        let response = send(&layer, request).await;
         assert_eq!(
-            ["content-type", "grpc-status", "grpc-message"].map(|name| &response.headers()[name]),
-            [answered, "14", "key_lookup_failed"]
+            status_and_text(&response),
+            expected,
+            "{version:?} {method} {content_type}"
+        );
+        let header = |name| response.headers().get(name).map(|it| it.to_str().unwrap());
+        assert_eq!(header("grpc-status"), grpc_status);
+        assert_eq!(
+            header("grpc-message"),
+            grpc_status.and(Some("key_lookup_failed"))
         );
     }
 }

@@ -274,3 +274,12 @@ async fn a_senders_status_is_for_failed_checks_only() {
         413
     );
 }
+
+#[tokio::test]
+async fn intercom_gets_an_empty_200_for_its_head_request() {
+    assert_eq!(when_unsigned(intercom(), "HEAD", "/", "").await, "200 ");
+    assert_eq!(
+        when_unsigned(intercom(), "GET", "/", "").await,
+        "400 missing_headers"
+    );
+}

@@ -104,7 +104,6 @@ async fn whole_chunked_paced_and_oversized_bodies() {
     .await;
 }
 
-#[cfg(feature = "tokio")]
 #[tokio::test]
 async fn a_stalled_body() {
     let layer = layer().deadline(Duration::from_millis(50));

@@ -109,17 +109,14 @@ async fn junk_costs_no_lookup() {
     assert_eq!(lookups.get(), 0);
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn a_lookup_that_fails_asks_for_a_retry() {
-    let (layer, _) = tenants();
-    let hung = cfg!(feature = "tokio").then_some(("/hung", "deadline"));
+    let layer = tenants().0.deadline(std::time::Duration::from_millis(500));
     for (path, cause) in [
         ("/down", r"connection\nrefused"),
         ("/misconfigured", "the key is empty"),
-    ]
-    .into_iter()
-    .chain(hung)
-    {
+        ("/hung", "deadline"),
+    ] {
         let response = send(&layer, signed_by(&signer(), path, "")).await;
         assert_eq!(status_and_text(&response), (503, "key_lookup_failed"));
         assert_eq!(response.headers()["retry-after"], "5");
@@ -163,39 +160,97 @@ async fn every_preset_takes_tenants() {
     }
 }
 
-#[cfg(feature = "ed25519")]
-#[test]
-fn a_forgery_takes_as_much_hashing_whoever_it_is_for() {
-    let pair = || Signer::generate_key_pair(&Scheme::standard()).unwrap();
-    let public = Key::v2a(pair().public_key(), "ep_1");
-    let verifier = Verifier::per_tenant(Scheme::standard(), move |request| {
-        let keys = match request.uri.path() {
-            "/one" => vec![Key::new(SECRET)],
-            "/rotating" => vec![Key::new(SECRET), Key::new(OTHER_SECRET)],
-            "/public" => vec![public.clone()],
-            "/hoarder" => vec![Key::new(SECRET); 20],
-            _ => Vec::new(),
-        };
-        std::future::ready(Ok::<_, String>(
-            (!keys.is_empty()).then(|| Tenant::new("a", keys)),
-        ))
+#[tokio::test]
+async fn a_cached_tenant_serves_each_verifier_under_its_own_scheme() {
+    let tenant = Tenant::new("a", [SECRET]);
+    for status in [400, 401] {
+        let (scheme, tenant) = (
+            Scheme::standard().refusal_status(status.try_into().unwrap()),
+            tenant.clone(),
+        );
+        let verifier = Verifier::per_tenant(scheme, move |_| {
+            std::future::ready(Ok::<_, String>(Some(tenant.clone())))
+        });
+        let layer = VerifyWebhookLayer::new(verifier.unwrap());
+        for _ in ["prepared", "cached"] {
+            assert_eq!(send(&layer, signed("{}")).await.status(), 200);
+            assert_eq!(
+                send(&layer, signed("{}").map(|_| "[]".to_owned()))
+                    .await
+                    .status(),
+                status
+            );
+        }
+    }
+}
+
+#[cfg(feature = "senders")]
+#[tokio::test]
+async fn tenants_bring_their_own_schemes_and_a_stranger_cannot_tell() {
+    use tower_webhook::senders::{github, shopify, slack, square, stripe};
+
+    let listed = [
+        stripe(),
+        github(),
+        shopify(),
+        square().public_url("https://unused.example"),
+    ];
+    let own_url = || square().public_url("https://d.example/hook");
+    let verifier = Verifier::per_tenant_among(listed, move |request| {
+        let tenant = Tenant::new(&request.uri.path()[1..], ["key"]);
+        std::future::ready(Ok::<_, String>(match request.uri.path() {
+            "/a" => Some(tenant),
+            "/b" => Some(tenant.scheme(github())),
+            "/c" => Some(tenant.scheme(shopify())),
+            "/d" => Some(tenant.scheme(own_url())),
+            "/unlisted" => Some(tenant.scheme(slack())),
+            _ => None,
+        }))
     });
     let layer = VerifyWebhookLayer::new(verifier.unwrap());
-    let slices = |forged_with: &Key, path| {
-        let request = signed_by(
-            &Signer::new(forged_with.clone()).unwrap(),
+    let from = |scheme: &Scheme, key, path, body: &str| {
+        signed_by(
+            &Signer::for_scheme(scheme.clone(), [key]).unwrap(),
             path,
-            vec![0; 512 * 1024],
-        );
-        crate::fairness::turns(&layer, request).1 + 1
+            body,
+        )
     };
-    let (shared, private) = (Key::raw("forged"), Key::v2a(pair().private_key(), "ep_1"));
-    let paths = ["/nobody", "/one", "/rotating", "/public"];
-    assert_eq!(paths.map(|path| slices(&shared, path)), [2, 2, 4, 4]);
-    assert_eq!(paths.map(|path| slices(&shared, path)), [4; 4]);
-    assert_eq!(paths.map(|path| slices(&private, path)), [2; 4]);
+    let large = format!("{{{}}}", " ".repeat(2 << 20));
+
+    for (scheme, path, status) in [
+        (stripe(), "/a", 400),
+        (github(), "/b", 400),
+        (shopify(), "/c", 401),
+        (own_url(), "/d", 400),
+    ] {
+        for body in ["{}", &large] {
+            let response = send(&layer, from(&scheme, "key", path, body)).await;
+            let verified = handled(&response).unwrap();
+            assert_eq!(
+                (verified.scheme(), verified.tenant()),
+                (scheme.id(), Some(&path[1..]))
+            );
+        }
+        let unknown = send(&layer, from(&scheme, "key", "/nobody", "{}")).await;
+        assert_eq!(status_and_text(&unknown), (status, "no_matching_signature"));
+        for other in ["/a", "/b", "/c", "/d"] {
+            let key = if other == path { "forged" } else { "key" };
+            let known = send(&layer, from(&scheme, key, other, "{}")).await;
+            assert_eq!(as_seen(&known), as_seen(&unknown));
+            assert_eq!(
+                known.extensions().get::<Rejection>(),
+                unknown.extensions().get()
+            );
+        }
+    }
     assert_eq!(
-        ["/hoarder", "/nobody"].map(|path| slices(&shared, path)),
-        [40, 14]
+        status_and_text(&send(&layer, signed("{}")).await),
+        (400, "missing_headers")
+    );
+    assert_eq!(
+        send(&layer, from(&stripe(), "key", "/unlisted", "{}"))
+            .await
+            .status(),
+        503
     );
 }

@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test binary uses a part of it")]
 
 pub(crate) mod body;
+#[cfg(feature = "senders")]
 pub(crate) mod presets;
 pub(crate) mod process;
 pub(crate) mod wire;

@@ -1,6 +1,7 @@
 //! The verifier and the signer, without tower.
 
 mod allocations;
+#[cfg(feature = "senders")]
 mod custom;
 mod headers;
 mod ikiform;
@@ -9,7 +10,10 @@ mod presets;
 mod properties;
 #[cfg(feature = "ed25519")]
 mod public_keys;
+#[cfg(feature = "senders")]
+mod recutting;
 mod secrets;
+mod sender;
 mod signer;
 #[path = "../support/mod.rs"]
 mod support;

@@ -46,7 +46,7 @@ fn what_we_sign_verifies_and_a_change_to_any_signed_part_is_refused() {
             );
 
             let signed_headers = [
-                Some(&summary.signature_header),
+                summary.signature_header.as_ref(),
                 summary
                     .id_header
                     .as_ref()
@@ -95,7 +95,8 @@ fn what_we_sign_verifies_and_a_change_to_any_signed_part_is_refused() {
 #[test]
 fn a_signed_time_is_bounded_both_ways() {
     let tolerance = |id: &str| match id {
-        "paddle" | "linear" => 60,
+        "paddle" => 60,
+        "linear" => 25_560,
         "calendly" | "workos" => 180,
         "sanity" => 360,
         "twitch" => 600,
@@ -315,7 +316,7 @@ fn an_id_in_the_body_is_the_top_level_one() {
         let verified = handled(&response).unwrap();
         assert_eq!(
             (verified.id(), verified.id_is_signed()),
-            (expected, true),
+            (expected, expected.is_some()),
             "{body}"
         );
     }

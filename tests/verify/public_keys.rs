@@ -2,7 +2,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use tower_webhook::{
     Key, KeyPair, Signer, Verifier,
     limits::MAX_PUBLIC_KEY_CHECKS,
-    scheme::{ConfigErrorKind::*, Encoding, Scheme},
+    scheme::{ConfigErrorKind::*, Scheme},
 };
 
 use crate::{NOW, support::*, verdict};
@@ -75,12 +75,10 @@ fn a_key_of_the_wrong_kind_or_shape_is_an_error() {
         Signer::new(Key::v1a(pair.public_key())).unwrap_err().kind(),
         WrongKindOfKey
     );
-    let other = Scheme::new("acme", "x-signature", Encoding::Base64);
+    #[cfg(feature = "senders")]
     for other in [
-        other,
-        Scheme::standard()
-            .signs("{body}")
-            .key_format(tower_webhook::scheme::KeyFormat::Text),
+        tower_webhook::senders::github(),
+        Scheme::standard().signs("{body}"),
     ] {
         assert_eq!(
             Signer::generate_key_pair(&other).unwrap_err().kind(),

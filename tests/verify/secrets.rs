@@ -123,8 +123,14 @@ fn a_list_says_which_key_is_bad_and_which_matched() {
 
 #[test]
 fn debug_shows_no_secret() {
-    let scheme =
-        tower_webhook::scheme::Scheme::standard().public_url("https://user:Fg8c@example.com/");
+    let scheme = tower_webhook::scheme::Scheme::standard();
+    #[cfg(feature = "senders")]
+    let scheme = (
+        scheme,
+        tower_webhook::senders::meta()
+            .verify_token("Fg8c")
+            .public_url("https://user:Fg8c@example.com/"),
+    );
     let tenant = tower_webhook::Tenant::new("acme", [SECRET]);
     let shown = format!(
         "{:?}",

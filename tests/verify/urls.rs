@@ -73,15 +73,17 @@ async fn it_holds_behind_a_proxy_and_in_a_nested_router() {
                 let mut request = sent_to(
                     scheme.clone(),
                     &format!("https://{host}/api/hooks/sms?n=1"),
-                    "a=b",
+                    "{}",
                 );
-                request.uri = "/hooks/sms?n=1".parse().unwrap();
+                request.uri = format!("/hooks/sms?{}", request.uri.query().unwrap())
+                    .parse()
+                    .unwrap();
                 for name in ["host", "x-forwarded-host"] {
                     request.headers.insert(name, host.parse().unwrap());
                 }
                 let response = app
                     .clone()
-                    .oneshot(Request::from_parts(request, "a=b".to_owned()))
+                    .oneshot(Request::from_parts(request, "{}".to_owned()))
                     .await
                     .unwrap();
                 assert_eq!(response.status(), status, "{}", scheme.id());
@@ -131,6 +133,8 @@ fn twilio_uses_only_the_algorithm_that_is_named() {
     for (algorithm, expected) in [
         ("HMAC_SHA1", "ok"),
         ("HMAC_SHA256", "no_matching_signature"),
+        ("hmac_sha1", "ok"),
+        ("", "ok"),
         ("MD5", "invalid_headers"),
     ] {
         let mut request = sent_to(twilio(), "https://a.example/h", "a=b");
@@ -242,4 +246,95 @@ fn a_scheme_that_signs_no_url_ignores_it() {
         verdict(verifier.verify_request(&sent_to(github(), "/", "{}"), "{}")),
         "ok"
     );
+}
+
+#[test]
+fn nothing_moves_between_an_open_query_and_a_json_body() {
+    let object = r#"{"a":[1]}"#;
+    for (scheme, body) in [(square(), object), (hubspot(), &*format!("[{object}]"))] {
+        let verifier = receiver(scheme.clone().public_url("https://a.example/h"));
+        let mut request = sent_to(scheme, "https://a.example/h?a[]=1&shop=12", body);
+        let signed = format!("?a[]=1&shop=12{body}");
+        let mut accepted = Vec::new();
+        for (query, body) in (0..=signed.len()).map(|cut| signed.split_at(cut)) {
+            // A server would not take such a URI either.
+            let Ok(uri) = format!("/h{query}").parse() else {
+                continue;
+            };
+            request.uri = uri;
+            accepted.extend(verifier.verify_request(&request, body).map(|_| query));
+        }
+        assert_eq!(accepted, ["?a[]=1&shop=12"]);
+    }
+}
+
+#[test]
+fn twilio_accepts_each_form_of_its_url() {
+    for (configured, signed, received, upgrade, expected) in [
+        ("https://a.example/h", "wss://a.example/h", "/h", true, "ok"),
+        ("wss://a.example/h", "wss://a.example/h", "/h", true, "ok"),
+        (
+            "https://a.example/h",
+            "wss://a.example/h",
+            "/h",
+            false,
+            "no_matching_signature",
+        ),
+        (
+            "https://a.example/h",
+            "https://a.example/h?n=O%27Neil",
+            "/h?n=O'Neil",
+            false,
+            "ok",
+        ),
+        (
+            "https://a.example/h",
+            "https://a.example/h?n=O'Neil",
+            "/h?n=O%27Neil",
+            false,
+            "ok",
+        ),
+        (
+            "https://a.example/h",
+            "https://a.example/h?n=a%20b",
+            "/h?n=a+b",
+            false,
+            "ok",
+        ),
+        (
+            "https://a.example/h",
+            "https://a.example/h?n=a%2Bb",
+            "/h?n=a+b",
+            false,
+            "no_matching_signature",
+        ),
+        (
+            "https://a.example/h",
+            "https://a.example/h?n=a&b=c",
+            "/h?n=a%26b=c",
+            false,
+            "no_matching_signature",
+        ),
+        (
+            "https://a.example",
+            "https://a.example/?n=1",
+            "/?n=1",
+            false,
+            "ok",
+        ),
+    ] {
+        let mut request = sent_to(twilio(), signed, "");
+        request.uri = received.parse().unwrap();
+        if upgrade {
+            request
+                .headers
+                .insert("upgrade", "WebSocket".parse().unwrap());
+        }
+        let verifier = receiver(twilio().public_url(configured));
+        assert_eq!(
+            verdict(verifier.verify_request(&request, "")),
+            expected,
+            "{signed}"
+        );
+    }
 }

@@ -27,7 +27,7 @@ struct Vector {
 impl Vector {
     fn scheme(&self) -> Option<Scheme> {
         #[cfg(feature = "senders")]
-        return tower_webhook::senders::by_id(&self.scheme);
+        return tower_webhook::senders::by_id(&self.scheme).map(|it| it.public_url(&self.url));
         #[cfg(not(feature = "senders"))]
         matches!(&*self.scheme, "standard" | "svix").then(Scheme::standard)
     }
@@ -42,7 +42,7 @@ impl Vector {
 
     fn check(&self, scheme: Scheme) {
         let name = format!("{}: {}", self.scheme, self.name);
-        let Ok(verifier) = Verifier::for_scheme(scheme.public_url(&self.url), [self.key()]) else {
+        let Ok(verifier) = Verifier::for_scheme(scheme, [self.key()]) else {
             return assert_eq!("config_error", self.expect, "{name}");
         };
         let now = at(self.now);

@@ -3,15 +3,18 @@
 use std::fmt::Display;
 
 const REWORDINGS: [(&str, &str); 6] = [
-    (", or use Key::raw if they are part of it", ""),
+    ("; use Key::raw if they are part of it", ""),
     (
         "Ed25519 keys go in Key::v2a or Key::v1a, with the feature `ed25519`",
         "such keys need --scheme standard",
     ),
     ("use Key::v2a", "give --endpoint-id"),
     ("set it with Scheme::public_url", "give it with --url"),
-    ("use Scheme::verify_token", "set WEBHOOK_VERIFY_TOKEN"),
-    ("a v2a endpoint id", "--endpoint-id"),
+    (
+        "no verify token is set",
+        "no verify token is set: set WEBHOOK_VERIFY_TOKEN",
+    ),
+    ("the endpoint id", "--endpoint-id"),
 ];
 
 pub(crate) fn reworded(message: impl Display) -> String {

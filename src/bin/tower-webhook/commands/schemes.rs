@@ -43,7 +43,10 @@ fn row(scheme: Scheme) -> [String; 5] {
         key,
         tolerance,
         needs,
-        summary.signature_header.as_str(),
+        summary
+            .signature_header
+            .as_ref()
+            .map_or("", |name| name.as_str()),
     ]
     .map(String::from)
 }

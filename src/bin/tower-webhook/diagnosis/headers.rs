@@ -36,7 +36,7 @@ pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Findi
         if has_ours && !is_standard_webhooks(&ours) {
             let cause = format!(
                 "another signature in the request matches, so only {} is damaged",
-                ours.signature_header
+                ours.signature_header?
             );
             return Some(Finding::new(cause, "copy that header's whole value again"));
         }
@@ -106,8 +106,10 @@ pub(super) fn signature_headers(summary: &Summary) -> Vec<HeaderName> {
     if is_standard_webhooks(summary) {
         [Scheme::standard(), senders::svix()]
             .map(|scheme| scheme.summary().signature_header)
-            .into()
+            .into_iter()
+            .flatten()
+            .collect()
     } else {
-        vec![summary.signature_header.clone()]
+        summary.signature_header.iter().cloned().collect()
     }
 }

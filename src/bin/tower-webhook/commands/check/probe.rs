@@ -126,11 +126,13 @@ impl Probe {
                 headers.remove(name);
             }
         }
-        if let Some(value) = headers.remove(&summary.signature_header) {
+        if let Some(name) = summary.signature_header
+            && let Some(value) = headers.remove(&name)
+        {
             let line = value.to_str().context("the signature")?;
             if let Some(line) = self.signature_line(line, &sender.endpoint.signature_prefix()) {
                 let value = HeaderValue::from_str(&line).context("the signature")?;
-                headers.insert(summary.signature_header, value);
+                headers.insert(name, value);
             }
         }
         Ok(delivery)

@@ -1,0 +1,115 @@
+//! The requests by which a sender checks an endpoint, and their answers.
+
+use std::{fmt, future::ready, pin::Pin};
+
+use bytes::Bytes;
+use http::{HeaderValue, Response, header};
+
+use super::{
+    Head, Sender,
+    rejection::{Reason, Rejection},
+};
+use crate::limits::MAX_HANDSHAKE_LEN;
+
+/// A whole request, verified or not, that [`Sender::handshake`] may answer. [`Answer`] has an example.
+pub struct Handshake<'a, S: Sender + ?Sized> {
+    pub(crate) head: &'a Head<'a>,
+    pub(crate) body: &'a [u8],
+    pub(crate) verified: Option<(&'a S::Pending, &'a S::Key)>,
+    /// The newest key's match, if that is what verified the request.
+    pub(crate) newest_match: Option<&'a S::Key>,
+    pub(crate) keys: &'a [Vec<S::Key>],
+}
+
+impl<'a, S: Sender + ?Sized> Handshake<'a, S> {
+    /// The request's head.
+    pub fn head(&self) -> &'a Head<'a> {
+        self.head
+    }
+
+    /// The request's body.
+    pub fn body(&self) -> &'a [u8] {
+        self.body
+    }
+
+    /// What was read from the request and the key that matched, or `None` if it is a stranger's.
+    pub fn verified(&self) -> Option<(&'a S::Pending, &'a S::Key)> {
+        self.verified
+    }
+
+    /// The keys, newest first. An unverified request sees none that were looked up, since its
+    /// answer would show which tenants exist.
+    pub fn keys(&self) -> impl Iterator<Item = &'a S::Key> + use<'a, S> {
+        // Where one text stands for several keys, the one that matched is the sender's.
+        self.newest_match
+            .into_iter()
+            .chain(self.keys.iter().flatten())
+    }
+}
+
+/// The layer's answer to a handshake.
+///
+/// ```
+/// use tower_webhook::scheme::{Answer, Handshake, Sender};
+///
+/// /// Echoes a signed ping.
+/// fn handshake<S: Sender>(request: &Handshake<'_, S>) -> Option<Answer> {
+///     request.verified()?;
+///     request.body().strip_prefix(b"ping ").map(Answer::echo)
+/// }
+/// ```
+pub struct Answer(pub(crate) AnswerFuture);
+
+pub(crate) type AnswerFuture =
+    Pin<Box<dyn Future<Output = Result<Response<Bytes>, Rejection>> + Send>>;
+
+impl Answer {
+    /// Answers with `response`.
+    pub fn respond(response: Response<Bytes>) -> Self {
+        Self::after(ready(Ok(response)))
+    }
+
+    /// Answers 200 with `text`, which no browser will take for anything but text. Text past the
+    /// [limit](MAX_HANDSHAKE_LEN) is refused.
+    pub fn echo(text: impl AsRef<[u8]>) -> Self {
+        match text.as_ref() {
+            text if text.len() > MAX_HANDSHAKE_LEN => Self::refuse("the challenge is too long"),
+            text => Self::respond(plain_text(Bytes::copy_from_slice(text))),
+        }
+    }
+
+    /// Refuses with `invalid_handshake`. `why` is logged.
+    pub fn refuse(why: &'static str) -> Self {
+        Self::after(ready(Err(Rejection::new(Reason::InvalidHandshake, why))))
+    }
+
+    /// Answers once `work` is done, such as a call back to the sender. The layer's deadline applies.
+    pub fn after(
+        work: impl Future<Output = Result<Response<Bytes>, Rejection>> + Send + 'static,
+    ) -> Self {
+        Self(Box::pin(work))
+    }
+}
+
+/// A 200 that no browser will take for anything but text.
+pub(crate) fn plain_text(text: impl Into<Bytes>) -> Response<Bytes> {
+    const PLAIN_TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=utf-8");
+    const NO_SNIFFING: HeaderValue = HeaderValue::from_static("nosniff");
+    let mut response = Response::new(text.into());
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_TYPE, PLAIN_TEXT);
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, NO_SNIFFING);
+    response
+}
+
+impl<S: Sender + ?Sized> fmt::Debug for Handshake<'_, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handshake").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Answer").finish_non_exhaustive()
+    }
+}

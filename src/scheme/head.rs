@@ -1,0 +1,71 @@
+//! A request's head, as a sender sees it.
+
+use std::fmt;
+
+use http::{HeaderMap, HeaderName, Method, Uri, request::Parts};
+
+use super::{Timestamp, headers::Field, rejection::Rejection, time::Window};
+
+/// A request's headers, method and URI, with the time at which it arrived. A [`Sender`](super::Sender)
+/// reads it, and its example shows how.
+#[derive(Clone, Copy)]
+pub struct Head<'a> {
+    pub(crate) headers: &'a HeaderMap,
+    pub(crate) target: Option<(&'a Method, &'a Uri)>,
+    pub(crate) window: Window,
+}
+
+impl<'a> Head<'a> {
+    #[inline]
+    pub(crate) fn of(request: &'a Parts, window: Window) -> Self {
+        Self {
+            headers: &request.headers,
+            target: Some((&request.method, &request.uri)),
+            window,
+        }
+    }
+
+    /// Every header, unchecked.
+    pub fn headers(&self) -> &'a HeaderMap {
+        self.headers
+    }
+
+    /// The value of a header that the sender always sends.
+    ///
+    /// # Errors
+    ///
+    /// If it is absent or empty, its lines differ, or it is past the
+    /// [limit](crate::limits::MAX_SIGNATURE_HEADER_LEN).
+    pub fn header(&self, name: &HeaderName) -> Result<&'a [u8], Rejection> {
+        Field::read(self.headers, name).single(name)
+    }
+
+    /// The method. It is POST for [`Verifier::verify`](crate::Verifier::verify), which takes only headers.
+    pub fn method(&self) -> &'a Method {
+        self.target.map_or(&Method::POST, |(method, _)| method)
+    }
+
+    /// The URI that the server saw, which a proxy or a nested router may have changed. It is `None`
+    /// for [`Verifier::verify`](crate::Verifier::verify).
+    pub fn uri(&self) -> Option<&'a Uri> {
+        self.target.map(|(_, uri)| uri)
+    }
+
+    /// Refuses a stale request early, before its body is stored. The time in the
+    /// [`Proof`](super::Proof) is checked in any case.
+    ///
+    /// # Errors
+    ///
+    /// If `time` is further from the time of arrival than the tolerance.
+    #[inline]
+    pub fn check_time(&self, time: Timestamp) -> Result<(), Rejection> {
+        self.window.check(Some(time), None)
+    }
+}
+
+impl fmt::Debug for Head<'_> {
+    // Headers and the URI can hold credentials.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Head").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,166 @@
+//! What a sender hands back: that a signature matched, and what it proved.
+
+use ctutils::CtEq;
+use smallvec::SmallVec;
+
+use super::{Timestamp, rejection::Rejection};
+
+/// Evidence that a signature matched a key. Only a comparison or a signature check makes one.
+///
+/// ```
+/// use tower_webhook::scheme::Match;
+///
+/// assert!(Match::equal(b"expected", b"expected").is_ok());
+/// assert!(Match::equal(b"expected", b"expect").is_err());
+/// assert!(Match::equal(b"", b"").is_err());
+/// ```
+#[derive(Debug)]
+pub struct Match(());
+
+impl Match {
+    /// Compares a MAC or a hash with the one that the request offered: whole, and in constant time.
+    ///
+    /// # Errors
+    ///
+    /// `no_matching_signature`, if they differ or are empty.
+    #[inline]
+    pub fn equal(expected: &[u8], offered: &[u8]) -> Result<Self, Rejection> {
+        Self::any(expected, [offered])
+    }
+
+    /// Like [`equal`](Self::equal), for a request that lists several signatures.
+    ///
+    /// # Errors
+    ///
+    /// `no_matching_signature`, if none is equal.
+    #[inline]
+    pub fn any(
+        expected: &[u8],
+        offered: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) -> Result<Self, Rejection> {
+        let mut offered = offered.into_iter();
+        match !expected.is_empty() && offered.any(|it| expected.ct_eq(it.as_ref()).to_bool()) {
+            true => Ok(Self(())),
+            false => Err(Rejection::no_match()),
+        }
+    }
+
+    /// Takes the outcome of a library's public-key verification.
+    ///
+    /// # Errors
+    ///
+    /// `no_matching_signature`, if it failed.
+    pub fn public_key<E>(outcome: Result<(), E>) -> Result<Self, Rejection> {
+        outcome.map(Self).map_err(|_| Rejection::no_match())
+    }
+}
+
+/// How much of a delivery its signature covers.
+///
+/// ```
+/// # use tower_webhook::{Signer, Verifier, scheme::Coverage};
+/// # let secret = Signer::generate_secret()?;
+/// # let headers = Signer::new(&secret)?.sign("msg_1", std::time::SystemTime::now(), "{}")?;
+/// let verified = Verifier::new(secret)?.verify(&headers, "{}")?;
+/// assert_eq!(verified.coverage(), Coverage::Body);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Coverage {
+    /// Every byte of the body.
+    Body,
+    /// Some fields of the body, which the scheme's documentation names. Trust no others.
+    Fields,
+    /// Only a checksum of the body. Whoever has seen one delivery can fit another body to it.
+    Checksum,
+    /// Only who called. Whoever has seen one delivery can send any body with its credential.
+    Caller,
+}
+
+/// Holds a UUID, a ULID or a hex hash without an allocation. A copy, unlike a `HeaderValue`, does
+/// not keep the connection's read buffer alive.
+pub(crate) type Id = SmallVec<[u8; 64]>;
+
+/// What a matching signature proves, as [`Sender::finish`](super::Sender::finish) reports it.
+///
+/// ```
+/// use tower_webhook::scheme::{Coverage, Proof, Timestamp};
+///
+/// let proof = Proof::new(Coverage::Body)
+///     .signed_id("evt_1")
+///     .signed_time(Timestamp::from_seconds(1_800_000_000));
+/// ```
+#[derive(Clone, Debug)]
+pub struct Proof {
+    pub(crate) coverage: Coverage,
+    /// Empty if there is none.
+    pub(crate) id: Id,
+    pub(crate) id_is_signed: bool,
+    pub(crate) time: Option<Timestamp>,
+    pub(crate) time_is_signed: bool,
+    pub(crate) expires: Option<Timestamp>,
+    pub(crate) query_is_signed: bool,
+}
+
+impl Proof {
+    /// A proof with no id and no time.
+    #[inline]
+    pub fn new(coverage: Coverage) -> Self {
+        Self {
+            coverage,
+            id: Id::new(),
+            id_is_signed: false,
+            time: None,
+            time_is_signed: false,
+            expires: None,
+            query_is_signed: false,
+        }
+    }
+
+    /// The delivery's id, which the signature covers and which a retry keeps.
+    #[inline]
+    #[must_use]
+    pub fn signed_id(mut self, id: impl AsRef<[u8]>) -> Self {
+        (self.id, self.id_is_signed) = (Id::from_slice(id.as_ref()), true);
+        self
+    }
+
+    /// An id that a replay could change.
+    #[inline]
+    #[must_use]
+    pub fn unsigned_id(mut self, id: impl AsRef<[u8]>) -> Self {
+        (self.id, self.id_is_signed) = (Id::from_slice(id.as_ref()), false);
+        self
+    }
+
+    /// When the delivery was signed. It is refused unless that is within the tolerance.
+    #[inline]
+    #[must_use]
+    pub fn signed_time(mut self, time: Timestamp) -> Self {
+        (self.time, self.time_is_signed) = (Some(time), true);
+        self
+    }
+
+    /// A time that a replay could change. It is only reported.
+    #[must_use]
+    pub fn unsigned_time(mut self, time: Timestamp) -> Self {
+        (self.time, self.time_is_signed) = (Some(time), false);
+        self
+    }
+
+    /// The signed end of the delivery's validity, such as a JWT's `exp`. The delivery is then fresh
+    /// until this time plus the tolerance, however long ago it was signed.
+    #[must_use]
+    pub fn expires(mut self, time: Timestamp) -> Self {
+        self.expires = Some(time);
+        self
+    }
+
+    /// The signature covers the request's whole query.
+    #[must_use]
+    pub fn signed_query(mut self) -> Self {
+        self.query_is_signed = true;
+        self
+    }
+}

@@ -1,0 +1,152 @@
+//! How a key's text becomes its bytes, and what is wrong with it when it does not.
+
+use base64::{
+    Engine, alphabet,
+    engine::{GeneralPurpose, general_purpose::PAD_INDIFFERENT},
+    prelude::BASE64_STANDARD,
+};
+use hmac::KeyInit;
+use zeroize::Zeroizing;
+
+use super::{ConfigErrorKind, error::ConfigError};
+
+pub(crate) const SECRET_PREFIX: &str = "whsec_";
+pub(crate) const PUBLIC_PREFIX: &str = "whpk_";
+pub(crate) const PRIVATE_PREFIX: &str = "whsk_";
+
+/// The specification asks for 24, but Svix's own example key has 18.
+const MIN_DECODED_LEN: usize = 16;
+
+/// Copies lose their padding, and some senders' keys end in stray bits.
+const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
+    &alphabet::STANDARD,
+    PAD_INDIFFERENT.with_decode_allow_trailing_bits(true),
+);
+
+pub(crate) type KeyBytes = Zeroizing<Vec<u8>>;
+
+/// Decodes a Standard Webhooks key: base64, after an optional `prefix`.
+pub(crate) fn decode(text: &str, prefix: &str) -> Result<KeyBytes, ConfigError> {
+    check_strength(decode_base64(check_text(text, prefix)?)?)
+}
+
+/// Writes a new key the way that [`decode`] reads it.
+pub(crate) fn encode(bytes: &[u8], prefix: &str) -> String {
+    // Sized once, because a string that grows leaves unwiped copies behind.
+    let mut text = String::with_capacity(prefix.len() + 2 * bytes.len() + 4);
+    text.push_str(prefix);
+    BASE64_STANDARD.encode_string(bytes, &mut text);
+    text
+}
+
+/// Supabase writes its secrets as `v1,whsec_…`.
+pub(crate) fn without_label(text: &str) -> &str {
+    text.strip_prefix("v1,").unwrap_or(text)
+}
+
+/// Refuses the usual slips, and returns what follows the optional `prefix`.
+pub(crate) fn check_text<'t>(text: &'t str, prefix: &str) -> Result<&'t str, ConfigError> {
+    let key = without_label(text);
+    check_prefix(key.as_bytes(), prefix)?;
+    let is_in = |quote: char| text.starts_with(quote) && text.ends_with(quote);
+    match key.strip_prefix(prefix).unwrap_or(key) {
+        "" => Err(empty()),
+        _ if is_in('"') || is_in('\'') => Err(malformed("the key is in quotes; remove them")
+            .advise("use Key::raw if they are part of it")),
+        key => Ok(key),
+    }
+}
+
+/// Checks bytes that are an HMAC key as they stand.
+pub(crate) fn check_raw(bytes: &[u8]) -> Result<&[u8], ConfigError> {
+    if bytes.is_empty() {
+        return Err(empty());
+    }
+    check_prefix(bytes, SECRET_PREFIX)?;
+    check_not_zero(bytes).map(|()| bytes)
+}
+
+pub(crate) fn check_strength(decoded: KeyBytes) -> Result<KeyBytes, ConfigError> {
+    if let len @ ..MIN_DECODED_LEN = decoded.len() {
+        let message = format!(
+            "the key is too short ({len} of at least {MIN_DECODED_LEN} bytes); was it cut off?"
+        );
+        return Err(ConfigError::new(ConfigErrorKind::WeakKey, message));
+    }
+    check_not_zero(&decoded).map(|()| decoded)
+}
+
+/// Above all, a public key must never become an HMAC key: everyone knows it.
+fn check_prefix(key: &[u8], wanted: &str) -> Result<(), ConfigError> {
+    let is_found = |prefix: &&str| *prefix != wanted && key.starts_with(prefix.as_bytes());
+    let Some(found) = [SECRET_PREFIX, PUBLIC_PREFIX, PRIVATE_PREFIX]
+        .into_iter()
+        .find(is_found)
+    else {
+        return Ok(());
+    };
+    let [given, needed] = [found, wanted].map(|prefix| match prefix {
+        SECRET_PREFIX => "a shared secret",
+        PUBLIC_PREFIX => "a public key",
+        _ => "a private key",
+    });
+    let message = format!("{given} ({found}…) was given where {needed} belongs");
+    let error = ConfigError::new(ConfigErrorKind::WrongKindOfKey, message);
+    Err(match wanted {
+        SECRET_PREFIX => {
+            error.advise("Ed25519 keys go in Key::v2a or Key::v1a, with the feature `ed25519`")
+        }
+        _ => error,
+    })
+}
+
+/// HMAC pads its key with zeros, so a zero key is the empty key.
+fn check_not_zero(key: &[u8]) -> Result<(), ConfigError> {
+    if key.iter().all(|&byte| byte == 0) {
+        let message = "the key is all zero bytes";
+        return Err(ConfigError::new(ConfigErrorKind::WeakKey, message));
+    }
+    Ok(())
+}
+
+pub(crate) fn decode_base64(text: &str) -> Result<KeyBytes, ConfigError> {
+    let mut bytes = KeyBytes::default();
+    // The library's error is dropped because it quotes the offending byte.
+    let message = match LENIENT_BASE64.decode_vec(text, &mut bytes) {
+        Ok(()) => return Ok(bytes),
+        Err(_) if text.starts_with("-----") => {
+            "the key is in PEM form; give the base64 between its first and last lines, as one line"
+        }
+        Err(_) if text.contains(char::is_whitespace) => {
+            "the key is not base64: it has a space or a line break inside it"
+        }
+        Err(_) if text.contains(['-', '_']) => {
+            "the key is not standard base64: it has `-` or `_` inside it; is it for another scheme?"
+        }
+        Err(_) => "the key is not base64; was it cut off, or is it for another scheme?",
+    };
+    Err(malformed(message))
+}
+
+/// An HMAC that is keyed once, and cloned for each message.
+pub(crate) fn keyed<M: KeyInit>(key: &[u8]) -> M {
+    M::new_from_slice(key).expect("HMAC takes a key of any length")
+}
+
+pub(crate) fn random_bytes<const N: usize>() -> Result<Zeroizing<[u8; N]>, ConfigError> {
+    let mut bytes = Zeroizing::new([0; N]);
+    getrandom::fill(&mut *bytes).map_err(|error| {
+        let message = format!("no random bytes: {error}");
+        ConfigError::new(ConfigErrorKind::NoRandomness, message)
+    })?;
+    Ok(bytes)
+}
+
+pub(crate) fn empty() -> ConfigError {
+    let message = "the key is empty; is its variable or file unset?";
+    ConfigError::new(ConfigErrorKind::EmptyKey, message)
+}
+
+pub(crate) fn malformed(message: &'static str) -> ConfigError {
+    ConfigError::new(ConfigErrorKind::MalformedKey, message)
+}

@@ -1,0 +1,155 @@
+//! The trait that every sender implements, ours and yours.
+
+use super::{
+    Answer, Handshake, Head, Match, Payload, Proof, error::ConfigError, key::Key,
+    rejection::Rejection,
+};
+
+/// How one sender's deliveries are verified. [`Scheme::from_sender`](super::Scheme::from_sender)
+/// turns it into a scheme.
+///
+/// A request goes through [`read_head`](Self::read_head), [`read_body`](Self::read_body),
+/// [`check`](Self::check) with one key after another until one matches, and
+/// [`finish`](Self::finish). Until `check` has returned a [`Match`], all of the request is a
+/// stranger's: do work that is linear in its size, do not panic, and put none of it in a
+/// [`Rejection`].
+///
+/// The crate does the rest: it caps the body, refuses a [`Proof`] whose signed time is stale or
+/// whose id is too long, and makes the [`Verified`](crate::Verified). `examples/custom_sender.rs`
+/// verifies a JWT with a key that it looks up.
+///
+/// ```
+/// use base64::{Engine, prelude::BASE64_STANDARD};
+/// use hmac::{Hmac, KeyInit, Mac};
+/// use http::HeaderName;
+/// use sha2::Sha384;
+/// use tower_webhook::scheme::{Coverage, Head, Match, Payload, Proof, Scheme, Sender};
+/// use tower_webhook::{ConfigError, Key, Reason, Rejection, Verifier};
+///
+/// static SIGNATURE: HeaderName = HeaderName::from_static("acme-signature");
+///
+/// struct Acme;
+///
+/// impl Sender for Acme {
+///     type Key = Hmac<Sha384>;
+///     type Pending = Vec<u8>;
+///
+///     fn read_key(&self, key: &Key) -> Result<Vec<Self::Key>, ConfigError> {
+///         let keyed = Hmac::new_from_slice(key.expose_text()?.as_bytes());
+///         Ok(vec![keyed.expect("HMAC takes a key of any length")])
+///     }
+///
+///     fn read_head(&self, head: &Head<'_>) -> Result<Vec<u8>, Rejection> {
+///         BASE64_STANDARD
+///             .decode(head.header(&SIGNATURE)?)
+///             .map_err(|_| Rejection::of_header(Reason::InvalidHeaders, &SIGNATURE, "is not base64"))
+///     }
+///
+///     async fn check(
+///         &self,
+///         signature: &Vec<u8>,
+///         key: &Self::Key,
+///         _: &Head<'_>,
+///         body: Payload<'_>,
+///     ) -> Result<Match, Rejection> {
+///         let mut mac = key.clone();
+///         body.feed(|slice| mac.update(slice)).await;
+///         Match::equal(&mac.finalize().into_bytes(), signature)
+///     }
+///
+///     fn finish(&self, _: &Vec<u8>, _: &Head<'_>, _: &[u8]) -> Result<Proof, Rejection> {
+///         Ok(Proof::new(Coverage::Body))
+///     }
+/// }
+///
+/// let verifier = Verifier::for_scheme(Scheme::from_sender("acme", Acme), ["Jefe"])?;
+/// let signature = "r0XS43ZIQDFhf3jStYprG5x+9GT1oBtH5C7Dc2MiRF6OIkDKXmnix4syOez6shZJ";
+/// let headers = [(SIGNATURE.clone(), signature.parse()?)].into_iter().collect();
+/// assert_eq!(verifier.verify(&headers, "what do ya want for nothing?")?.scheme(), "acme");
+/// assert!(verifier.verify(&headers, "something else").is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub trait Sender: Send + Sync + 'static {
+    /// A key that is ready for use, such as a keyed HMAC or a parsed public key.
+    type Key: Send + Sync + 'static;
+    /// What has been read of one request and is still to be checked.
+    type Pending: Send + Sync + 'static;
+
+    /// Prepares a key, once. It is never empty. A text that stands for several keys, such as a key
+    /// set, returns them all.
+    ///
+    /// # Errors
+    ///
+    /// If the key is malformed, weak or of the wrong kind. The message must not quote it.
+    fn read_key(&self, key: &Key) -> Result<Vec<Self::Key>, ConfigError>;
+
+    /// Reads the headers, before any of the body. What fails here costs no memory and no lookup.
+    ///
+    /// # Errors
+    ///
+    /// If a header is missing or malformed, or [its time is stale](Head::check_time).
+    fn read_head(&self, head: &Head<'_>) -> Result<Self::Pending, Rejection>;
+
+    /// Reads what the check needs from the body, for a sender that signs fields or puts its
+    /// signature there. It runs once, however many keys there are.
+    ///
+    /// # Errors
+    ///
+    /// If the body is malformed or names another account.
+    fn read_body(
+        &self,
+        pending: &mut Self::Pending,
+        head: &Head<'_>,
+        body: &[u8],
+    ) -> Result<(), Rejection> {
+        let _ = (pending, head, body);
+        Ok(())
+    }
+
+    /// The key that the request names, for [`Verifier::with_key_lookup`](crate::Verifier::with_key_lookup).
+    fn key_id<'p>(&self, pending: &'p Self::Pending) -> Option<&'p str> {
+        let _ = pending;
+        None
+    }
+
+    /// Checks the signature against one key.
+    ///
+    /// It is `async` so that [`Payload::feed`] can let other tasks run between the slices of a
+    /// large body. It must await nothing else: keys that need I/O come from a lookup.
+    fn check(
+        &self,
+        pending: &Self::Pending,
+        key: &Self::Key,
+        head: &Head<'_>,
+        body: Payload<'_>,
+    ) -> impl Future<Output = Result<Match, Rejection>> + Send;
+
+    /// Says what the signature proved. It runs only after a [`Match`].
+    ///
+    /// # Errors
+    ///
+    /// If what was signed is not acceptable, such as a delivery for another account.
+    fn finish(
+        &self,
+        pending: &Self::Pending,
+        head: &Head<'_>,
+        body: &[u8],
+    ) -> Result<Proof, Rejection>;
+
+    /// Whether a request that `read_head` refused may be an unsigned handshake. If so, its body is
+    /// kept for [`handshake`](Self::handshake).
+    fn may_be_handshake(&self, head: &Head<'_>) -> bool {
+        let _ = head;
+        false
+    }
+
+    /// Answers a request by which the sender checks the endpoint, in place of the handler. Returns
+    /// `None` for any other request.
+    ///
+    /// The layer asks once the whole body has arrived, whether or not the request was
+    /// [verified](Handshake::verified).
+    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
+        let _ = request;
+        None
+    }
+}

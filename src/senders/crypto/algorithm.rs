@@ -1,0 +1,171 @@
+//! Every algorithm behind one interface: sign a message, or check signatures of it.
+
+use hmac::{Hmac, Mac};
+use sha1::Sha1;
+use sha2::{Digest, Sha256, Sha512};
+
+use crate::{
+    limits::MAX_PUBLIC_KEY_CHECKS,
+    scheme::{
+        Match, Payload,
+        error::ConfigError,
+        key::Role,
+        rejection::{Reason, Rejection},
+        secret::keyed,
+    },
+};
+
+/// The algorithm that makes a signature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Algorithm {
+    /// HMAC with SHA-256.
+    HmacSha256,
+    /// HMAC with SHA-512.
+    HmacSha512,
+    /// HMAC with SHA-1.
+    HmacSha1,
+    /// Ed25519, verified strictly.
+    #[cfg(feature = "ed25519")]
+    Ed25519,
+    /// Ed25519 over the content's SHA-256, as in Standard Webhooks' `v2a`.
+    #[cfg(feature = "ed25519")]
+    Ed25519OverSha256,
+    /// ECDSA on P-256 with SHA-256. Signatures and keys are DER.
+    #[cfg(feature = "ecdsa")]
+    EcdsaP256Sha256,
+}
+
+impl Algorithm {
+    /// Whether the receiver holds a public key, not a secret that it shares with the sender.
+    pub fn uses_public_key(self) -> bool {
+        !matches!(self, Self::HmacSha256 | Self::HmacSha512 | Self::HmacSha1)
+    }
+}
+
+/// A key, set up once for its algorithm. Each variant wipes its secret on drop.
+pub(crate) enum PreparedKey {
+    HmacSha256(Hmac<Sha256>),
+    HmacSha512(Hmac<Sha512>),
+    HmacSha1(Hmac<Sha1>),
+    #[allow(dead_code, reason = "each public-key algorithm has a feature")]
+    Pair {
+        key: Box<dyn PairKey>,
+        signs_sha256: bool,
+    },
+}
+
+/// One half of a key pair, or both. Its `message` is a hash where the algorithm signs one.
+pub(crate) trait PairKey: Send + Sync {
+    fn verify(&self, message: &[u8], signature: &[u8]) -> Result<Match, Rejection>;
+    /// Returns `None` for a public key.
+    fn sign(&self, message: &[u8]) -> Option<Vec<u8>>;
+}
+
+/// What is signed. The three parts are hashed in turn, and joined only for plain Ed25519.
+#[derive(Clone, Copy)]
+pub(crate) struct Message<'a> {
+    pub(crate) start: &'a [u8],
+    pub(crate) body: Payload<'a>,
+    pub(crate) end: &'a [u8],
+}
+
+impl<'a> Message<'a> {
+    #[inline]
+    async fn feed(self, mut update: impl FnMut(&[u8])) {
+        update(self.start);
+        self.body.feed(&mut update).await;
+        update(self.end);
+    }
+}
+
+impl PreparedKey {
+    pub(crate) fn new(algorithm: Algorithm, key: &[u8], role: Role) -> Result<Self, ConfigError> {
+        let _ = role;
+        Ok(match algorithm {
+            Algorithm::HmacSha256 => Self::HmacSha256(keyed(key)),
+            Algorithm::HmacSha512 => Self::HmacSha512(keyed(key)),
+            Algorithm::HmacSha1 => Self::HmacSha1(keyed(key)),
+            #[cfg(feature = "ed25519")]
+            Algorithm::Ed25519 | Algorithm::Ed25519OverSha256 => Self::Pair {
+                key: Box::new(crate::scheme::ed25519::Ed25519Key::new(key, role)?),
+                signs_sha256: algorithm == Algorithm::Ed25519OverSha256,
+            },
+            #[cfg(feature = "ecdsa")]
+            Algorithm::EcdsaP256Sha256 => Self::Pair {
+                key: Box::new(super::ecdsa::EcdsaKey::new(key, role)?),
+                signs_sha256: true,
+            },
+        })
+    }
+
+    /// The message is hashed once for all signatures, and not at all if there are none.
+    #[inline]
+    pub(crate) async fn check(
+        &self,
+        message: Message<'_>,
+        signatures: &[impl AsRef<[u8]> + Sync],
+    ) -> Result<Match, Rejection> {
+        match self {
+            _ if signatures.is_empty() => Err(Rejection::no_match()),
+            Self::HmacSha256(mac) => check_mac(mac, message, signatures).await,
+            Self::HmacSha512(mac) => check_mac(mac, message, signatures).await,
+            Self::HmacSha1(mac) => check_mac(mac, message, signatures).await,
+            Self::Pair { .. } if signatures.len() > MAX_PUBLIC_KEY_CHECKS => {
+                let note = "there are too many public-key signatures";
+                Err(Rejection::new(Reason::NoMatchingSignature, note))
+            }
+            Self::Pair { key, signs_sha256 } => {
+                let signed = if *signs_sha256 {
+                    let mut hash = Sha256::new();
+                    message.feed(|slice| hash.update(slice)).await;
+                    hash.finalize().to_vec()
+                } else {
+                    [message.start, message.body.bytes(), message.end].concat()
+                };
+                for signature in signatures {
+                    if let Ok(matched) = key.verify(&signed, signature.as_ref()) {
+                        return Ok(matched);
+                    }
+                    message.body.pause().await;
+                }
+                Err(Rejection::no_match())
+            }
+        }
+    }
+
+    /// Signs `parts`, joined. Returns `None` for a public key.
+    pub(crate) fn sign(&self, parts: &[&[u8]]) -> Option<Vec<u8>> {
+        match self {
+            Self::HmacSha256(mac) => Some(mac_of(mac, parts)),
+            Self::HmacSha512(mac) => Some(mac_of(mac, parts)),
+            Self::HmacSha1(mac) => Some(mac_of(mac, parts)),
+            Self::Pair {
+                key,
+                signs_sha256: false,
+            } => key.sign(&parts.concat()),
+            Self::Pair { key, .. } => key.sign(
+                &parts
+                    .iter()
+                    .fold(Sha256::new(), Sha256::chain_update)
+                    .finalize(),
+            ),
+        }
+    }
+}
+
+#[inline]
+async fn check_mac(
+    keyed: &(impl Mac + Clone),
+    message: Message<'_>,
+    signatures: &[impl AsRef<[u8]>],
+) -> Result<Match, Rejection> {
+    let mut mac = keyed.clone();
+    message.feed(|slice| mac.update(slice)).await;
+    Match::any(mac.finalize().as_bytes(), signatures)
+}
+
+fn mac_of<M: Mac + Clone>(keyed: &M, parts: &[&[u8]]) -> Vec<u8> {
+    let mac = parts.iter().fold(keyed.clone(), M::chain_update);
+    mac.finalize().as_bytes().to_vec()
+}

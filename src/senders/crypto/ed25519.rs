@@ -1,0 +1,14 @@
+//! Ed25519 for described senders. The key itself is Standard Webhooks'.
+
+use super::algorithm::PairKey;
+use crate::scheme::{Match, ed25519::Ed25519Key, rejection::Rejection};
+
+impl PairKey for Ed25519Key {
+    fn verify(&self, message: &[u8], signature: &[u8]) -> Result<Match, Rejection> {
+        self.verify(message, signature)
+    }
+
+    fn sign(&self, message: &[u8]) -> Option<Vec<u8>> {
+        self.sign(message)
+    }
+}

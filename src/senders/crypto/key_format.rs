@@ -1,0 +1,66 @@
+//! The notations in which senders show their keys.
+
+use super::algorithm::{Algorithm, PreparedKey};
+use crate::scheme::{
+    error::ConfigError,
+    key::{Form, Key, Role},
+    secret::{self, KeyBytes, PRIVATE_PREFIX, PUBLIC_PREFIX, SECRET_PREFIX, malformed},
+};
+
+/// How a sender writes its keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KeyFormat {
+    /// The key is the text itself, even if that looks like base64 or hex.
+    Text,
+    /// Standard Webhooks' base64, after an optional `whsec_` (or `whpk_`, or `whsk_`).
+    Standard,
+    /// Base64 in the standard alphabet, with optional padding.
+    Base64,
+    /// Hexadecimal.
+    Hex,
+}
+
+impl KeyFormat {
+    pub(crate) fn prepare(
+        self,
+        key: &Key,
+        algorithm: Algorithm,
+        role: Role,
+    ) -> Result<PreparedKey, ConfigError> {
+        PreparedKey::new(algorithm, &self.read(key, algorithm, role)?, role)
+    }
+
+    pub(crate) fn read(
+        self,
+        key: &Key,
+        algorithm: Algorithm,
+        role: Role,
+    ) -> Result<KeyBytes, ConfigError> {
+        let prefix = match (&key.form, algorithm.uses_public_key(), role) {
+            (Form::Raw(bytes), false, _) => return Ok(secret::check_raw(bytes)?.to_vec().into()),
+            (_, false, _) => SECRET_PREFIX,
+            (_, true, Role::Verify) => PUBLIC_PREFIX,
+            (_, true, Role::Sign) => PRIVATE_PREFIX,
+        };
+        let text = key.expose_text()?;
+        secret::check_text(text, prefix)?;
+        match self {
+            Self::Text => Ok(secret::check_raw(text.as_bytes())?.to_vec().into()),
+            Self::Standard => secret::decode(text, prefix),
+            Self::Base64 => secret::check_strength(secret::decode_base64(text)?),
+            Self::Hex => const_hex::decode(text)
+                .map_err(|_| malformed("the key is not hexadecimal; was it cut off?"))
+                .and_then(|bytes| secret::check_strength(bytes.into())),
+        }
+    }
+
+    /// The reverse of [`KeyFormat::read`], for a key that was just made.
+    pub(crate) fn write(self, bytes: &[u8], prefix: &str) -> String {
+        match self {
+            Self::Text | Self::Standard => secret::encode(bytes, prefix),
+            Self::Base64 => secret::encode(bytes, ""),
+            Self::Hex => const_hex::encode(bytes),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The sender that follows a description: `Scheme::new`, and most presets.
+
+mod recut;
+mod sign;
+mod verify;
+
+use http::HeaderName;
+
+use self::recut::RecutGuard;
+pub(crate) use self::verify::Signed;
+use super::{
+    crypto::{algorithm::PreparedKey, key_format::KeyFormat},
+    description::{Description, TimePlace},
+    list::SignatureList,
+    preset::Preset,
+    template::Part,
+    url::PublicUrl,
+};
+use crate::scheme::{
+    ConfigErrorKind,
+    error::ConfigError,
+    headers::Family,
+    key::{Form, Key, Role},
+};
+
+/// A description that has been checked, with what follows from it worked out once.
+pub(crate) struct Declared {
+    preset: Preset,
+    /// The description's own headers, then their aliases.
+    families: Vec<Family>,
+    signs_id: bool,
+    signs_timestamp: bool,
+    signs_url: bool,
+    /// Only if it is signed.
+    public_url: Option<PublicUrl>,
+    guard: RecutGuard,
+}
+
+impl Declared {
+    fn checked(preset: &Preset, role: Role) -> Result<Self, ConfigError> {
+        let description = &preset.description;
+        check(description).map_err(invalid)?;
+        let own = [
+            description.signature_header.clone(),
+            description.id_header.clone(),
+            description.timestamp_header().cloned(),
+        ];
+        let aliases = description.aliases.iter();
+        let aliases = aliases.map(|(prefix, alias)| renamed(&own, prefix, alias));
+        let signs_url = description.template.covers(&Part::Url);
+        Ok(Self {
+            families: [Ok(own.clone())]
+                .into_iter()
+                .chain(aliases)
+                .collect::<Result<_, _>>()?,
+            signs_id: description.template.covers(&Part::Id),
+            signs_timestamp: description.template.covers(&Part::Timestamp),
+            signs_url,
+            public_url: if signs_url {
+                preset.signed_url(role)?
+            } else {
+                None
+            },
+            guard: RecutGuard::new(description),
+            preset: preset.clone(),
+        })
+    }
+
+    #[inline]
+    fn description(&self) -> &Description {
+        &self.preset.description
+    }
+
+    fn prepare(&self, key: &Key, role: Role) -> Result<Vec<PreparedKey>, ConfigError> {
+        let Description {
+            key_format,
+            algorithm,
+            keys_in,
+            ..
+        } = self.description();
+        let prepare = |key: &Key| key_format.prepare(key, *algorithm, role);
+        match &key.form {
+            Form::Text(text) => keys_in(text)?.iter().map(prepare).collect(),
+            _ => Ok(vec![prepare(key)?]),
+        }
+    }
+}
+
+fn check(description: &Description) -> Result<(), &'static str> {
+    let signs = |part: Part| description.template.covers(&part);
+    let in_entry = matches!(description.time, Some((TimePlace::Entry(_), _)));
+    if signs(Part::Id) && description.id_header.is_none() {
+        return Err("the scheme signs {id} but has no id_header");
+    }
+    if signs(Part::Timestamp) && !in_entry && description.timestamp_header().is_none() {
+        return Err("the scheme signs {timestamp} but has no timestamp_header or timestamp_entry");
+    }
+    if description.algorithm.uses_public_key() && description.key_format == KeyFormat::Text {
+        return Err("a scheme with key pairs needs a key_format other than Text");
+    }
+    let name = description
+        .signature_header
+        .as_ref()
+        .map_or("", HeaderName::as_str);
+    match description.list {
+        SignatureList::Separated(byte) if !(byte.is_ascii_punctuation() || byte == b' ') => {
+            Err("signatures must be separated by ASCII punctuation or a space")
+        }
+        SignatureList::Separated(byte) if description.prefix.as_bytes().contains(&byte) => {
+            Err("the signature prefix contains the list's separator")
+        }
+        SignatureList::Separated(_) => Ok(()),
+        _ if in_entry => Err("timestamp_entry needs SignatureList::Separated"),
+        SignatureList::NumberedHeaders if !name.ends_with('1') => {
+            Err("with numbered headers, the signature header's name must end in 1")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn renamed(family: &Family, prefix: &str, alias: &str) -> Result<Family, ConfigError> {
+    let mut family = family.clone();
+    for name in family.iter_mut().flatten() {
+        if let Some(rest) = name.as_str().strip_prefix(prefix) {
+            *name = header_name(&format!("{alias}{rest}"))?;
+        }
+    }
+    Ok(family)
+}
+
+/// The name of a numbered signature header, without its number.
+fn stem(name: &HeaderName) -> &str {
+    name.as_str().trim_end_matches(|c: char| c.is_ascii_digit())
+}
+
+pub(super) fn header_name(name: &str) -> Result<HeaderName, ConfigError> {
+    let message = || format!("{name:?} is not a header name");
+    name.parse()
+        .map_err(|_| ConfigError::new(ConfigErrorKind::InvalidScheme, message()))
+}
+
+pub(super) fn invalid(message: &'static str) -> ConfigError {
+    ConfigError::new(ConfigErrorKind::InvalidScheme, message)
+}

@@ -1,0 +1,147 @@
+//! Signs a delivery by its description.
+
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+
+use super::{Declared, stem};
+use crate::{
+    scheme::{
+        definition::Outgoing,
+        error::{ConfigError, SignError, SignErrorKind},
+        headers::id_value,
+        key::{Key, Role},
+        secret,
+    },
+    senders::{
+        crypto::algorithm::PreparedKey,
+        description::TimePlace,
+        list::SignatureList,
+        preset::{Implementation, Preset},
+        template::Values,
+        url::url_to_sign,
+    },
+};
+
+impl Implementation for Declared {
+    const FOLLOWS_DESCRIPTION: bool = true;
+    type SigningKey = PreparedKey;
+
+    fn new(preset: &Preset, role: Role) -> Result<Self, ConfigError> {
+        Self::checked(preset, role)
+    }
+
+    /// A receiver tries each key that a text stands for, but a sender uses one.
+    fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
+        self.prepare(key, Role::Sign)?
+            .into_iter()
+            .next()
+            .ok_or_else(secret::empty)
+    }
+
+    fn sign(
+        &self,
+        keys: &[PreparedKey],
+        request: Outgoing<'_>,
+    ) -> Result<Option<Vec<u8>>, SignError> {
+        let url = self.url_to_sign(&request)?;
+        self.sign_at(&url, keys, request).map(|()| None)
+    }
+}
+
+impl Declared {
+    /// Empty if the URL is not signed.
+    pub(crate) fn url_to_sign(&self, request: &Outgoing<'_>) -> Result<String, SignError> {
+        let uri = request.target.as_ref().map(|(_, uri)| &**uri);
+        match self.signs_url {
+            true => url_to_sign(self.public_url.as_ref(), uri),
+            false => Ok(String::new()),
+        }
+    }
+
+    pub(crate) fn sign_at<'k>(
+        &self,
+        url: &str,
+        keys: impl IntoIterator<Item = &'k PreparedKey>,
+        request: Outgoing<'_>,
+    ) -> Result<(), SignError> {
+        let (
+            description,
+            Outgoing {
+                headers,
+                target,
+                id,
+                time,
+                body,
+            },
+        ) = (self.description(), request);
+        let method = target.map_or(&Method::POST, |(method, _)| method);
+        let checked = self.guard.check_rest(method, url, body);
+        checked.map_err(|problem| SignError::new(SignErrorKind::InvalidRequest, problem))?;
+        let timestamp = description
+            .time
+            .as_ref()
+            .map(|(_, format)| format.format(time));
+        let timestamp = timestamp.transpose()?.unwrap_or_default();
+        if let Some(name) = &description.id_header {
+            headers.insert(name, id_value(id, |id| self.check_id(id))?);
+        }
+        if let Some(name) = description.timestamp_header() {
+            headers.insert(name, header_value(&timestamp)?);
+        }
+
+        let values = Values {
+            id: id.as_bytes(),
+            timestamp: timestamp.as_bytes(),
+            method: method.as_str(),
+            url,
+        };
+        let template = &description.template;
+        let (start, end) = (
+            values.fill(&template.before_body),
+            values.fill(&template.after_body),
+        );
+        let mut entries = Vec::new();
+        if let Some((TimePlace::Entry(prefix), _)) = &description.time {
+            entries.push(format!("{prefix}{timestamp}"));
+        }
+        for key in keys {
+            let signature = key.sign(&[&start, body, &end]).ok_or_else(cannot_sign)?;
+            entries.push(description.prefix.clone() + &description.encoding.encode(&signature));
+            if description.list == SignatureList::Single {
+                break;
+            }
+        }
+        self.write_entries(headers, &entries)
+    }
+
+    fn write_entries(&self, headers: &mut HeaderMap, entries: &[String]) -> Result<(), SignError> {
+        let name = self
+            .description()
+            .signature_header
+            .as_ref()
+            .ok_or_else(cannot_sign)?;
+        let separator = match self.description().list {
+            SignatureList::Single | SignatureList::Standard => b' ',
+            SignatureList::Separated(byte) => byte,
+            SignatureList::NumberedHeaders => {
+                for (number, entry) in (1..).zip(entries) {
+                    let name = HeaderName::try_from(format!("{}{number}", stem(name)));
+                    headers.insert(name.map_err(|_| cannot_sign())?, header_value(entry)?);
+                }
+                return Ok(());
+            }
+        };
+        let line = entries.join(char::from(separator).encode_utf8(&mut [0; 4]));
+        headers.insert(name, header_value(&line)?);
+        Ok(())
+    }
+}
+
+pub(crate) fn header_value(text: &str) -> Result<HeaderValue, SignError> {
+    let message = "a prefix or a token has a control character";
+    HeaderValue::from_bytes(text.as_bytes())
+        .map_err(|_| SignError::new(SignErrorKind::InvalidRequest, message))
+}
+
+pub(crate) fn cannot_sign() -> SignError {
+    SignError::new(SignErrorKind::InvalidKey, "the key cannot sign")
+}

@@ -1,0 +1,105 @@
+//! What the builder collects about a sender's signature.
+
+use http::HeaderName;
+
+use super::{
+    crypto::{algorithm::Algorithm, key_format::KeyFormat},
+    encoding::Encoding,
+    list::SignatureList,
+    template::Template,
+    time_format::TimeFormat,
+};
+use crate::scheme::{
+    Coverage,
+    standard::{KeysIn, Standard},
+};
+
+/// For a declared sender this is all there is. A preset with code of its own fills in what applies,
+/// for its [`Summary`](super::summary::Summary).
+#[derive(Clone)]
+pub(crate) struct Description {
+    pub(crate) signature_header: Option<HeaderName>,
+    pub(crate) id_header: Option<HeaderName>,
+    pub(crate) id_in_body: Option<&'static str>,
+    pub(crate) time: Option<(TimePlace, TimeFormat)>,
+    /// Prefixes of header names, each with one that may stand in its place.
+    pub(crate) aliases: Vec<(String, String)>,
+    pub(crate) list: SignatureList,
+    pub(crate) prefix: String,
+    pub(crate) encoding: Encoding,
+    pub(crate) algorithm: Algorithm,
+    pub(crate) template: Template,
+    pub(crate) coverage: Coverage,
+    pub(crate) body_is_json: bool,
+    pub(crate) signs_form: bool,
+    pub(crate) key_format: KeyFormat,
+    pub(crate) keys_in: KeysIn,
+}
+
+#[derive(Clone)]
+pub(crate) enum TimePlace {
+    Header(HeaderName),
+    /// The entry of the signature header that starts with this prefix.
+    Entry(String),
+    /// At this path in the JSON body.
+    Body(&'static str),
+}
+
+impl Default for Description {
+    fn default() -> Self {
+        Self {
+            signature_header: None,
+            id_header: None,
+            id_in_body: None,
+            time: None,
+            aliases: Vec::new(),
+            list: SignatureList::Single,
+            prefix: String::new(),
+            encoding: Encoding::Base64,
+            algorithm: Algorithm::HmacSha256,
+            template: Template::default(),
+            coverage: Coverage::Body,
+            body_is_json: false,
+            signs_form: false,
+            key_format: KeyFormat::Text,
+            keys_in: Standard::DEFAULT.keys_in,
+        }
+    }
+}
+
+impl Description {
+    /// What `standard` does, in the builder's terms.
+    pub(crate) fn of_standard(standard: &Standard) -> Self {
+        let [[signature, id, timestamp], [other_signature, ..]] = standard.families.clone();
+        let prefix_of = |name: &Option<HeaderName>| {
+            let name = name.as_ref().map_or("", HeaderName::as_str);
+            name.trim_end_matches("signature").to_owned()
+        };
+        Self {
+            aliases: vec![(prefix_of(&signature), prefix_of(&other_signature))],
+            signature_header: signature,
+            id_header: id,
+            time: timestamp.map(|name| (TimePlace::Header(name), TimeFormat::Seconds)),
+            list: SignatureList::Standard,
+            prefix: standard.version.into(),
+            algorithm: match standard.version {
+                #[cfg(feature = "ed25519")]
+                "v1a," => Algorithm::Ed25519,
+                #[cfg(feature = "ed25519")]
+                "v2a," => Algorithm::Ed25519OverSha256,
+                _ => Algorithm::HmacSha256,
+            },
+            template: Template::parse("{id}.{timestamp}.{body}").unwrap_or_default(),
+            key_format: KeyFormat::Standard,
+            keys_in: standard.keys_in,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn timestamp_header(&self) -> Option<&HeaderName> {
+        match &self.time {
+            Some((TimePlace::Header(name), _)) => Some(name),
+            _ => None,
+        }
+    }
+}

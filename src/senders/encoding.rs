@@ -1,0 +1,50 @@
+//! How signatures are written.
+
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
+};
+use smallvec::{SmallVec, smallvec};
+
+/// How a signature's bytes are written in its header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Encoding {
+    /// Base64 in the standard alphabet, with padding.
+    Base64,
+    /// Base64 in the URL-safe alphabet, without padding.
+    Base64Url,
+    /// Hexadecimal, written in lower case and read in either.
+    Hex,
+}
+
+/// Holds any MAC without an allocation.
+pub(crate) type Signature = SmallVec<[u8; 64]>;
+
+impl Encoding {
+    pub(crate) fn encode(self, bytes: &[u8]) -> String {
+        match self {
+            Self::Base64 => STANDARD.encode(bytes),
+            Self::Base64Url => URL_SAFE_NO_PAD.encode(bytes),
+            Self::Hex => const_hex::encode(bytes),
+        }
+    }
+
+    /// Returns `None` for text that is malformed or not canonical.
+    #[inline]
+    pub(crate) fn decode(self, text: &[u8]) -> Option<Signature> {
+        let mut bytes: Signature = match self {
+            Self::Hex => smallvec![0; text.len() / 2],
+            _ => smallvec![0; text.len() * 3 / 4],
+        };
+        let len = match self {
+            Self::Base64 => STANDARD.decode_slice(text, &mut bytes).ok()?,
+            Self::Base64Url => URL_SAFE_NO_PAD.decode_slice(text, &mut bytes).ok()?,
+            Self::Hex => const_hex::decode_to_slice(text, &mut bytes)
+                .ok()
+                .map(|()| bytes.len())?,
+        };
+        bytes.truncate(len);
+        Some(bytes)
+    }
+}

@@ -1,0 +1,56 @@
+//! New keys, in the notation of a preset or a description.
+
+use crate::{
+    scheme::{
+        Scheme,
+        error::ConfigError,
+        secret::{SECRET_PREFIX, random_bytes},
+    },
+    signer::Signer,
+};
+
+impl Signer {
+    /// A new shared secret, written as `scheme` writes its keys.
+    ///
+    /// ```
+    /// use tower_webhook::{Signer, Verifier, senders};
+    ///
+    /// let secret = Signer::generate_secret_for(&senders::github())?;
+    /// let verifier = Verifier::for_scheme(senders::github(), [secret])?;
+    /// # Ok::<(), tower_webhook::ConfigError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the operating system gives no random bytes.
+    pub fn generate_secret_for(scheme: &Scheme) -> Result<String, ConfigError> {
+        Ok(scheme
+            .summary()
+            .key_format
+            .write(&*random_bytes::<32>()?, SECRET_PREFIX))
+    }
+}
+
+/// A private key and its public key, or `None` for a scheme with a shared secret.
+#[cfg(any(feature = "ed25519", feature = "ecdsa"))]
+pub(crate) fn key_pair(scheme: &Scheme) -> Result<Option<(String, String)>, ConfigError> {
+    use super::vocabulary::{Algorithm, Summary};
+    use crate::scheme::secret::{PRIVATE_PREFIX, PUBLIC_PREFIX};
+
+    let Summary {
+        algorithm,
+        key_format,
+        ..
+    } = scheme.summary();
+    let (private, public) = match algorithm {
+        #[cfg(feature = "ed25519")]
+        Algorithm::Ed25519 | Algorithm::Ed25519OverSha256 => crate::scheme::ed25519::generate()?,
+        #[cfg(feature = "ecdsa")]
+        Algorithm::EcdsaP256Sha256 => super::crypto::ecdsa::generate()?,
+        _ => return Ok(None),
+    };
+    Ok(Some((
+        key_format.write(&private, PRIVATE_PREFIX),
+        key_format.write(&public, PUBLIC_PREFIX),
+    )))
+}

@@ -1,0 +1,260 @@
+//! What stands behind every scheme of this module: a description, the user's settings, and the
+//! code that makes a sender and a signer of them.
+
+use std::{any::Any, sync::Arc};
+
+use http::HeaderName;
+use zeroize::Zeroizing;
+
+use super::{crypto::algorithm::PreparedKey, description::Description, url::PublicUrl};
+use crate::scheme::{
+    Answer, ConfigErrorKind, Handshake, Head, Scheme, Sender,
+    definition::{Blueprint, Outgoing, Sign},
+    erased::AnySender,
+    error::{ConfigError, SignError},
+    key::{Key, Role, read_each, trimmed},
+};
+
+#[derive(Clone)]
+pub(crate) struct Preset {
+    pub(crate) id: Arc<str>,
+    pub(crate) description: Description,
+    pub(crate) handshake: Option<HandshakeRule>,
+    pub(crate) public_url: Option<PublicUrl>,
+    pub(crate) settings: Vec<(Setting, Option<Zeroizing<String>>)>,
+    /// The first error in all of this.
+    pub(crate) error: Option<ConfigError>,
+    pub(crate) code: Code,
+}
+
+/// The constructors of one [`Implementation`].
+#[derive(Clone, Copy)]
+pub(crate) struct Code {
+    sender: fn(&Preset) -> Result<Arc<dyn AnySender>, ConfigError>,
+    signer: MakeSigner,
+    /// Whether the builder can change how it signs.
+    pub(crate) follows_description: bool,
+}
+
+type MakeSigner = fn(&Preset, &[Key]) -> Result<Box<dyn Sign>, ConfigError>;
+
+/// A [`Sender`] that is made from a preset's settings, and that can sign.
+pub(crate) trait Implementation: Sender + Sized {
+    const FOLLOWS_DESCRIPTION: bool = false;
+    type SigningKey: Send + Sync + 'static;
+
+    fn new(preset: &Preset, role: Role) -> Result<Self, ConfigError>;
+    fn read_signing_key(&self, key: &Key) -> Result<Self::SigningKey, ConfigError>;
+    /// Returns a new body if that is where the signature goes. There is at least one key.
+    fn sign(
+        &self,
+        keys: &[Self::SigningKey],
+        request: Outgoing<'_>,
+    ) -> Result<Option<Vec<u8>>, SignError>;
+}
+
+/// Something that a preset must be told beside its key, with [`Scheme::setting`].
+///
+/// ```
+/// let settings = tower_webhook::senders::meta().summary().settings;
+/// assert_eq!((settings[0].name, settings[0].is_required), ("verify_token", false));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Setting {
+    /// Its name.
+    pub name: &'static str,
+    /// What to set it to.
+    pub meaning: &'static str,
+    /// Whether there is no verifier without it.
+    pub is_required: bool,
+}
+
+impl Setting {
+    pub(crate) const fn optional(name: &'static str, meaning: &'static str) -> Self {
+        Self {
+            name,
+            meaning,
+            is_required: false,
+        }
+    }
+}
+
+impl Code {
+    pub(crate) fn of<T: Implementation>() -> Self {
+        Self {
+            sender: |preset| Ok(Arc::new(T::new(preset, Role::Verify)?)),
+            signer: |preset, keys| {
+                let sender = T::new(preset, Role::Sign)?;
+                let keys = read_each(keys, |key| sender.read_signing_key(key))?;
+                let id_header = preset.description.id_header.clone();
+                Ok(Box::new(Signing {
+                    sender,
+                    keys,
+                    id_header,
+                }))
+            },
+            follows_description: T::FOLLOWS_DESCRIPTION,
+        }
+    }
+}
+
+struct Signing<T: Implementation> {
+    sender: T,
+    keys: Vec<T::SigningKey>,
+    id_header: Option<HeaderName>,
+}
+
+impl<T: Implementation> Sign for Signing<T> {
+    fn sign(&self, request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {
+        self.sender.sign(&self.keys, request)
+    }
+
+    fn id_header(&self) -> Option<&HeaderName> {
+        self.id_header.as_ref()
+    }
+}
+
+impl Blueprint for Preset {
+    fn sender(&self) -> Result<Arc<dyn AnySender>, ConfigError> {
+        self.check()?;
+        (self.code.sender)(self)
+    }
+
+    fn signer(&self, keys: &[Key]) -> Result<Box<dyn Sign>, ConfigError> {
+        self.check()?;
+        (self.code.signer)(self, keys)
+    }
+}
+
+impl Preset {
+    pub(crate) fn new<T: Implementation>(id: &str, description: Description) -> Self {
+        Self {
+            id: id.into(),
+            description,
+            handshake: None,
+            public_url: None,
+            settings: Vec::new(),
+            error: None,
+            code: Code::of::<T>(),
+        }
+    }
+
+    pub(crate) fn into_scheme(self) -> Scheme {
+        Scheme::from_blueprint(&self.id.clone(), self)
+    }
+
+    /// Returns `None` for Standard Webhooks and for a user's own [`Sender`].
+    pub(crate) fn of(scheme: &Scheme) -> Option<&Self> {
+        (&*scheme.blueprint as &dyn Any).downcast_ref()
+    }
+
+    /// Keeps the first error for when a verifier or a signer is made.
+    pub(crate) fn note<T>(&mut self, outcome: Result<T, ConfigError>) -> Option<T> {
+        outcome
+            .map_err(|error| self.error.get_or_insert(error))
+            .ok()
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        self.error.clone().map_or(Ok(()), Err)?;
+        let mut required = self
+            .settings
+            .iter()
+            .filter(|(setting, _)| setting.is_required);
+        required.try_for_each(|(setting, _)| self.required(setting).map(drop))
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<(), ConfigError> {
+        let Some((setting, slot)) = self.settings.iter_mut().find(|(it, _)| it.name == name) else {
+            let names: Vec<_> = self.settings.iter().map(|(it, _)| it.name).collect();
+            return Err(invalid_setting(match names.is_empty() {
+                true => format!("{} takes no settings", self.id),
+                false => format!(
+                    "{} has no setting {name:?}, only {}",
+                    self.id,
+                    names.join(", ")
+                ),
+            }));
+        };
+        match trimmed(value) {
+            "" => {
+                return Err(invalid_setting(format!(
+                    "the setting {} is empty",
+                    setting.name
+                )));
+            }
+            value => *slot = Some(value.to_owned().into()),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn value(&self, wanted: &Setting) -> Option<&str> {
+        let (_, value) = self
+            .settings
+            .iter()
+            .find(|(setting, _)| setting == wanted)?;
+        Some(value.as_ref()?)
+    }
+
+    pub(crate) fn required(&self, setting: &Setting) -> Result<&str, ConfigError> {
+        let Setting { name, meaning, .. } = setting;
+        let missing =
+            || invalid_setting(format!("{} needs the setting {name}: {meaning}", self.id));
+        self.value(setting)
+            .ok_or_else(|| missing().advise("give it with Scheme::setting"))
+    }
+
+    /// The public URL of a sender that signs it. A signer may take it from each request instead.
+    pub(crate) fn signed_url(&self, role: Role) -> Result<Option<PublicUrl>, ConfigError> {
+        if role == Role::Verify && self.public_url.is_none() {
+            let message = format!("{} signs the public URL, and none is set", self.id);
+            let error = ConfigError::new(ConfigErrorKind::InvalidEndpoint, message);
+            return Err(error.advise("set it with Scheme::public_url"));
+        }
+        Ok(self.public_url.clone())
+    }
+}
+
+pub(crate) fn invalid_setting(message: String) -> ConfigError {
+    ConfigError::new(ConfigErrorKind::InvalidSetting, message)
+}
+
+/// The requests by which a sender checks an endpoint.
+#[derive(Clone, Copy)]
+pub(crate) struct HandshakeRule {
+    pub(crate) name: &'static str,
+    /// As [`Sender::may_be_handshake`].
+    pub(crate) may_be_unsigned: fn(&Head<'_>) -> bool,
+    /// As [`Sender::handshake`].
+    pub(crate) answer: fn(&Probe<'_>) -> Option<Answer>,
+}
+
+/// A whole request that may be a preset's handshake.
+pub(crate) struct Probe<'a> {
+    pub(crate) preset: &'a Preset,
+    pub(crate) head: &'a Head<'a>,
+    pub(crate) body: &'a [u8],
+    /// The key that verified the request.
+    pub(crate) matched: Option<&'a PreparedKey>,
+}
+
+impl Preset {
+    pub(crate) fn may_be_handshake(&self, head: &Head<'_>) -> bool {
+        self.handshake
+            .is_some_and(|rule| (rule.may_be_unsigned)(head))
+    }
+
+    #[inline]
+    pub(crate) fn answer<S: Sender<Key = PreparedKey>>(
+        &self,
+        request: &Handshake<'_, S>,
+    ) -> Option<Answer> {
+        (self.handshake?.answer)(&Probe {
+            preset: self,
+            head: request.head(),
+            body: request.body(),
+            matched: request.verified().map(|(_, key)| key),
+        })
+    }
+}

@@ -1,0 +1,189 @@
+//! Senders that sign no time: a captured request stays valid for as long as the secret does.
+
+use http::StatusCode;
+use zeroize::Zeroizing;
+
+use super::handshakes;
+use crate::{
+    scheme::{EventKey, Scheme, key::Key},
+    senders::vocabulary::{
+        Algorithm,
+        Encoding::{Base64, Hex},
+        SignatureList, TimeFormat,
+    },
+};
+
+const MIB: usize = 1024 * 1024;
+
+/// GitHub. Its SHA-1 header is never a fallback.
+pub fn github() -> Scheme {
+    Scheme::new("github", "x-hub-signature-256", Hex)
+        .signature_prefix("sha256=")
+        .id_header("x-github-delivery")
+        .default_max_body_size(25 * MIB)
+}
+
+/// Gitea and Forgejo, with the content type JSON. The cap is GitHub's, whose payloads they follow.
+pub fn gitea() -> Scheme {
+    Scheme::new("gitea", "x-gitea-signature", Hex)
+        .id_header("x-gitea-delivery")
+        .default_max_body_size(25 * MIB)
+}
+
+/// Bitbucket.
+pub fn bitbucket() -> Scheme {
+    Scheme::new("bitbucket", "x-hub-signature", Hex)
+        .signature_prefix("sha256=")
+        .id_header("x-request-uuid")
+}
+
+/// Shopify. The key is the app's client secret.
+pub fn shopify() -> Scheme {
+    Scheme::new("shopify", "x-shopify-hmac-sha256", Base64)
+        .id_header("x-shopify-webhook-id")
+        .header_alias("x-shopify-", "shopify-")
+        .refusal_status(StatusCode::UNAUTHORIZED)
+}
+
+/// Meta: Facebook, Instagram and WhatsApp. The key is the app secret, and the handshake also needs
+/// [`Scheme::verify_token`].
+pub fn meta() -> Scheme {
+    Scheme::new("meta", "x-hub-signature-256", Hex)
+        .signature_prefix("sha256=")
+        .default_max_body_size(3 * MIB)
+        .event_key(EventKey::Body)
+        .takes(handshakes::VERIFY_TOKEN)
+        .answers(handshakes::META)
+}
+
+/// LINE. The key is the channel secret.
+pub fn line() -> Scheme {
+    Scheme::new("line", "x-line-signature", Base64)
+        .event_key(EventKey::Body)
+        .changes_on_retry("isRedelivery")
+}
+
+/// Typeform.
+pub fn typeform() -> Scheme {
+    Scheme::new("typeform", "typeform-signature", Base64)
+        .signature_prefix("sha256=")
+        .id_in_body("event_id")
+}
+
+/// Tally, the form service.
+pub fn tally() -> Scheme {
+    Scheme::new("tally", "tally-signature", Base64).id_in_body("eventId")
+}
+
+/// Razorpay. It retries older events with the secret of their time, so keep an old key for a day.
+pub fn razorpay() -> Scheme {
+    Scheme::new("razorpay", "x-razorpay-signature", Hex).id_header("x-razorpay-event-id")
+}
+
+/// Lemon Squeezy.
+pub fn lemonsqueezy() -> Scheme {
+    Scheme::new("lemonsqueezy", "x-signature", Hex).event_key(EventKey::Body)
+}
+
+/// Sentry. The key is the client secret. Its timestamp is not signed, and its `Request-ID` is no
+/// delivery id: each attempt has a new one.
+///
+/// Only errors and their alerts are merged when they repeat: resolving an issue twice sends equal bodies.
+pub fn sentry() -> Scheme {
+    Scheme::new("sentry", "sentry-hook-signature", Hex)
+        .header_alias("sentry-hook-signature", "sentry-app-signature")
+        .timestamp_header("sentry-hook-timestamp", TimeFormat::Seconds)
+        .event_key(EventKey::BodyWith("event_id"))
+}
+
+/// Vercel.
+pub fn vercel() -> Scheme {
+    Scheme::new("vercel", "x-vercel-signature", Hex)
+        .algorithm(Algorithm::HmacSha1)
+        .id_in_body("id")
+}
+
+/// Intercom. The key is the app's client secret.
+pub fn intercom() -> Scheme {
+    Scheme::new("intercom", "x-hub-signature", Hex)
+        .signature_prefix("sha1=")
+        .algorithm(Algorithm::HmacSha1)
+        .id_in_body("id")
+        .answers(handshakes::HEAD_CHECK)
+}
+
+/// PagerDuty. The id is the body's, which is signed, not the header's.
+pub fn pagerduty() -> Scheme {
+    Scheme::new("pagerduty", "x-pagerduty-signature", Hex)
+        .signature_prefix("v1=")
+        .signature_list(SignatureList::Separated(b','))
+        .id_in_body("event.id")
+}
+
+/// Dropbox. The key is the app secret. It sends equal bodies for different changes, so none is merged.
+pub fn dropbox() -> Scheme {
+    Scheme::new("dropbox", "x-dropbox-signature", Hex)
+        .event_key(EventKey::Nothing)
+        .answers(handshakes::DROPBOX)
+}
+
+/// Xero. It demands refusals with status 401 and no body.
+pub fn xero() -> Scheme {
+    let mut scheme = Scheme::new("xero", "x-xero-signature", Base64)
+        .refusal_status(StatusCode::UNAUTHORIZED)
+        .event_key(EventKey::Body)
+        .changes_on_retry("entropy")
+        .answers(handshakes::XERO);
+    scheme.profile.refusals_are_empty = true;
+    scheme
+}
+
+/// WooCommerce. Like the sender, this undoes HTML escaping in the secret. Its delivery id is not
+/// read, because all deliveries within a second share one, and two topics can have equal bodies.
+pub fn woocommerce() -> Scheme {
+    /// What WordPress's `wp_specialchars_decode` undoes; the ampersand last, so nothing is undone twice.
+    const ESCAPES: [(&str, &str); 7] = [
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        ("&quot;", "\""),
+        ("&#039;", "'"),
+        ("&#x27;", "'"),
+        ("&#038;", "&"),
+        ("&amp;", "&"),
+    ];
+    Scheme::new("woocommerce", "x-wc-webhook-signature", Base64)
+        .event_key(EventKey::Nothing)
+        .answers(handshakes::WOOCOMMERCE)
+        .reads_keys_with(|secret| {
+            let secret = Zeroizing::new(secret.to_owned());
+            let unescaped = ESCAPES
+                .iter()
+                .fold(secret, |it, (from, to)| it.replace(from, to).into());
+            Ok(vec![Key::new(&unescaped)])
+        })
+}
+
+/// Notion. The key is the subscription's verification token; the
+/// [manual](crate::manual::senders#notion) says how to get it.
+pub fn notion() -> Scheme {
+    Scheme::new("notion", "x-notion-signature", Hex)
+        .signature_prefix("sha256=")
+        .id_in_body("id")
+}
+
+/// Docusign Connect. The cap leaves room for the documents that a delivery can include.
+pub fn docusign() -> Scheme {
+    Scheme::new("docusign", "x-docusign-signature-1", Base64)
+        .signature_list(SignatureList::NumberedHeaders)
+        .event_key(EventKey::Body)
+        .changes_on_retry("retryCount")
+        .default_max_body_size(25 * MIB)
+}
+
+/// Square. Needs [`Scheme::public_url`].
+pub fn square() -> Scheme {
+    Scheme::new("square", "x-square-hmacsha256-signature", Base64)
+        .signs("{url}{body}")
+        .json_body()
+        .id_in_body("event_id")
+}

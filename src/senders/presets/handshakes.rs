@@ -1,0 +1,178 @@
+//! The requests by which senders check an endpoint. None of them reaches the handler.
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Response, header};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    limits::MAX_HANDSHAKE_LEN,
+    scheme::{Answer, Head, Match, handshake::plain_text},
+    senders::{
+        form,
+        json::Object,
+        preset::{HandshakeRule, Probe, Setting},
+    },
+};
+
+#[cfg(feature = "ed25519")]
+pub(super) const DISCORD: HandshakeRule = signed("ping", discord);
+pub(super) const DROPBOX: HandshakeRule = unsigned("GET challenge", is_get, dropbox);
+pub(super) const HEAD_CHECK: HandshakeRule = unsigned("HEAD", is_head, head_check);
+pub(super) const META: HandshakeRule = unsigned("GET hub.challenge", is_get, meta);
+pub(super) const SLACK: HandshakeRule = unsigned("url_verification, ssl_check", is_form, slack);
+pub(super) const TWITCH: HandshakeRule = signed("webhook_callback_verification", twitch);
+pub(super) const WOOCOMMERCE: HandshakeRule = unsigned("webhook_id ping", |_| true, woocommerce);
+pub(super) const XERO: HandshakeRule = signed("intent to receive", xero);
+pub(super) const ZOOM: HandshakeRule = signed("endpoint.url_validation", zoom);
+
+pub(super) const VERIFY_TOKEN: Setting = Setting::optional(
+    "verify_token",
+    "the token that you typed into Meta's dashboard",
+);
+
+type Respond = fn(&Probe<'_>) -> Option<Answer>;
+
+const fn signed(name: &'static str, answer: Respond) -> HandshakeRule {
+    unsigned(name, |_| false, answer)
+}
+
+const fn unsigned(
+    name: &'static str,
+    may_be_unsigned: fn(&Head<'_>) -> bool,
+    answer: Respond,
+) -> HandshakeRule {
+    HandshakeRule {
+        name,
+        may_be_unsigned,
+        answer,
+    }
+}
+
+fn is_get(head: &Head<'_>) -> bool {
+    head.method() == Method::GET
+}
+
+fn is_head(head: &Head<'_>) -> bool {
+    head.method() == Method::HEAD
+}
+
+fn is_form(head: &Head<'_>) -> bool {
+    form::is_form(head.headers())
+}
+
+impl<'a> Probe<'a> {
+    /// The body, if it is verified JSON. `marker` spares ordinary deliveries the parsing.
+    fn signed_json(&self, marker: &str) -> Option<Object<'a>> {
+        self.matched?;
+        memchr::memmem::find(self.small_body()?, marker.as_bytes())?;
+        Object::parse(self.body)
+    }
+
+    fn small_body(&self) -> Option<&'a [u8]> {
+        (self.body.len() <= MAX_HANDSHAKE_LEN).then_some(self.body)
+    }
+
+    fn query_of_get(&self) -> Option<&'a [u8]> {
+        Some(
+            self.head
+                .uri()
+                .filter(|_| is_get(self.head))?
+                .query()?
+                .as_bytes(),
+        )
+    }
+}
+
+fn json(body: impl Into<Bytes>) -> Response<Bytes> {
+    let mut response = plain_text(body);
+    let content_type = HeaderValue::from_static("application/json");
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, content_type);
+    response
+}
+
+#[cfg(feature = "ed25519")]
+fn discord(request: &Probe<'_>) -> Option<Answer> {
+    let body = request.signed_json("type")?;
+    match body.raw("type")? {
+        "0" => {
+            let mut response = json("");
+            *response.status_mut() = http::StatusCode::NO_CONTENT;
+            Some(Answer::respond(response))
+        }
+        // Type 1 is a ping among interactions, but a real delivery among webhook events.
+        "1" if body.raw("event").is_none() => Some(Answer::respond(json(r#"{"type":1}"#))),
+        _ => None,
+    }
+}
+
+fn dropbox(request: &Probe<'_>) -> Option<Answer> {
+    form::field(request.query_of_get()?, "challenge").map(|it| Answer::echo(&*it))
+}
+
+fn head_check(request: &Probe<'_>) -> Option<Answer> {
+    is_head(request.head).then(|| Answer::echo(""))
+}
+
+fn meta(request: &Probe<'_>) -> Option<Answer> {
+    let query = request.query_of_get()?;
+    form::field(query, "hub.mode").filter(|mode| mode == "subscribe")?;
+    let challenge = form::field(query, "hub.challenge")?;
+    let Some(expected) = request.preset.value(&VERIFY_TOKEN) else {
+        return Some(Answer::refuse("no verify token is set"));
+    };
+    // Hashes are compared, so that the time does not show the token's length.
+    let offered = form::field(query, "hub.verify_token").unwrap_or_default();
+    Some(
+        match Match::equal(&Sha256::digest(expected), &Sha256::digest(&*offered)) {
+            Ok(_) => Answer::echo(&*challenge),
+            Err(_) => Answer::refuse("the verify token is wrong"),
+        },
+    )
+}
+
+fn slack(request: &Probe<'_>) -> Option<Answer> {
+    // Only in a form: a message's text, inside JSON, may well contain `&ssl_check=1&`.
+    if is_form(request.head)
+        && form::field(request.small_body()?, "ssl_check").is_some_and(|it| it == "1")
+    {
+        return Some(Answer::echo(""));
+    }
+    let body = request.signed_json("url_verification")?;
+    body.text("type")
+        .filter(|kind| kind == "url_verification")?;
+    body.text("challenge").map(Answer::echo)
+}
+
+fn twitch(request: &Probe<'_>) -> Option<Answer> {
+    let kind = request.head.headers().get("twitch-eventsub-message-type");
+    kind.filter(|kind| *kind == "webhook_callback_verification")?;
+    // The header is unsigned, so the signed body must agree.
+    request
+        .signed_json("challenge")?
+        .text("challenge")
+        .map(Answer::echo)
+}
+
+fn woocommerce(request: &Probe<'_>) -> Option<Answer> {
+    let id = request.small_body()?.strip_prefix(b"webhook_id=")?;
+    (!id.is_empty() && id.iter().all(u8::is_ascii_digit)).then(|| Answer::echo(""))
+}
+
+fn xero(request: &Probe<'_>) -> Option<Answer> {
+    let events = request.signed_json("events")?.raw("events")?;
+    let events = events.strip_prefix('[')?.strip_suffix(']')?;
+    events.trim().is_empty().then(|| Answer::echo(""))
+}
+
+/// The answer is a MAC under the signing key, so giving it to a stranger would sign anything.
+fn zoom(request: &Probe<'_>) -> Option<Answer> {
+    let body = request.signed_json("endpoint.url_validation")?;
+    body.text("event")
+        .filter(|event| event == "endpoint.url_validation")?;
+    let token = body.text("payload.plainToken")?;
+    let proof = const_hex::encode(request.matched?.sign(&[token.as_bytes()])?);
+    let answer = serde_json::json!({ "plainToken": token, "encryptedToken": proof });
+    Some(Answer::respond(json(answer.to_string())))
+}

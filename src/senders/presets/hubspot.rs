@@ -1,0 +1,118 @@
+//! HubSpot, which decodes some escapes in the URL before it signs.
+
+use crate::{
+    scheme::{
+        EventKey, Head, Match, Payload, Proof, Scheme, Sender,
+        definition::Outgoing,
+        error::{ConfigError, SignError},
+        key::{Key, Role},
+        rejection::Rejection,
+    },
+    senders::{
+        crypto::algorithm::PreparedKey,
+        declared::{Declared, Signed},
+        preset::{Implementation, Preset},
+        vocabulary::{Encoding, TimeFormat},
+    },
+};
+
+/// HubSpot's v3 signature; the older ones are never a fallback. The key is the app's client secret.
+/// Needs [`Scheme::public_url`].
+///
+/// Only batches of events are merged when they repeat: a workflow's body need not name its event.
+pub fn hubspot() -> Scheme {
+    Scheme::new("hubspot", "x-hubspot-signature-v3", Encoding::Base64)
+        .timestamp_header("x-hubspot-request-timestamp", TimeFormat::Milliseconds)
+        .signs("{method}{url}{body}{timestamp}")
+        .json_body()
+        .event_key(EventKey::BodyWith("occurredAt"))
+        .changes_on_retry("attemptNumber")
+        .implemented_by::<HubSpot>()
+}
+
+struct HubSpot(Declared);
+
+impl Sender for HubSpot {
+    type Key = PreparedKey;
+    type Pending = Signed;
+
+    fn read_key(&self, key: &Key) -> Result<Vec<PreparedKey>, ConfigError> {
+        self.0.read_key(key)
+    }
+
+    fn read_head(&self, head: &Head<'_>) -> Result<Signed, Rejection> {
+        self.0.read_head(head)
+    }
+
+    fn read_body(
+        &self,
+        signed: &mut Signed,
+        head: &Head<'_>,
+        body: &[u8],
+    ) -> Result<(), Rejection> {
+        self.0.read_body(signed, head, body)
+    }
+
+    async fn check(
+        &self,
+        signed: &Signed,
+        key: &PreparedKey,
+        head: &Head<'_>,
+        body: Payload<'_>,
+    ) -> Result<Match, Rejection> {
+        let url = self.0.url(head)?;
+        if !url.contains('%') {
+            return self.0.check(signed, key, head, body).await;
+        }
+        // HubSpot's documents differ on whether the path is decoded too, so both are tried.
+        let mut candidates = Vec::new();
+        for url in [url].into_iter().chain(self.0.url_with_final_slash(head)) {
+            candidates.extend([with_decoded_query(&url), decode(&url)]);
+        }
+        candidates.dedup();
+        self.0
+            .check_at_any(&candidates, signed, key, head, body)
+            .await
+    }
+
+    fn finish(&self, signed: &Signed, head: &Head<'_>, body: &[u8]) -> Result<Proof, Rejection> {
+        self.0.finish(signed, head, body)
+    }
+}
+
+impl Implementation for HubSpot {
+    const FOLLOWS_DESCRIPTION: bool = true;
+    type SigningKey = PreparedKey;
+
+    fn new(preset: &Preset, role: Role) -> Result<Self, ConfigError> {
+        Declared::new(preset, role).map(Self)
+    }
+
+    fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
+        self.0.read_signing_key(key)
+    }
+
+    fn sign(
+        &self,
+        keys: &[PreparedKey],
+        request: Outgoing<'_>,
+    ) -> Result<Option<Vec<u8>>, SignError> {
+        let url = with_decoded_query(&self.0.url_to_sign(&request)?);
+        self.0.sign_at(&url, keys, request).map(|()| None)
+    }
+}
+
+fn with_decoded_query(url: &str) -> String {
+    let (path, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+    path.to_owned() + &decode(query)
+}
+
+/// HubSpot decodes the escapes of exactly these characters.
+fn decode(text: &str) -> String {
+    ":/?@!$'()*,;".chars().fold(text.to_owned(), |text, plain| {
+        text.replace(
+            &format!("%{:02X}", u32::from(plain)),
+            plain.encode_utf8(&mut [0; 4]),
+        )
+    })
+}

@@ -1,0 +1,94 @@
+//! Senders that use Standard Webhooks, each with its own twist.
+
+use http::StatusCode;
+
+use crate::scheme::{
+    Scheme,
+    key::Key,
+    secret::{self, SECRET_PREFIX},
+    standard::{KeysIn, SVIX, Standard, WEBHOOK},
+};
+
+fn standard_with(id: &str, keys_in: KeysIn) -> Scheme {
+    Scheme::from_blueprint(
+        id,
+        Standard {
+            keys_in,
+            ..Standard::DEFAULT
+        },
+    )
+}
+
+/// Svix, Clerk and Resend: Standard Webhooks, looked for in `svix-*` headers first.
+pub fn svix() -> Scheme {
+    let families = [SVIX, WEBHOOK];
+    Scheme::from_blueprint(
+        "svix",
+        Standard {
+            families,
+            ..Standard::DEFAULT
+        },
+    )
+}
+
+/// Ikiform: Standard Webhooks with a cap of 300 KiB, since its payloads stop at 256 KB.
+pub fn ikiform() -> Scheme {
+    Scheme::from_blueprint("ikiform", Standard::DEFAULT).default_max_body_size(300 * 1024)
+}
+
+/// OpenAI. Like its SDK, this takes a secret without `whsec_` as plain text.
+pub fn openai() -> Scheme {
+    standard_with("openai", |text| match text.starts_with(SECRET_PREFIX) {
+        true => Ok(vec![Key::new(text)]),
+        false => secret::check_text(text, SECRET_PREFIX).map(|_| vec![Key::raw(text)]),
+    })
+}
+
+/// Supabase Auth hooks. The secret is `v1,whsec_…`, or several joined by `|`.
+///
+/// Supabase takes a 200 that is not JSON for an error, so a delivery is acknowledged with 204.
+pub fn supabase() -> Scheme {
+    standard_with("supabase", |text| {
+        Ok(text.split('|').map(Key::new).collect())
+    })
+    .acknowledgement(StatusCode::NO_CONTENT, "")
+}
+
+/// Polar. Its older secrets are used as text and its newer ones decoded; they look alike, so both
+/// keys are tried.
+pub fn polar() -> Scheme {
+    standard_with("polar", |text| {
+        secret::check_text(text, SECRET_PREFIX)?;
+        let decoded = secret::decode(text, SECRET_PREFIX).map(|_| Key::new(text));
+        Ok(decoded.into_iter().chain([Key::raw(text)]).collect())
+    })
+}
+
+/// Standard Webhooks where a plain `whpk_…` string is a [`v1a` key](crate::Key::v1a).
+#[cfg(feature = "ed25519")]
+pub fn standard_v1a() -> Scheme {
+    standard_only("standard_v1a", "v1a,", |text| Ok(vec![Key::v1a(text)]))
+}
+
+/// Standard Webhooks that takes no shared secret. Give it [`Key::v2a`](crate::Key::v2a).
+#[cfg(feature = "ed25519")]
+pub fn standard_v2a() -> Scheme {
+    use crate::scheme::{ConfigErrorKind::InvalidEndpoint, error::ConfigError};
+
+    standard_only("standard_v2a", "v2a,", |_| {
+        let message = "this scheme takes only a v2a key with its endpoint id";
+        Err(ConfigError::new(InvalidEndpoint, message).advise("use Key::v2a"))
+    })
+}
+
+#[cfg(feature = "ed25519")]
+fn standard_only(id: &str, version: &'static str, keys_in: KeysIn) -> Scheme {
+    Scheme::from_blueprint(
+        id,
+        Standard {
+            version,
+            keys_in,
+            ..Standard::DEFAULT
+        },
+    )
+}

@@ -1,0 +1,136 @@
+//! Senders whose HMAC covers a time.
+
+use std::time::Duration;
+
+use super::handshakes;
+use crate::{
+    scheme::{EventKey, Scheme},
+    senders::vocabulary::{
+        Encoding::{self, Base64, Base64Url, Hex},
+        SignatureList,
+        TimeFormat::{self, Milliseconds, Rfc3339, Seconds},
+    },
+};
+
+pub(super) const MINUTE: u64 = 60;
+pub(super) const HOUR: u64 = 60 * MINUTE;
+
+/// No tolerance is shorter, whatever the sender's SDK allows: clocks drift and queues lag.
+const MIN_TOLERANCE: Duration = Duration::from_secs(60);
+
+/// For a sender that documents no tolerance. Its retries may carry the first attempt's time, so the
+/// last one must still pass after the earlier attempts' timeouts and with some clock skew.
+pub(super) const fn outlasting(retry_seconds: u64) -> Duration {
+    Duration::from_secs(retry_seconds + 5 * MINUTE)
+}
+
+/// `t=…,v1=…` over `{timestamp}.{body}`.
+fn like_stripe(id: &str, header: &str, encoding: Encoding, format: TimeFormat) -> Scheme {
+    Scheme::new(id, header, encoding)
+        .signature_prefix("v1=")
+        .signature_list(SignatureList::Separated(b','))
+        .timestamp_entry("t=", format)
+        .signs("{timestamp}.{body}")
+}
+
+/// `v0=…` over `v0:{timestamp}:{body}`.
+fn like_slack(id: &str, header: &str, timestamp_header: &str) -> Scheme {
+    Scheme::new(id, header, Hex)
+        .signature_prefix("v0=")
+        .timestamp_header(timestamp_header, Seconds)
+        .signs("v0:{timestamp}:{body}")
+}
+
+/// Stripe. Its `whsec_…` secret is used whole, not decoded.
+pub fn stripe() -> Scheme {
+    like_stripe("stripe", "stripe-signature", Hex, Seconds).id_in_body("id")
+}
+
+/// Mux.
+pub fn mux() -> Scheme {
+    like_stripe("mux", "mux-signature", Hex, Seconds).id_in_body("id")
+}
+
+/// Calendly.
+pub fn calendly() -> Scheme {
+    like_stripe("calendly", "calendly-webhook-signature", Hex, Seconds)
+        .default_tolerance(Duration::from_secs(180))
+        .event_key(EventKey::Body)
+}
+
+/// WorkOS.
+pub fn workos() -> Scheme {
+    like_stripe("workos", "workos-signature", Hex, Milliseconds)
+        .id_in_body("id")
+        .default_tolerance(Duration::from_secs(180))
+}
+
+/// Sanity.
+pub fn sanity() -> Scheme {
+    like_stripe(
+        "sanity",
+        "sanity-webhook-signature",
+        Base64Url,
+        Milliseconds,
+    )
+    .id_header("idempotency-key")
+    .default_tolerance(outlasting(MINUTE))
+}
+
+/// Paddle Billing.
+pub fn paddle() -> Scheme {
+    Scheme::new("paddle", "paddle-signature", Hex)
+        .signature_prefix("h1=")
+        .signature_list(SignatureList::Separated(b';'))
+        .timestamp_entry("ts=", Seconds)
+        .signs("{timestamp}:{body}")
+        .id_in_body("event_id")
+        .default_tolerance(MIN_TOLERANCE)
+}
+
+/// Slack. The key is the app's signing secret.
+pub fn slack() -> Scheme {
+    like_slack("slack", "x-slack-signature", "x-slack-request-timestamp")
+        .id_in_body("event_id")
+        .answers(handshakes::SLACK)
+}
+
+/// Zoom. The key is the secret token.
+pub fn zoom() -> Scheme {
+    like_slack("zoom", "x-zm-signature", "x-zm-request-timestamp")
+        .default_tolerance(outlasting((5 + 20 + 60) * MINUTE))
+        .event_key(EventKey::Body)
+        .answers(handshakes::ZOOM)
+}
+
+/// Twitch EventSub.
+pub fn twitch() -> Scheme {
+    Scheme::new("twitch", "twitch-eventsub-message-signature", Hex)
+        .signature_prefix("sha256=")
+        .id_header("twitch-eventsub-message-id")
+        .timestamp_header("twitch-eventsub-message-timestamp", Rfc3339)
+        .signs("{id}{timestamp}{body}")
+        .default_tolerance(Duration::from_secs(600))
+        .answers(handshakes::TWITCH)
+}
+
+/// Zendesk.
+pub fn zendesk() -> Scheme {
+    Scheme::new("zendesk", "x-zendesk-webhook-signature", Base64)
+        .id_header("x-zendesk-webhook-invocation-id")
+        .timestamp_header("x-zendesk-webhook-signature-timestamp", Rfc3339)
+        .signs("{timestamp}{body}")
+        .default_tolerance(Duration::from_secs(24 * HOUR))
+}
+
+/// Linear. The time that counts is the one in the body; its header is not signed.
+///
+/// Its SDK allows 60 s, but a retry can keep the first attempt's time, so the tolerance outlasts them.
+pub fn linear() -> Scheme {
+    Scheme::new("linear", "linear-signature", Hex)
+        .id_header("linear-delivery")
+        .timestamp_in_body("webhookTimestamp", Milliseconds)
+        .changes_on_retry("webhookTimestamp")
+        .default_tolerance(outlasting(MINUTE + HOUR + 6 * HOUR))
+        .default_max_body_size(5 * 1024 * 1024)
+}

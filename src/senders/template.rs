@@ -1,0 +1,100 @@
+//! What is signed: the body, and the parts before and after it.
+
+use smallvec::SmallVec;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
+    Text(Box<str>),
+    Id,
+    Timestamp,
+    Method,
+    Url,
+}
+
+/// The body has no [`Part`] of its own, so no template can leave it out.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Template {
+    pub(crate) before_body: Vec<Part>,
+    pub(crate) after_body: Vec<Part>,
+}
+
+/// One request's values for a template.
+#[derive(Clone, Copy)]
+pub(crate) struct Values<'a> {
+    pub(crate) id: &'a [u8],
+    pub(crate) timestamp: &'a [u8],
+    pub(crate) method: &'a str,
+    pub(crate) url: &'a str,
+}
+
+impl Template {
+    pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
+        let (before, after) = text
+            .split_once("{body}")
+            .ok_or("the signed content leaves out {body}, so anyone could change the body")?;
+        Ok(Self {
+            before_body: parse_parts(before)?,
+            after_body: parse_parts(after)?,
+        })
+    }
+
+    pub(crate) fn covers(&self, part: &Part) -> bool {
+        self.before_body.contains(part) || self.after_body.contains(part)
+    }
+}
+
+impl std::fmt::Display for Template {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let before = self.before_body.iter().map(Part::as_str);
+        let after = self.after_body.iter().map(Part::as_str);
+        before
+            .chain(["{body}"])
+            .chain(after)
+            .try_for_each(|text| f.write_str(text))
+    }
+}
+
+impl Part {
+    fn as_str(&self) -> &str {
+        match self {
+            Self::Text(text) => text,
+            Self::Id => "{id}",
+            Self::Timestamp => "{timestamp}",
+            Self::Method => "{method}",
+            Self::Url => "{url}",
+        }
+    }
+}
+
+impl Values<'_> {
+    #[inline]
+    pub(crate) fn fill(&self, parts: &[Part]) -> SmallVec<[u8; 128]> {
+        let mut filled = SmallVec::new();
+        for part in parts {
+            filled.extend_from_slice(match part {
+                Part::Text(text) => text.as_bytes(),
+                Part::Id => self.id,
+                Part::Timestamp => self.timestamp,
+                Part::Method => self.method.as_bytes(),
+                Part::Url => self.url.as_bytes(),
+            });
+        }
+        filled
+    }
+}
+
+fn parse_parts(mut text: &str) -> Result<Vec<Part>, &'static str> {
+    let mut parts = Vec::new();
+    while !text.is_empty() {
+        let part = match text.find('{').unwrap_or(text.len()) {
+            0 => [Part::Id, Part::Timestamp, Part::Method, Part::Url]
+                .into_iter()
+                .find(|part| text.starts_with(part.as_str()))
+                .ok_or("the signed content takes {body} once, and {id}, {timestamp}, {method} and {url}")?,
+            len => Part::Text(text[..len].into()),
+        };
+        text = &text[part.as_str().len()..];
+        parts.push(part);
+    }
+    Ok(parts)
+}

@@ -1,0 +1,297 @@
+//! Keys that are looked up for each request: a tenant's, or the one that the request names.
+
+use std::{
+    convert::Infallible,
+    fmt,
+    future::Ready,
+    sync::{Arc, OnceLock},
+};
+
+use http::request::Parts;
+
+use super::{
+    keys::{KeyRing, KeySource},
+    rules::Rules,
+    verifier::{NoTenants, Verifier},
+};
+use crate::scheme::{
+    ConfigErrorKind, Scheme,
+    error::ConfigError,
+    key::Key,
+    rejection::{Reason, Rejection},
+};
+
+/// A tenant's name and keys, as a [lookup](Verifier::per_tenant) finds them.
+///
+/// Cheap to clone. Its keys are prepared at its first use, so a cached tenant is faster.
+///
+/// ```
+/// use tower_webhook::{Signer, Tenant, scheme::Scheme};
+///
+/// let tenant = Tenant::new("acme", [Signer::generate_secret()?]).scheme(Scheme::standard());
+/// # Ok::<(), tower_webhook::ConfigError>(())
+/// ```
+#[derive(Clone)]
+pub struct Tenant(Arc<TenantKeys>);
+
+#[derive(Clone)]
+struct TenantKeys {
+    /// `None` for keys that were looked up by their id.
+    name: Option<Arc<str>>,
+    keys: Vec<Key>,
+    scheme: Option<Scheme>,
+    prepared: OnceLock<Arc<KeyRing>>,
+}
+
+impl Tenant {
+    /// A tenant that may sign with any of `keys`. List the newest first.
+    pub fn new(name: impl AsRef<str>, keys: impl IntoIterator<Item = impl Into<Key>>) -> Self {
+        Self::of(
+            Some(name.as_ref().into()),
+            keys.into_iter().map(Into::into).collect(),
+        )
+    }
+
+    pub(crate) fn of(name: Option<Arc<str>>, keys: Vec<Key>) -> Self {
+        Self(Arc::new(TenantKeys {
+            name,
+            keys,
+            scheme: None,
+            prepared: OnceLock::new(),
+        }))
+    }
+
+    /// The tenant's own scheme, with its own settings such as a public URL. Its
+    /// [id](Scheme::id) must be among those that the [verifier lists](Verifier::per_tenant_among).
+    /// The default is the first of them.
+    #[must_use]
+    pub fn scheme(mut self, scheme: Scheme) -> Self {
+        let tenant = Arc::make_mut(&mut self.0);
+        (tenant.scheme, tenant.prepared) = (Some(scheme), OnceLock::new());
+        self
+    }
+
+    /// The tenant's keys, for a verifier with these `schemes`.
+    pub(crate) fn key_ring(&self, schemes: &[Arc<Rules>]) -> Result<Arc<KeyRing>, ConfigError> {
+        let TenantKeys {
+            name,
+            keys,
+            scheme,
+            prepared,
+        } = &*self.0;
+        let is_listed = |id: &str| schemes.iter().any(|listed| *listed.profile.id == *id);
+        let rules = match (scheme, prepared.get()) {
+            (Some(own), _) if !is_listed(own.id()) => {
+                let message = format!("the verifier does not list the scheme {}", own.id());
+                return Err(ConfigError::new(ConfigErrorKind::InvalidScheme, message));
+            }
+            (Some(_), Some(ring)) => return Ok(ring.clone()),
+            (Some(own), None) => Rules::new(own)?,
+            // One tenant may serve several verifiers.
+            (None, Some(ring)) if Arc::ptr_eq(&ring.rules, &schemes[0]) => return Ok(ring.clone()),
+            (None, _) => schemes[0].clone(),
+        };
+        let ring = KeyRing::new(rules, keys, name.as_ref())?;
+        prepared.get_or_init(|| ring.clone());
+        Ok(ring)
+    }
+
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.0.name.as_deref()
+    }
+}
+
+impl fmt::Debug for Tenant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tenant")
+            .field("name", &self.name())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The cause is quoted and cut short, because it may repeat a name that the sender chose.
+pub(crate) fn lookup_failed(cause: impl fmt::Display) -> Rejection {
+    let shortened = format!("{:.300}", cause.to_string());
+    Rejection::new(Reason::KeyLookupFailed, format!("{shortened:?}"))
+}
+
+#[expect(unnameable_types, reason = "that is what seals them")]
+pub(crate) mod sealed {
+    pub trait Sealed {
+        /// Whether a stranger must not learn which lookups find something.
+        const HIDES_MISSES: bool = false;
+    }
+
+    pub trait Found {
+        fn into_tenant(self) -> super::Tenant;
+    }
+}
+
+impl sealed::Found for Tenant {
+    fn into_tenant(self) -> Tenant {
+        self
+    }
+}
+
+impl sealed::Found for Key {
+    fn into_tenant(self) -> Tenant {
+        Tenant::of(None, vec![self])
+    }
+}
+
+/// A lookup of a tenant or of a key. The trait is sealed; it serves to name a layer that has one,
+/// as `VerifyWebhookLayer<impl TenantLookup<Future: Send> + Send + Sync>`.
+pub trait TenantLookup: sealed::Sealed {
+    /// A [`Tenant`] or a [`Key`].
+    type Found: sealed::Found;
+    /// Why a lookup failed. It is logged, so keep secrets out of it.
+    type Error: fmt::Display;
+    /// Returns `None` if there is no such tenant or key.
+    type Future: Future<Output = Result<Option<Self::Found>, Self::Error>>;
+
+    /// Starts a lookup. Nothing in `request` or `key_id` is verified yet.
+    fn lookup(&self, request: &Parts, key_id: &str) -> Self::Future;
+}
+
+impl<F: Fn(&Parts) -> Fut, Fut> sealed::Sealed for F {
+    const HIDES_MISSES: bool = true;
+}
+
+impl<F, Fut, E> TenantLookup for F
+where
+    F: Fn(&Parts) -> Fut,
+    Fut: Future<Output = Result<Option<Tenant>, E>>,
+    E: fmt::Display,
+{
+    type Found = Tenant;
+    type Error = E;
+    type Future = Fut;
+
+    fn lookup(&self, request: &Parts, _: &str) -> Fut {
+        self(request)
+    }
+}
+
+/// The lookup of a [`Verifier::with_key_lookup`].
+#[derive(Debug)]
+pub struct ByKeyId<F>(F);
+
+impl<F> sealed::Sealed for ByKeyId<F> {}
+
+impl<F, Fut, E> TenantLookup for ByKeyId<F>
+where
+    F: Fn(String) -> Fut,
+    Fut: Future<Output = Result<Option<Key>, E>>,
+    E: fmt::Display,
+{
+    type Found = Key;
+    type Error = E;
+    type Future = Fut;
+
+    fn lookup(&self, _: &Parts, key_id: &str) -> Fut {
+        self.0(key_id.to_owned())
+    }
+}
+
+impl sealed::Sealed for NoTenants {}
+
+impl TenantLookup for NoTenants {
+    type Found = Tenant;
+    type Error = Infallible;
+    type Future = Ready<Result<Option<Tenant>, Infallible>>;
+
+    fn lookup(&self, _: &Parts, _: &str) -> Self::Future {
+        match *self {}
+    }
+}
+
+impl<F> Verifier<F> {
+    /// A verifier for a [`VerifyWebhookLayer`](crate::VerifyWebhookLayer) that looks up each
+    /// request's keys, from its path, host, a header or an extension.
+    ///
+    /// The lookup runs once the headers have passed and the body has arrived.
+    ///
+    /// | The lookup | The sender gets |
+    /// | --- | --- |
+    /// | returns `Ok(None)` | the same refusal as for a wrong signature, so tenants cannot be listed |
+    /// | fails, returns a bad key or runs past the deadline | 503 `key_lookup_failed`, and retries |
+    ///
+    /// ```
+    /// use tower_webhook::{Tenant, Verifier, VerifyWebhookLayer, scheme::Scheme};
+    /// # async fn secret_of(_: &str) -> std::io::Result<Option<String>> { Ok(None) }
+    ///
+    /// let verifier = Verifier::per_tenant(Scheme::standard(), |request| {
+    ///     let name = request.uri.path().trim_start_matches("/webhooks/").to_owned();
+    ///     async move {
+    ///         let secret = secret_of(&name).await?;
+    ///         Ok::<_, std::io::Error>(secret.map(|secret| Tenant::new(name, [secret])))
+    ///     }
+    /// })?;
+    /// let layer = VerifyWebhookLayer::new(verifier);
+    /// # Ok::<(), tower_webhook::ConfigError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the scheme is unsafe or lacks a setting.
+    pub fn per_tenant<Fut, E>(scheme: Scheme, lookup: F) -> Result<Self, ConfigError>
+    where
+        F: Fn(&Parts) -> Fut,
+        Fut: Future<Output = Result<Option<Tenant>, E>>,
+        E: fmt::Display,
+    {
+        Self::per_tenant_among([scheme], lookup)
+    }
+
+    /// Like [`per_tenant`](Self::per_tenant), for tenants that each use [one](Tenant::scheme) of
+    /// `schemes`.
+    ///
+    /// The list decides all that a stranger sees, so that no answer tells which tenants exist or
+    /// what they use: a request must pass the header checks of one listed scheme, is refused with
+    /// that scheme's status, and may be as large as the largest of their caps.
+    ///
+    /// # Errors
+    ///
+    /// If the list is empty, or a scheme is unsafe or lacks a setting.
+    pub fn per_tenant_among<Fut, E>(
+        schemes: impl IntoIterator<Item = Scheme>,
+        lookup: F,
+    ) -> Result<Self, ConfigError>
+    where
+        F: Fn(&Parts) -> Fut,
+        Fut: Future<Output = Result<Option<Tenant>, E>>,
+        E: fmt::Display,
+    {
+        let schemes = schemes.into_iter().map(|scheme| Rules::new(&scheme));
+        let schemes: Vec<_> = schemes.collect::<Result<_, _>>()?;
+        if schemes.is_empty() {
+            let message = "the list of schemes is empty";
+            return Err(ConfigError::new(ConfigErrorKind::InvalidScheme, message));
+        }
+        Ok(Self::assemble(schemes, KeySource::Lookup(Arc::new(lookup))))
+    }
+}
+
+impl<F> Verifier<ByKeyId<F>> {
+    /// A verifier for a [`VerifyWebhookLayer`](crate::VerifyWebhookLayer) that looks up the key that
+    /// each request [names](crate::scheme::Sender::key_id). `examples/custom_sender.rs` is a whole
+    /// program.
+    ///
+    /// The id is a stranger's text of up to [4,096 bytes](crate::limits::MAX_FIELD_LEN), and empty
+    /// if the request names none. Never let it choose a host; cache what you find, and limit how
+    /// often a miss reaches the sender. `Ok(None)` is refused like a wrong signature, and an error
+    /// gets 503.
+    ///
+    /// # Errors
+    ///
+    /// If the scheme is unsafe or lacks a setting.
+    pub fn with_key_lookup<Fut, E>(scheme: Scheme, lookup: F) -> Result<Self, ConfigError>
+    where
+        F: Fn(String) -> Fut,
+        Fut: Future<Output = Result<Option<Key>, E>>,
+        E: fmt::Display,
+    {
+        let lookup = KeySource::Lookup(Arc::new(ByKeyId(lookup)));
+        Ok(Self::assemble(vec![Rules::new(&scheme)?], lookup))
+    }
+}
