@@ -1,4 +1,4 @@
-//! `cargo bench --bench loopback`
+//! `cargo bench --bench loopback`; add part of a row's name to run only that.
 //!
 //! Real servers with and without the layer, each on one thread. `wrk` loads axum and hyper; a tonic
 //! client loads tonic.
@@ -18,7 +18,11 @@ use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
 use http_body_util::{BodyExt, Empty};
-use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::{TokioExecutor, TokioIo},
+    service::TowerToHyperService,
+};
 use tokio::{net::TcpListener, runtime::Runtime};
 use tonic::{
     service::LayerExt,
@@ -39,11 +43,16 @@ type Load = fn(SocketAddr, usize) -> Result<f64, BoxError>;
 
 fn main() -> Result<(), BoxError> {
     let layer = VerifyWebhookLayer::new(Verifier::new(SECRET)?);
-    let servers: [(&str, [SocketAddr; 2], Load); 3] = [
+    let servers: [(&str, [SocketAddr; 2], Load); 4] = [
         (
             "axum",
             [None, Some(layer.clone())].map(|layer| start(layer, axum_server)),
             wrk,
+        ),
+        (
+            "axum, HTTP/2, each body late",
+            [None, Some(layer.clone())].map(|layer| start(layer, axum_server)),
+            late_bodies,
         ),
         (
             "hyper",
@@ -60,7 +69,11 @@ fn main() -> Result<(), BoxError> {
         "| Server | Body | Requests a second, bare | With the layer | Share |\n|{}",
         " --- |".repeat(5)
     );
-    for (name, [bare, layered], load) in servers {
+    let wanted = std::env::args()
+        .skip(1)
+        .find(|argument| !argument.starts_with('-'))
+        .unwrap_or_default();
+    for (name, [bare, layered], load) in servers.into_iter().filter(|it| it.0.contains(&wanted)) {
         for len in SIZES {
             let mut pairs = Vec::new();
             for _ in 0..ROUNDS {
@@ -195,6 +208,47 @@ fn wrk(address: SocketAddr, len: usize) -> Result<f64, BoxError> {
     }
 }
 
+/// Each body follows its head by a turn of the executor, so that the layer has to wait for it.
+fn late_bodies(address: SocketAddr, len: usize) -> Result<f64, BoxError> {
+    let body = Bytes::from("x".repeat(len));
+    let headers = Signer::new(SECRET)?.sign("msg_1", SystemTime::now(), &body)?;
+    runtime().block_on(async {
+        let mut connector = HttpConnector::new();
+        connector.set_nodelay(true);
+        let client = Client::builder(TokioExecutor::new())
+            .http2_only(true)
+            .build(connector);
+        rate(async || {
+            let body = body.clone();
+            let late = futures_util::stream::once(async {
+                tokio::task::yield_now().await;
+                Ok::<_, Infallible>(body)
+            });
+            let mut request = Request::post(format!("http://{address}/"))
+                .body(axum::body::Body::from_stream(late))?;
+            *request.headers_mut() = headers.clone();
+            assert_eq!(client.request(request).await?.status(), 200);
+            Ok(())
+        })
+        .await
+    })
+}
+
+/// Calls a second, from concurrent callers.
+async fn rate(call: impl AsyncFn() -> Result<(), BoxError>) -> Result<f64, BoxError> {
+    let started = Instant::now();
+    let caller = |_| async {
+        let mut calls = 0.0;
+        while started.elapsed() < Duration::from_secs(1) {
+            call().await?;
+            calls += 1.0;
+        }
+        Ok::<f64, BoxError>(calls)
+    };
+    let calls = futures_util::future::try_join_all((0..CONNECTIONS).map(caller)).await?;
+    Ok(calls.iter().sum::<f64>() / started.elapsed().as_secs_f64())
+}
+
 /// The client signs for both servers, so that only the server's work differs.
 fn grpc_calls(address: SocketAddr, len: usize) -> Result<f64, BoxError> {
     runtime().block_on(async {
@@ -206,20 +260,13 @@ fn grpc_calls(address: SocketAddr, len: usize) -> Result<f64, BoxError> {
                     .connect()
                     .await?,
             );
-        let started = Instant::now();
-        let caller = |_| async {
-            let (mut client, mut calls) = (HealthClient::new(channel.clone()), 0.0);
-            while started.elapsed() < Duration::from_secs(1) {
-                client
-                    .check(HealthCheckRequest {
-                        service: "x".repeat(len),
-                    })
-                    .await?;
-                calls += 1.0;
-            }
-            Ok::<f64, tonic::Status>(calls)
-        };
-        let calls = futures_util::future::try_join_all((0..CONNECTIONS).map(caller)).await?;
-        Ok(calls.iter().sum::<f64>() / started.elapsed().as_secs_f64())
+        rate(async || {
+            let service = "x".repeat(len);
+            HealthClient::new(channel.clone())
+                .check(HealthCheckRequest { service })
+                .await?;
+            Ok(())
+        })
+        .await
     })
 }

@@ -35,7 +35,7 @@ pages! {
     contributing;
     delivery needs "postgres" "redis" "senders" "sqlite";
     frameworks;
-    keys needs "ed25519" "rotation";
+    keys needs "ed25519" "rotation" "senders";
     migrating;
     performance;
     security;

@@ -15,7 +15,7 @@ use super::{
 /// [`Rejection`].
 ///
 /// The crate does the rest: it caps the body, refuses a [`Proof`] whose signed time is stale or
-/// whose id is too long, and makes the [`Verified`](crate::Verified). `examples/custom_sender.rs`
+/// whose id is too long, and makes the [`Verified`](crate::Verified). `examples/custom_sender`
 /// verifies a JWT with a key that it looks up.
 ///
 /// ```

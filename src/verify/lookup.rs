@@ -274,7 +274,7 @@ impl<F> Verifier<F> {
 
 impl<F> Verifier<ByKeyId<F>> {
     /// A verifier for a [`VerifyWebhookLayer`](crate::VerifyWebhookLayer) that looks up the key that
-    /// each request [names](crate::scheme::Sender::key_id). `examples/custom_sender.rs` is a whole
+    /// each request [names](crate::scheme::Sender::key_id). `examples/custom_sender` is a whole
     /// program.
     ///
     /// The id is a stranger's text of up to [4,096 bytes](crate::limits::MAX_FIELD_LEN), and empty
