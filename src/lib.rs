@@ -30,8 +30,9 @@ pub use scheme::{
     error::{ConfigError, SignError, SignErrorKind},
     key::Key,
     rejection::{Reason, Rejection},
+    verified::Verified,
 };
 pub use signer::Signer;
 #[cfg(feature = "rotation")]
 pub use verify::rotation::KeyHandle;
-pub use verify::{lookup::Tenant, verified::Verified, verifier::Verifier};
+pub use verify::{lookup::Tenant, verifier::Verifier};

@@ -86,7 +86,7 @@ impl Sender for Plaid {
         )
     }
 
-    fn finish(&self, token: &Token, _: &Head<'_>, _: &[u8]) -> Result<Proof, Rejection> {
+    fn finish<'a>(&self, token: &'a Token, _: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> {
         Ok(Proof::new(Coverage::Body).signed_time(Timestamp::from_seconds(token.claims.iat)))
     }
 }

@@ -87,7 +87,7 @@ impl<T: Write> Batcher<T> {
         {
             let mut waiting = self.waiting();
             if waiting.len() >= T::MAX_WAITING {
-                let message = format_args!("{} writes are waiting for the store", T::MAX_WAITING);
+                let message = format!("{} writes are waiting for the store", T::MAX_WAITING);
                 return Err(StoreError::unavailable(message));
             }
             waiting.push_back((item, reply));

@@ -10,7 +10,7 @@ use crate::{
     limits::MAX_FIELD_LEN,
     scheme::{
         Answer, Head,
-        erased::{BoxFuture, KeyPlace},
+        erased::{BoxFuture, KeyPlace, Search},
         rejection::{Reason, Rejection},
         time::{UnixTime, Window},
     },
@@ -18,7 +18,6 @@ use crate::{
         keys::KeyRing,
         lookup::{Tenant, TenantLookup, lookup_failed},
         rules::{Pending, Rules},
-        verified::Verified,
         verifier::Verifier,
     },
 };
@@ -35,7 +34,8 @@ pub(super) struct Admission {
 }
 
 pub(super) enum Verdict {
-    Accept(Verified),
+    /// The request now holds its `Verified`.
+    Accept,
     Handshake(Answer),
     Refuse(Rejection),
 }
@@ -67,24 +67,36 @@ impl Admission {
     #[inline]
     pub(super) fn read_head<L>(&mut self, verifier: &Verifier<L>) -> Result<(), Rejection> {
         self.arrived = verifier.now();
-        let mut closest = None;
-        for (index, rules) in verifier.schemes.iter().enumerate() {
-            let head = self.head(verifier, rules);
-            let rejection = match rules.read_head(&head) {
-                Ok(pending) => {
-                    (self.scheme, self.pending) = (index, Ok(pending));
-                    return Ok(());
-                }
-                Err(rejection) => rejection,
-            };
-            let has_its_headers = rejection.reason() != Reason::MissingHeaders;
-            let fit = (rules.sender.may_be_handshake(&head), has_its_headers);
-            if closest.is_none_or(|closest| fit > closest) {
-                (closest, self.scheme, self.pending) = (Some(fit), index, Err(rejection));
+        let rules = &verifier.schemes[0];
+        self.pending = rules.read_head(&self.head(verifier, rules));
+        match self.pending {
+            Ok(_) => Ok(()),
+            Err(_) => self.find_closest_scheme(verifier),
+        }
+    }
+
+    #[cold]
+    fn find_closest_scheme<L>(&mut self, verifier: &Verifier<L>) -> Result<(), Rejection> {
+        // In order of weight: it passes, it may be a handshake, it has the scheme's headers.
+        let fit = |this: &Self, rules: &Rules, pending: &Result<Pending, Rejection>| {
+            let failure = pending.as_ref().err().map(Rejection::reason);
+            let may_be_handshake = rules.sender.may_be_handshake(&this.head(verifier, rules));
+            [
+                failure.is_none(),
+                failure.is_none() || may_be_handshake,
+                failure != Some(Reason::MissingHeaders),
+            ]
+        };
+        let mut best = fit(self, &verifier.schemes[0], &self.pending);
+        for (index, rules) in verifier.schemes.iter().enumerate().skip(1) {
+            let pending = rules.read_head(&self.head(verifier, rules));
+            let fit = fit(self, rules, &pending);
+            if fit > best {
+                (best, self.scheme, self.pending) = (fit, index, pending);
             }
         }
-        match closest {
-            Some((true, _)) => Ok(()),
+        match best {
+            [_, true, _] => Ok(()),
             _ => Err(self.first_rejection(Rejection::no_match())),
         }
     }
@@ -145,7 +157,7 @@ impl Admission {
         let head = self.head(verifier, &ring.rules);
         ring.rules
             .sender
-            .search_now(ring.search(pending, &head, &self.body))
+            .search_now(pending.opaque(), &ring.search(&head, &self.body))
     }
 
     /// Searches `ring` a slice of the body at a time. The search owns what it reads, and hands the
@@ -164,7 +176,7 @@ impl Admission {
                 Ok(pending) => {
                     ring.rules
                         .sender
-                        .search(ring.search(pending, &head, &body))
+                        .search(pending.opaque(), ring.search(&head, &body))
                         .await
                 }
                 Err(rejection) => Err(rejection.clone()),
@@ -180,7 +192,7 @@ impl Admission {
     /// The verdict on a search of `ring`.
     #[inline]
     pub(super) fn judge<L: TenantLookup>(
-        &self,
+        &mut self,
         verifier: &Verifier<L>,
         ring: &KeyRing,
         found: Found,
@@ -193,38 +205,34 @@ impl Admission {
             (Err(rejection), _) => return self.refuse(verifier, rejection.clone()),
         };
         let head = self.head(verifier, &ring.rules);
-        let verified = match ring.finish(ring.search(pending, &head, &self.body), place) {
+        let (sender, search) = (&ring.rules.sender, ring.search(&head, &self.body));
+        let mut verified = match sender.finish(pending.opaque(), &search, place) {
             Ok(verified) => verified,
             Err(rejection) => return self.refuse(verifier, rejection),
         };
-        let (keys, matched) = (Some(&*ring.keys), Some((pending.opaque(), place)));
-        match ring
-            .rules
-            .sender
-            .handshake(&head, &self.body, keys, matched)
-        {
-            Some(answer) => Verdict::Handshake(answer),
-            None => Verdict::Accept(verified),
+        if let Some(answer) = sender.handshake(&search, Some((pending.opaque(), place))) {
+            return Verdict::Handshake(answer);
         }
+        verified.share_body(&self.body);
+        self.request.extensions.insert(verified);
+        Verdict::Accept
     }
 
     /// The verdict on a whole request that failed its checks, which may yet be an unsigned handshake.
     #[cold]
     pub(super) fn refuse<L>(&self, verifier: &Verifier<L>, rejection: Rejection) -> Verdict {
         let (rules, ring) = (self.rules(verifier), verifier.keys.at_hand());
-        let (head, keys) = (
-            self.head(verifier, rules),
-            ring.as_ref().map(|it| &*it.keys),
-        );
-        let answer = rules.sender.handshake(&head, &self.body, keys, None);
+        let (head, body) = (&self.head(verifier, rules), &*self.body);
+        let without_keys = Search {
+            keys: &(),
+            head,
+            body,
+        };
+        let search = ring
+            .as_ref()
+            .map_or(without_keys, |ring| ring.search(head, body));
+        let answer = rules.sender.handshake(&search, None);
         answer.map_or(Verdict::Refuse(rejection), Verdict::Handshake)
-    }
-
-    /// Puts the proof in the request.
-    #[inline]
-    pub(super) fn accept(&mut self, mut verified: Verified) {
-        verified.share_body(&self.body);
-        self.request.extensions.insert(verified);
     }
 
     #[inline]

@@ -64,7 +64,10 @@ impl Share {
     #[inline]
     pub(super) fn release(&mut self) {
         match self.0.take() {
-            Some((budget, Claim::Unverified { ticket })) => drop(budget.lock().remove(ticket)),
+            Some((budget, Claim::Unverified { ticket })) => {
+                // A waker may own its task, so it is dropped only once the lock is free.
+                let _waker = budget.lock().remove(ticket);
+            }
             Some((budget, Claim::Verified { bytes })) => budget.lock().verified_bytes -= bytes,
             None => {}
         }

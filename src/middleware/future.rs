@@ -11,7 +11,7 @@ use bytes::Bytes;
 use http::{Request, Response};
 use http_body::Body;
 use pin_project_lite::pin_project;
-use tower::Service;
+use tower_service::Service;
 
 use super::{
     NoTenants, TenantLookup,
@@ -160,16 +160,14 @@ where
                         .map(|it| it.map(|it| admission.take_keys(verifier, &it.into_tenant())));
                     match ring.and_then(Option::transpose) {
                         Ok(Some(ring)) => State::with_keys(config, admission, &ring),
-                        Ok(None) => {
-                            State::of(admission.refuse(verifier, Rejection::no_match()), admission)
-                        }
+                        Ok(None) => State::of(admission.refuse(verifier, Rejection::no_match())),
                         Err(rejection) => State::Refuse { rejection },
                     }
                 }
                 StateProjection::Check { ring, search } => {
                     let (pending, found) = ready!(search.as_mut().poll(cx));
                     admission.resume(pending);
-                    State::of(admission.judge(verifier, ring, found), admission)
+                    State::of(admission.judge(verifier, ring, found))
                 }
                 StateProjection::Ready => {
                     ready!(this.inner.poll_ready(cx))?;
@@ -310,7 +308,7 @@ impl<Lookup, Call> State<Lookup, Call> {
             },
             (false, _) => admission.first_rejection(Rejection::no_match()),
         };
-        Self::of(admission.refuse(verifier, rejection), admission)
+        Self::of(admission.refuse(verifier, rejection))
     }
 
     #[inline]
@@ -327,16 +325,13 @@ impl<Lookup, Call> State<Lookup, Call> {
             };
         }
         let found = admission.search_now(&config.verifier, ring);
-        Self::of(admission.judge(&config.verifier, ring, found), admission)
+        Self::of(admission.judge(&config.verifier, ring, found))
     }
 
     #[inline]
-    fn of(verdict: Verdict, admission: &mut Admission) -> Self {
+    fn of(verdict: Verdict) -> Self {
         match verdict {
-            Verdict::Accept(verified) => {
-                admission.accept(verified);
-                Self::Ready
-            }
+            Verdict::Accept => Self::Ready,
             Verdict::Handshake(answer) => Self::Handshake { answer: answer.0 },
             Verdict::Refuse(rejection) => Self::Refuse { rejection },
         }

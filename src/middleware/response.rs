@@ -44,10 +44,10 @@ impl Protocol {
 pub(crate) fn refuse(
     protocol: Protocol,
     scheme: Option<&Profile>,
-    rejection: Rejection,
+    mut rejection: Rejection,
 ) -> Response<Bytes> {
     let status = scheme.map_or(StatusCode::BAD_REQUEST, |scheme| scheme.refusal_status);
-    let rejection = rejection.with_refusal_status(status);
+    rejection.set_refusal_status(status);
     let (status, reason) = (rejection.status(), rejection.reason().as_str());
     #[cfg(feature = "tracing")]
     tracing::warn!(

@@ -12,11 +12,14 @@ use http::{Request, request::Parts};
 use http_body::Body;
 use http_body_util::{BodyExt, combinators::Collect};
 use pin_project_lite::pin_project;
-use tower::{BoxError, Service};
 use tower_layer::Layer;
+use tower_service::Service;
 
 use super::body::BufferedBody;
 use crate::{clock, scheme::secret::random_bytes, signer::Signer};
+
+/// The same type as tower's.
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Signs each request of a client, such as hyper's or a tonic channel.
 ///

@@ -1,4 +1,5 @@
-//! [`Sender`] without its associated types, so that a `Verifier` has one type for every sender.
+//! Runs a [`Sender`]'s steps in their order, behind a trait object, so that a `Verifier` has one
+//! type for every sender.
 //!
 //! Keys and pending checks travel as `dyn Any`. One that comes back to another sender than the one
 //! that made it matches nothing.
@@ -6,14 +7,16 @@
 use std::{
     any::Any,
     pin::{Pin, pin},
+    sync::Arc,
     task::{Context, Poll, Waker},
 };
 
 use super::{
-    Answer, Handshake, Head, Payload, Proof, Sender,
+    Answer, Handshake, Head, Payload, Sender,
     error::ConfigError,
     key::{Key, read_each},
     rejection::{Reason, Rejection},
+    verified::{Origin, Verified},
 };
 
 pub(crate) type Opaque = dyn Any + Send + Sync;
@@ -23,21 +26,28 @@ pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 /// Which key matched: its place in the user's list, and among the keys that it stands for.
 #[derive(Clone, Copy)]
 pub(crate) struct KeyPlace {
-    pub(crate) index: usize,
+    index: usize,
     variant: usize,
 }
 
 /// A request whose body is whole, and the keys to check it against.
 #[derive(Clone, Copy)]
 pub(crate) struct Search<'a> {
-    pub(crate) pending: &'a Opaque,
     pub(crate) keys: &'a Opaque,
     pub(crate) head: &'a Head<'a>,
     pub(crate) body: &'a [u8],
 }
 
 pub(crate) trait AnySender: Any + Send + Sync {
-    fn read_keys(&self, keys: &[Key]) -> Result<Box<Opaque>, ConfigError>;
+    /// `origins` has one entry for each key.
+    fn read_keys(
+        &self,
+        keys: &[Key],
+        origins: Vec<Arc<Origin>>,
+    ) -> Result<Box<Opaque>, ConfigError>;
+    /// Every step in one go, with the pending check on the stack.
+    fn verify(&self, search: &Search<'_>) -> Result<Verified, Rejection>;
+
     fn read_head(&self, head: &Head<'_>) -> Result<Box<Opaque>, Rejection>;
     fn read_body(
         &self,
@@ -47,27 +57,50 @@ pub(crate) trait AnySender: Any + Send + Sync {
     ) -> Result<(), Rejection>;
     fn key_id<'p>(&self, pending: &'p Opaque) -> Option<&'p str>;
     /// Finds the first key that matches, in one step.
-    fn search_now(&self, search: Search<'_>) -> Result<KeyPlace, Rejection>;
+    fn search_now(&self, pending: &Opaque, search: &Search<'_>) -> Result<KeyPlace, Rejection>;
     /// The same, yielding between slices of the body.
-    fn search<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<KeyPlace, Rejection>>;
-    fn finish(&self, pending: &Opaque, head: &Head<'_>, body: &[u8]) -> Result<Proof, Rejection>;
+    fn search<'a>(
+        &'a self,
+        pending: &'a Opaque,
+        search: Search<'a>,
+    ) -> BoxFuture<'a, Result<KeyPlace, Rejection>>;
+    fn finish(
+        &self,
+        pending: &Opaque,
+        search: &Search<'_>,
+        found: KeyPlace,
+    ) -> Result<Verified, Rejection>;
+
     fn may_be_handshake(&self, head: &Head<'_>) -> bool;
     fn handshake(
         &self,
-        head: &Head<'_>,
-        body: &[u8],
-        keys: Option<&Opaque>,
+        search: &Search<'_>,
         verified: Option<(&Opaque, KeyPlace)>,
     ) -> Option<Answer>;
 }
 
-/// For each of the user's keys, those that it stands for.
-type Keys<S> = Vec<Vec<<S as Sender>::Key>>;
+struct Keys<K> {
+    /// For each of the user's keys, those that it stands for.
+    prepared: Vec<Vec<K>>,
+    origins: Vec<Arc<Origin>>,
+}
 
 impl<S: Sender> AnySender for S {
-    fn read_keys(&self, keys: &[Key]) -> Result<Box<Opaque>, ConfigError> {
-        let keys: Keys<S> = read_each(keys, |key| self.read_key(key))?;
-        Ok(Box::new(keys))
+    fn read_keys(
+        &self,
+        keys: &[Key],
+        origins: Vec<Arc<Origin>>,
+    ) -> Result<Box<Opaque>, ConfigError> {
+        let prepared = read_each(keys, |key| self.read_key(key))?;
+        Ok(Box::new(Keys { prepared, origins }))
+    }
+
+    fn verify(&self, search: &Search<'_>) -> Result<Verified, Rejection> {
+        // Borrowed where it stands, since a pending check can be too large to move cheaply.
+        let mut read = Sender::read_head(self, search.head);
+        let pending = read.as_mut().map_err(|rejection| rejection.clone())?;
+        Sender::read_body(self, pending, search.head, search.body)?;
+        AnySender::finish(self, pending, search, self.search_now(pending, search)?)
     }
 
     fn read_head(&self, head: &Head<'_>) -> Result<Box<Opaque>, Rejection> {
@@ -88,25 +121,65 @@ impl<S: Sender> AnySender for S {
         Sender::key_id(self, pending.downcast_ref()?)
     }
 
-    #[inline]
-    fn search_now(&self, search: Search<'_>) -> Result<KeyPlace, Rejection> {
-        // A payload that does not yield leaves nothing to wait for, so one poll is enough.
-        match pin!(find_key(self, search, false)).poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(found) => found,
-            Poll::Pending => Err(Rejection::new(
-                Reason::KeyLookupFailed,
-                "Sender::check awaited something other than its payload",
-            )),
+    #[inline(always)]
+    fn search_now(&self, pending: &Opaque, search: &Search<'_>) -> Result<KeyPlace, Rejection> {
+        let (pending, mut last_failure) = (typed(pending)?, None);
+        let body = Payload {
+            bytes: search.body,
+            yields: false,
+        };
+        for (place, key) in typed::<Keys<S::Key>>(search.keys)?.iter() {
+            // A payload that does not yield leaves nothing to wait for, so one poll is enough.
+            let check = pin!(self.check(pending, key, search.head, body));
+            match check.poll(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(Ok(_)) => return Ok(place),
+                Poll::Ready(Err(rejection)) => last_failure = Some(rejection),
+                Poll::Pending => {
+                    let note = "Sender::check awaited something other than its payload";
+                    return Err(Rejection::new(Reason::KeyLookupFailed, note));
+                }
+            }
         }
+        Err(last_failure.unwrap_or_else(Rejection::no_match))
     }
 
-    fn search<'a>(&'a self, search: Search<'a>) -> BoxFuture<'a, Result<KeyPlace, Rejection>> {
-        Box::pin(find_key(self, search, true))
+    fn search<'a>(
+        &'a self,
+        pending: &'a Opaque,
+        search: Search<'a>,
+    ) -> BoxFuture<'a, Result<KeyPlace, Rejection>> {
+        Box::pin(async move {
+            let (pending, mut last_failure) = (typed(pending)?, None);
+            let body = Payload {
+                bytes: search.body,
+                yields: true,
+            };
+            let keys: Vec<_> = typed::<Keys<S::Key>>(search.keys)?.iter().collect();
+            for (place, key) in keys {
+                match self.check(pending, key, search.head, body).await {
+                    Ok(_) => return Ok(place),
+                    Err(rejection) => last_failure = Some(rejection),
+                }
+                body.pause().await;
+            }
+            Err(last_failure.unwrap_or_else(Rejection::no_match))
+        })
     }
 
-    #[inline]
-    fn finish(&self, pending: &Opaque, head: &Head<'_>, body: &[u8]) -> Result<Proof, Rejection> {
-        Sender::finish(self, typed(pending)?, head, body)
+    #[inline(always)]
+    fn finish(
+        &self,
+        pending: &Opaque,
+        search: &Search<'_>,
+        found: KeyPlace,
+    ) -> Result<Verified, Rejection> {
+        let origin = typed::<Keys<S::Key>>(search.keys)?.origins.get(found.index);
+        let proof = Sender::finish(self, typed(pending)?, search.head, search.body)?;
+        Verified::new(
+            proof,
+            origin.ok_or_else(Rejection::no_match)?,
+            search.head.window,
+        )
     }
 
     fn may_be_handshake(&self, head: &Head<'_>) -> bool {
@@ -115,20 +188,18 @@ impl<S: Sender> AnySender for S {
 
     fn handshake(
         &self,
-        head: &Head<'_>,
-        body: &[u8],
-        keys: Option<&Opaque>,
+        search: &Search<'_>,
         verified: Option<(&Opaque, KeyPlace)>,
     ) -> Option<Answer> {
-        let keys = keys.and_then(Opaque::downcast_ref::<Keys<S>>);
-        let keys = keys.map_or(&[][..], Vec::as_slice);
+        let keys = search.keys.downcast_ref::<Keys<S::Key>>();
+        let keys = keys.map_or(&[][..], |keys| &keys.prepared);
         let is_newest = verified.is_some_and(|(_, place)| place.index == 0);
         let verified = verified.and_then(|(pending, KeyPlace { index, variant })| {
             Some((pending.downcast_ref()?, keys.get(index)?.get(variant)?))
         });
         let request = Handshake {
-            head,
-            body,
+            head: search.head,
+            body: search.body,
             verified,
             newest_match: verified.filter(|_| is_newest).map(|(_, key)| key),
             keys,
@@ -137,27 +208,18 @@ impl<S: Sender> AnySender for S {
     }
 }
 
-#[inline]
-async fn find_key<S: Sender>(
-    sender: &S,
-    search: Search<'_>,
-    yields: bool,
-) -> Result<KeyPlace, Rejection> {
-    let (pending, bytes) = (typed(search.pending)?, search.body);
-    let mut last_failure = None;
-    for (index, variants) in typed::<Keys<S>>(search.keys)?.iter().enumerate() {
-        for (variant, key) in variants.iter().enumerate() {
-            let body = Payload { bytes, yields };
-            match sender.check(pending, key, search.head, body).await {
-                Ok(_) => return Ok(KeyPlace { index, variant }),
-                Err(rejection) => last_failure = Some(rejection),
-            }
-        }
+impl<K> Keys<K> {
+    #[inline]
+    fn iter(&self) -> impl Iterator<Item = (KeyPlace, &K)> {
+        self.prepared.iter().enumerate().flat_map(|(index, keys)| {
+            keys.iter()
+                .enumerate()
+                .map(move |(variant, key)| (KeyPlace { index, variant }, key))
+        })
     }
-    Err(last_failure.unwrap_or_else(Rejection::no_match))
 }
 
-#[inline]
+#[inline(always)]
 fn typed<T: Any>(value: &Opaque) -> Result<&T, Rejection> {
     value.downcast_ref().ok_or_else(Rejection::no_match)
 }

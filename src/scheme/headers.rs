@@ -1,6 +1,6 @@
 //! Finds a sender's headers, and holds them to the limits.
 
-use std::iter;
+use std::{borrow::Cow, iter};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -45,13 +45,17 @@ impl<'a> Field<'a> {
 
     /// The header's one value. Lines may repeat but not differ, or the verifier and the handler
     /// could read different values.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn single(self, name: &HeaderName) -> Result<&'a [u8], Rejection> {
         self.check_len(name)?;
-        if self.lines_differ {
-            return Err(invalid(name, "is repeated with different values"));
-        }
-        Ok(self.first)
+        self.agreed()
+            .ok_or_else(|| invalid(name, "is repeated with different values"))
+    }
+
+    /// The value, which is empty if there is none, unless lines differ.
+    #[inline]
+    pub(crate) fn agreed(self) -> Option<&'a [u8]> {
+        (!self.lines_differ).then_some(self.first)
     }
 
     #[inline]
@@ -63,20 +67,33 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Every line. A single one, which is the usual case, is not looked up again.
-    #[inline]
-    pub(crate) fn lines(
+    /// Every line, with `separator` between them. A single one, which is the usual case, is not
+    /// looked up again.
+    #[inline(always)]
+    pub(crate) fn joined(
         self,
-        headers: &'a HeaderMap,
+        headers: &HeaderMap,
         name: &HeaderName,
-    ) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let others = (self.lines > 1).then(|| headers.get_all(name).into_iter().skip(1));
-        iter::once(self.first).chain(others.into_iter().flatten().map(HeaderValue::as_bytes))
+        separator: u8,
+    ) -> Result<Cow<'a, [u8]>, Rejection> {
+        self.check_len(name)?;
+        Ok(match self.lines {
+            1 => self.first.into(),
+            _ => join(headers.get_all(name), separator).into(),
+        })
     }
 }
 
+pub(crate) fn join<'a>(lines: impl IntoIterator<Item = &'a HeaderValue>, separator: u8) -> Vec<u8> {
+    lines
+        .into_iter()
+        .map(HeaderValue::as_bytes)
+        .collect::<Vec<_>>()
+        .join(&separator)
+}
+
 /// Returns the first family of which the request has every `required` header, and those headers.
-#[inline]
+#[inline(always)]
 pub(crate) fn find_family<'a, 'f>(
     headers: &'a HeaderMap,
     families: &'f [Family],
@@ -86,46 +103,58 @@ pub(crate) fn find_family<'a, 'f>(
     for family in families {
         // One pass over the request's headers is faster than hashing three long names.
         let mut fields = [Field::default(); 3];
+        let [signature, id, timestamp] = family
+            .each_ref()
+            .map(|it| it.as_ref().map_or("", HeaderName::as_str));
         for (name, line) in headers {
-            if let Some(index) = family.iter().position(|ours| ours.as_ref() == Some(name)) {
-                fields[index].add(line);
+            match name.as_str() {
+                name if name == signature => fields[0].add(line),
+                name if name == id => fields[1].add(line),
+                name if name == timestamp => fields[2].add(line),
+                _ => {}
             }
         }
-        let mut absent = (0..3)
-            .filter(|&index| required[index] && fields[index].len == 0)
-            .filter_map(|index| family[index].as_ref());
-        let Some(first_absent) = absent.next() else {
+        let is_absent = |index: &usize| required[*index] && fields[*index].len == 0;
+        let Some(first_absent) = (0..3).find(is_absent) else {
             return Ok((family, fields));
         };
         // The family that the request came closest to makes the most useful message.
-        let count = absent.count();
+        let count = (0..3).filter(is_absent).count();
         if closest.is_none_or(|(fewest, _)| count < fewest) {
-            closest = Some((count, first_absent));
+            closest = family[first_absent].as_ref().map(|name| (count, name));
         }
     }
     Err(closest.map_or_else(Rejection::no_match, |(_, name)| missing(name)))
 }
 
-/// Calls `each` for the entries of a signature list, up to the limit.
-#[inline]
-pub(crate) fn for_each_entry<'a>(
-    name: &HeaderName,
-    lines: impl Iterator<Item = &'a [u8]>,
+/// The entries of a signature list. `entry_len` returns the length of the first entry in its input,
+/// unless that is all of it.
+#[inline(always)]
+pub(crate) fn entries(
+    mut list: &[u8],
     entry_len: impl Fn(&[u8]) -> Option<usize>,
-    mut each: impl FnMut(&'a [u8]),
-) -> Result<(), Rejection> {
-    let mut count = 0;
-    for mut rest in lines {
-        while !rest.is_empty() {
-            let (entry, after) = rest.split_at(entry_len(rest).unwrap_or(rest.len()));
-            rest = after.get(1..).unwrap_or_default();
-            let entry = entry.trim_ascii();
-            count += usize::from(!entry.is_empty());
-            if count > MAX_SIGNATURES {
-                return Err(invalid(name, "has too many entries"));
-            }
-            each(entry);
+) -> impl Iterator<Item = &[u8]> {
+    iter::from_fn(move || {
+        if list.is_empty() {
+            return None;
         }
+        let (entry, rest) = list.split_at(entry_len(list).unwrap_or(list.len()));
+        list = rest.get(1..).unwrap_or_default();
+        Some(entry.trim_ascii())
+    })
+}
+
+#[inline(always)]
+pub(crate) fn check_count<'a>(
+    name: &HeaderName,
+    list: &[u8],
+    entries: impl Iterator<Item = &'a [u8]>,
+) -> Result<(), Rejection> {
+    // Each entry takes a byte, so the usual list needs no counting.
+    if list.len() > MAX_SIGNATURES
+        && entries.filter(|entry| !entry.is_empty()).count() > MAX_SIGNATURES
+    {
+        return Err(invalid(name, "has too many entries"));
     }
     Ok(())
 }

@@ -20,6 +20,7 @@ pub(crate) mod secret;
 pub(crate) mod sender;
 pub(crate) mod standard;
 pub(crate) mod time;
+pub(crate) mod verified;
 
 pub use definition::{EventKey, Scheme};
 pub use error::ConfigErrorKind;

@@ -20,9 +20,11 @@ impl<'a> Payload<'a> {
         if !self.yields {
             return update(self.bytes);
         }
-        for slice in self.bytes.chunks(SLICE_LEN) {
+        for (index, slice) in self.bytes.chunks(SLICE_LEN).enumerate() {
+            if index > 0 {
+                self.pause().await;
+            }
             update(slice);
-            self.pause().await;
         }
     }
 

@@ -1,5 +1,7 @@
 //! What a sender hands back: that a signature matched, and what it proved.
 
+use std::borrow::Cow;
+
 use ctutils::CtEq;
 use smallvec::SmallVec;
 
@@ -88,14 +90,19 @@ pub(crate) type Id = SmallVec<[u8; 64]>;
 /// use tower_webhook::scheme::{Coverage, Proof, Timestamp};
 ///
 /// let proof = Proof::new(Coverage::Body)
-///     .signed_id("evt_1")
+///     .signed_id(b"evt_1")
 ///     .signed_time(Timestamp::from_seconds(1_800_000_000));
 /// ```
 #[derive(Clone, Debug)]
-pub struct Proof {
-    pub(crate) coverage: Coverage,
+pub struct Proof<'a> {
     /// Empty if there is none.
-    pub(crate) id: Id,
+    pub(crate) id: Cow<'a, [u8]>,
+    pub(crate) facts: Facts,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Facts {
+    pub(crate) coverage: Coverage,
     pub(crate) id_is_signed: bool,
     pub(crate) time: Option<Timestamp>,
     pub(crate) time_is_signed: bool,
@@ -103,34 +110,37 @@ pub struct Proof {
     pub(crate) query_is_signed: bool,
 }
 
-impl Proof {
+impl<'a> Proof<'a> {
     /// A proof with no id and no time.
     #[inline]
     pub fn new(coverage: Coverage) -> Self {
-        Self {
+        let facts = Facts {
             coverage,
-            id: Id::new(),
             id_is_signed: false,
             time: None,
             time_is_signed: false,
             expires: None,
             query_is_signed: false,
+        };
+        Self {
+            id: Cow::Borrowed(&[]),
+            facts,
         }
     }
 
     /// The delivery's id, which the signature covers and which a retry keeps.
     #[inline]
     #[must_use]
-    pub fn signed_id(mut self, id: impl AsRef<[u8]>) -> Self {
-        (self.id, self.id_is_signed) = (Id::from_slice(id.as_ref()), true);
+    pub fn signed_id(mut self, id: impl Into<Cow<'a, [u8]>>) -> Self {
+        (self.id, self.facts.id_is_signed) = (id.into(), true);
         self
     }
 
     /// An id that a replay could change.
     #[inline]
     #[must_use]
-    pub fn unsigned_id(mut self, id: impl AsRef<[u8]>) -> Self {
-        (self.id, self.id_is_signed) = (Id::from_slice(id.as_ref()), false);
+    pub fn unsigned_id(mut self, id: impl Into<Cow<'a, [u8]>>) -> Self {
+        (self.id, self.facts.id_is_signed) = (id.into(), false);
         self
     }
 
@@ -138,14 +148,14 @@ impl Proof {
     #[inline]
     #[must_use]
     pub fn signed_time(mut self, time: Timestamp) -> Self {
-        (self.time, self.time_is_signed) = (Some(time), true);
+        (self.facts.time, self.facts.time_is_signed) = (Some(time), true);
         self
     }
 
     /// A time that a replay could change. It is only reported.
     #[must_use]
     pub fn unsigned_time(mut self, time: Timestamp) -> Self {
-        (self.time, self.time_is_signed) = (Some(time), false);
+        (self.facts.time, self.facts.time_is_signed) = (Some(time), false);
         self
     }
 
@@ -153,14 +163,14 @@ impl Proof {
     /// until this time plus the tolerance, however long ago it was signed.
     #[must_use]
     pub fn expires(mut self, time: Timestamp) -> Self {
-        self.expires = Some(time);
+        self.facts.expires = Some(time);
         self
     }
 
     /// The signature covers the request's whole query.
     #[must_use]
     pub fn signed_query(mut self) -> Self {
-        self.query_is_signed = true;
+        self.facts.query_is_signed = true;
         self
     }
 }

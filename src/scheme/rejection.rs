@@ -164,9 +164,8 @@ impl Rejection {
         Self::with_detail(Reason::BodyTooLarge, Detail::Size { size, cap })
     }
 
-    pub(crate) fn with_refusal_status(mut self, status: StatusCode) -> Self {
+    pub(crate) fn set_refusal_status(&mut self, status: StatusCode) {
         self.status = self.reason.fixed_status().unwrap_or(status);
-        self
     }
 
     /// The reason, to match on or to show the sender.

@@ -57,7 +57,7 @@ use super::{
 ///         Match::equal(&mac.finalize().into_bytes(), signature)
 ///     }
 ///
-///     fn finish(&self, _: &Vec<u8>, _: &Head<'_>, _: &[u8]) -> Result<Proof, Rejection> {
+///     fn finish<'a>(&self, _: &'a Vec<u8>, _: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> {
 ///         Ok(Proof::new(Coverage::Body))
 ///     }
 /// }
@@ -129,12 +129,12 @@ pub trait Sender: Send + Sync + 'static {
     /// # Errors
     ///
     /// If what was signed is not acceptable, such as a delivery for another account.
-    fn finish(
+    fn finish<'a>(
         &self,
-        pending: &Self::Pending,
+        pending: &'a Self::Pending,
         head: &Head<'_>,
         body: &[u8],
-    ) -> Result<Proof, Rejection>;
+    ) -> Result<Proof<'a>, Rejection>;
 
     /// Whether a request that `read_head` refused may be an unsigned handshake. If so, its body is
     /// kept for [`handshake`](Self::handshake).

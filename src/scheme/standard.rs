@@ -20,6 +20,7 @@ use super::{
     error::{ConfigError, SignError, SignErrorKind},
     headers::{self, Family, invalid, invalid_timestamp},
     key::{AsymmetricKey, Form, Key, Role, raw_key_refused, read_each},
+    proof::Id,
     rejection::Rejection,
     secret::{self, SECRET_PREFIX, keyed},
     time::UnixTime,
@@ -57,15 +58,13 @@ pub(crate) enum StandardKey {
 }
 
 /// The three headers, parsed. Its usual sizes need no allocation.
-#[derive(Default)]
 pub(crate) struct Signed {
-    /// `{id}.{timestamp}.`, with the timestamp as it was sent.
-    start: SmallVec<[u8; 96]>,
-    id_len: usize,
-    seconds: i64,
-    v1: SmallVec<[[u8; 32]; 2]>,
-    /// Entries of other versions, with their labels.
-    others: Vec<Box<[u8]>>,
+    id: Id,
+    /// As it was sent, which is how it was signed.
+    timestamp: SmallVec<[u8; 16]>,
+    time: Timestamp,
+    /// Every line of the signature header. Two `v1` entries fit inline.
+    list: SmallVec<[u8; 96]>,
 }
 
 impl Scheme {
@@ -84,33 +83,30 @@ impl Sender for Standard {
         self.prepare(key, Role::Verify)
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_head(&self, head: &Head<'_>) -> Result<Signed, Rejection> {
         let (names, [signatures, id, timestamp]) =
             headers::find_family(head.headers, &self.families, [true; 3])?;
         let [Some(signature_name), Some(id_name), Some(timestamp_name)] = names else {
             return Err(Rejection::no_match());
         };
-        let mut signed = Signed::default();
 
-        signatures.check_len(signature_name)?;
-        let lines = signatures.lines(head.headers, signature_name);
-        headers::for_each_entry(signature_name, lines, entry_len, |entry| signed.add(entry))?;
+        let list = signatures.joined(head.headers, signature_name, b' ')?;
+        headers::check_count(signature_name, &list, entries(&list))?;
 
         let id = id.single(id_name)?;
         check_id(id).map_err(|problem| invalid(id_name, problem))?;
 
         let timestamp = timestamp.single(timestamp_name)?;
-        signed.seconds =
-            parse_seconds(timestamp).ok_or_else(|| invalid_timestamp(timestamp_name))?;
-        head.check_time(Timestamp::from_seconds(signed.seconds))?;
+        let time = parse_seconds(timestamp).ok_or_else(|| invalid_timestamp(timestamp_name))?;
+        head.check_time(time)?;
 
-        signed.id_len = id.len();
-        for part in [id, timestamp] {
-            signed.start.extend_from_slice(part);
-            signed.start.push(b'.');
-        }
-        Ok(signed)
+        Ok(Signed {
+            id: Id::from_slice(id),
+            timestamp: SmallVec::from_slice(timestamp),
+            time,
+            list: SmallVec::from_slice(&list),
+        })
     }
 
     #[inline]
@@ -121,30 +117,36 @@ impl Sender for Standard {
         _: &Head<'_>,
         body: Payload<'_>,
     ) -> Result<Match, Rejection> {
+        let start = [&signed.id[..], b".", &signed.timestamp, b"."];
+        let label = key.label().as_bytes();
+        let offered = || entries(&signed.list).filter_map(|entry| entry.strip_prefix(label));
         match key {
-            StandardKey::V1 { .. } if signed.v1.is_empty() => Err(Rejection::no_match()),
             // One MAC for each key, however long the list is.
             StandardKey::V1 { mac, .. } => {
                 let mut mac = mac.clone();
-                mac.update(&signed.start);
+                start.into_iter().for_each(|part| mac.update(part));
                 body.feed(|slice| mac.update(slice)).await;
-                Match::any(mac.finalize().as_bytes(), &signed.v1)
+                Match::any(mac.finalize().as_bytes(), offered().filter_map(decode_mac))
             }
             StandardKey::Asymmetric(key) => {
-                let signatures = signed.others.iter().filter_map(|entry| {
-                    let text = entry.strip_prefix(key.label().as_bytes())?;
-                    BASE64_STANDARD.decode(text).ok()
-                });
-                key.check(&signed.start, body, signatures.collect()).await
+                let signatures = offered()
+                    .filter_map(|text| BASE64_STANDARD.decode(text).ok())
+                    .collect();
+                key.check(&start.concat(), body, signatures).await
             }
         }
     }
 
     #[inline]
-    fn finish(&self, signed: &Signed, _: &Head<'_>, _: &[u8]) -> Result<Proof, Rejection> {
+    fn finish<'a>(
+        &self,
+        signed: &'a Signed,
+        _: &Head<'_>,
+        _: &[u8],
+    ) -> Result<Proof<'a>, Rejection> {
         Ok(Proof::new(Coverage::Body)
-            .signed_id(&signed.start[..signed.id_len])
-            .signed_time(Timestamp::from_seconds(signed.seconds)))
+            .signed_id(&*signed.id)
+            .signed_time(signed.time))
     }
 
     fn may_be_handshake(&self, head: &Head<'_>) -> bool {
@@ -181,30 +183,26 @@ impl Sender for Standard {
     }
 }
 
-impl Signed {
-    /// Keeps an entry of the signature list. What is malformed is skipped: only canonical, padded
-    /// base64 of the full length can match.
-    #[inline]
-    fn add(&mut self, entry: &[u8]) {
-        let mut mac = [0; 32];
-        match entry.strip_prefix(V1.as_bytes()) {
-            Some(text) if BASE64_STANDARD.decode_slice(text, &mut mac) == Ok(32) => {
-                self.v1.push(mac)
-            }
-            None if entry.starts_with(b"v") => self.others.push(entry.into()),
-            _ => {}
-        }
-    }
+/// What is malformed is skipped: only canonical, padded base64 of the full length can match.
+#[inline]
+fn decode_mac(text: &[u8]) -> Option<[u8; 32]> {
+    let mut mac = [0; 32];
+    (BASE64_STANDARD.decode_slice(text, &mut mac) == Ok(mac.len())).then_some(mac)
+}
+
+#[inline]
+fn entries(list: &[u8]) -> impl Iterator<Item = &[u8]> {
+    headers::entries(list, entry_len)
 }
 
 /// The length of the first `label,value` in a list. Spaces separate entries, and so do commas, as
 /// Supabase and proxies write them. A header's value can hold no other whitespace.
 #[inline]
 pub(crate) fn entry_len(list: &[u8]) -> Option<usize> {
-    let delimiter = |text: &[u8]| memchr3(b',', b' ', b'\t', text);
-    match delimiter(list)? {
-        comma if list[comma] == b',' => Some(comma + 1 + delimiter(&list[comma + 1..])?),
-        whitespace => Some(whitespace),
+    let label_len = list.iter().position(|byte| b", \t".contains(byte))?;
+    match list[label_len] {
+        b',' => Some(label_len + 1 + memchr3(b',', b' ', b'\t', &list[label_len + 1..])?),
+        _ => Some(label_len),
     }
 }
 
@@ -227,9 +225,13 @@ fn check_id(id: &[u8]) -> Result<(), &'static str> {
 }
 
 #[inline]
-fn parse_seconds(text: &[u8]) -> Option<i64> {
+fn parse_seconds(text: &[u8]) -> Option<Timestamp> {
     let text = Some(text).filter(|text| text.len() <= MAX_FIELD_LEN)?;
-    str::from_utf8(text).ok()?.parse().ok()
+    str::from_utf8(text)
+        .ok()?
+        .parse()
+        .ok()
+        .map(Timestamp::from_seconds)
 }
 
 fn challenge_response(label: &str, mac: Hmac<Sha256>, challenge: &[u8]) -> Option<Response<Bytes>> {

@@ -19,13 +19,22 @@ pub enum SignatureList {
 }
 
 impl SignatureList {
+    /// What joins several header lines into one list. No header's value holds a line feed.
+    #[inline]
+    pub(crate) fn line_separator(self) -> u8 {
+        match self {
+            Self::Separated(separator) => separator,
+            Self::Standard => b' ',
+            _ => b'\n',
+        }
+    }
+
     /// The length of the first entry in a header line, unless that is all of it.
     #[inline]
     pub(crate) fn entry_len(self, line: &[u8]) -> Option<usize> {
         match self {
-            Self::Single | Self::NumberedHeaders => None,
-            Self::Separated(separator) => memchr(separator, line),
             Self::Standard => standard::entry_len(line),
+            _ => memchr(self.line_separator(), line),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What is signed: the body, and the parts before and after it.
 
-use smallvec::SmallVec;
+use crate::scheme::Payload;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
@@ -19,7 +19,7 @@ pub(crate) struct Template {
 }
 
 /// One request's values for a template.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Values<'a> {
     pub(crate) id: &'a [u8],
     pub(crate) timestamp: &'a [u8],
@@ -66,20 +66,72 @@ impl Part {
     }
 }
 
-impl Values<'_> {
+impl<'a> Values<'a> {
     #[inline]
-    pub(crate) fn fill(&self, parts: &[Part]) -> SmallVec<[u8; 128]> {
-        let mut filled = SmallVec::new();
-        for part in parts {
-            filled.extend_from_slice(match part {
-                Part::Text(text) => text.as_bytes(),
-                Part::Id => self.id,
-                Part::Timestamp => self.timestamp,
-                Part::Method => self.method.as_bytes(),
-                Part::Url => self.url.as_bytes(),
-            });
+    pub(crate) fn fill(&self, parts: &'a [Part]) -> impl Iterator<Item = &'a [u8]> {
+        parts.iter().map(|part| match part {
+            Part::Text(text) => text.as_bytes(),
+            Part::Id => self.id,
+            Part::Timestamp => self.timestamp,
+            Part::Method => self.method.as_bytes(),
+            Part::Url => self.url.as_bytes(),
+        })
+    }
+}
+
+/// What is signed. Its parts are hashed in turn, and joined only for plain Ed25519.
+pub(crate) struct Message<'a> {
+    pub(crate) template: &'a Template,
+    pub(crate) values: Values<'a>,
+    pub(crate) body: Payload<'a>,
+}
+
+impl<'a> Message<'a> {
+    /// A short message that is `bytes` and nothing else.
+    pub(crate) fn plain(bytes: &'a [u8]) -> Self {
+        static BODY_ALONE: Template = Template {
+            before_body: Vec::new(),
+            after_body: Vec::new(),
+        };
+        let body = Payload {
+            bytes,
+            yields: false,
+        };
+        Self {
+            template: &BODY_ALONE,
+            values: Values::default(),
+            body,
         }
-        filled
+    }
+
+    #[inline]
+    pub(crate) async fn feed(&self, mut update: impl FnMut(&[u8])) {
+        self.values
+            .fill(&self.template.before_body)
+            .for_each(&mut update);
+        self.body.feed(&mut update).await;
+        self.values.fill(&self.template.after_body).for_each(update);
+    }
+
+    #[inline(always)]
+    pub(crate) fn feed_at_once(&self, mut update: impl FnMut(&[u8])) {
+        self.values
+            .fill(&self.template.before_body)
+            .for_each(&mut update);
+        update(self.body.bytes());
+        self.values.fill(&self.template.after_body).for_each(update);
+    }
+
+    pub(crate) fn parts(&self) -> Vec<&'a [u8]> {
+        let Template {
+            before_body,
+            after_body,
+        } = self.template;
+        self.values
+            .fill(before_body)
+            .chain([self.body.bytes()])
+            .chain(self.values.fill(after_body))
+            .collect()
     }
 }
 

@@ -2,24 +2,19 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::{
-    rules::{Pending, Rules},
-    verified::{Origin, Verified},
-};
+use super::rules::Rules;
 use crate::scheme::{
     Head,
-    erased::{KeyPlace, Opaque, Search},
+    erased::{Opaque, Search},
     error::ConfigError,
     key::Key,
-    rejection::Rejection,
+    verified::Origin,
 };
 
 /// A list of keys, newest first, prepared for one scheme.
 pub(crate) struct KeyRing {
     pub(crate) rules: Arc<Rules>,
-    pub(crate) keys: Box<Opaque>,
-    /// What a delivery is said to come from, for each key.
-    origins: Vec<Arc<Origin>>,
+    keys: Box<Opaque>,
 }
 
 impl KeyRing {
@@ -34,47 +29,15 @@ impl KeyRing {
             key_index,
             key_name: key.name.clone(),
         };
-        Ok(Arc::new(Self {
-            keys: rules.sender.read_keys(keys)?,
-            origins: keys.iter().enumerate().map(origin).map(Arc::new).collect(),
-            rules,
-        }))
+        let origins = keys.iter().enumerate().map(origin).map(Arc::new).collect();
+        let keys = rules.sender.read_keys(keys, origins)?;
+        Ok(Arc::new(Self { rules, keys }))
     }
 
     #[inline]
-    pub(crate) fn search<'a>(
-        &'a self,
-        pending: &'a Pending,
-        head: &'a Head<'a>,
-        body: &'a [u8],
-    ) -> Search<'a> {
-        Search {
-            pending: pending.opaque(),
-            keys: &*self.keys,
-            head,
-            body,
-        }
-    }
-
-    /// Finishes a search that found a key.
-    #[inline]
-    pub(crate) fn finish(
-        &self,
-        search: Search<'_>,
-        found: KeyPlace,
-    ) -> Result<Verified, Rejection> {
-        let Search {
-            pending,
-            head,
-            body,
-            ..
-        } = search;
-        let proof = self.rules.sender.finish(pending, head, body)?;
-        let origin = self
-            .origins
-            .get(found.index)
-            .ok_or_else(Rejection::no_match)?;
-        Verified::new(proof, origin, head.window)
+    pub(crate) fn search<'a>(&'a self, head: &'a Head<'a>, body: &'a [u8]) -> Search<'a> {
+        let keys = &*self.keys;
+        Search { keys, head, body }
     }
 }
 

@@ -11,7 +11,6 @@ use http::{HeaderMap, request::Parts};
 use super::{
     keys::{KeyRing, KeySource},
     rules::Rules,
-    verified::Verified,
 };
 use crate::{
     clock,
@@ -21,6 +20,7 @@ use crate::{
         key::Key,
         rejection::Rejection,
         time::{UnixTime, Window},
+        verified::Verified,
     },
 };
 
@@ -148,7 +148,7 @@ impl Verifier {
             pending.is_ok_and(|it| {
                 ring.rules
                     .sender
-                    .search_now(ring.search(&it, head, body))
+                    .search_now(it.opaque(), &ring.search(head, body))
                     .is_ok()
             })
         })
@@ -163,14 +163,14 @@ impl Verifier {
         }
     }
 
+    #[inline]
     fn check(&self, head: &Head<'_>, body: &[u8]) -> Result<Verified, Rejection> {
         let ring = self.keys.at_hand().ok_or_else(Rejection::no_match)?;
-        let verdict = || {
-            let pending = ring.rules.read(head, body)?;
-            let search = ring.search(&pending, head, body);
-            ring.finish(search, ring.rules.sender.search_now(search)?)
-        };
-        verdict().map_err(|it| it.with_refusal_status(ring.rules.profile.refusal_status))
+        let mut verdict = ring.rules.sender.verify(&ring.search(head, body));
+        if let Err(rejection) = &mut verdict {
+            rejection.set_refusal_status(ring.rules.profile.refusal_status);
+        }
+        verdict
     }
 }
 

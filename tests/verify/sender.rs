@@ -44,12 +44,18 @@ impl Sender for Careless {
         Match::equal(key.as_bytes(), &pending.0)
     }
 
-    fn finish(&self, _: &Self::Pending, head: &Head<'_>, _: &[u8]) -> Result<Proof, Rejection> {
+    fn finish<'a>(
+        &self,
+        _: &'a Self::Pending,
+        head: &Head<'_>,
+        _: &[u8],
+    ) -> Result<Proof<'a>, Rejection> {
         let time = |name| {
             text(head, name)
                 .map(|text| Timestamp::from_seconds(NOW as i64 + text.parse::<i64>().unwrap()))
         };
-        let proof = Proof::new(Coverage::Caller).signed_id(text(head, "id").unwrap_or_default());
+        let proof = Proof::new(Coverage::Caller)
+            .signed_id(text(head, "id").unwrap_or_default().into_bytes());
         let proof = time("iat").into_iter().fold(proof, Proof::signed_time);
         Ok(time("exp").into_iter().fold(proof, Proof::expires))
     }

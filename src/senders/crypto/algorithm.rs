@@ -1,18 +1,19 @@
 //! Every algorithm behind one interface: sign a message, or check signatures of it.
 
-use hmac::{Hmac, Mac};
+use hmac::{Hmac, Mac, digest::CtOutput};
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
 use crate::{
     limits::MAX_PUBLIC_KEY_CHECKS,
     scheme::{
-        Match, Payload,
+        Match,
         error::ConfigError,
         key::Role,
         rejection::{Reason, Rejection},
         secret::keyed,
     },
+    senders::template::Message,
 };
 
 /// The algorithm that makes a signature.
@@ -62,23 +63,6 @@ pub(crate) trait PairKey: Send + Sync {
     fn sign(&self, message: &[u8]) -> Option<Vec<u8>>;
 }
 
-/// What is signed. The three parts are hashed in turn, and joined only for plain Ed25519.
-#[derive(Clone, Copy)]
-pub(crate) struct Message<'a> {
-    pub(crate) start: &'a [u8],
-    pub(crate) body: Payload<'a>,
-    pub(crate) end: &'a [u8],
-}
-
-impl<'a> Message<'a> {
-    #[inline]
-    async fn feed(self, mut update: impl FnMut(&[u8])) {
-        update(self.start);
-        self.body.feed(&mut update).await;
-        update(self.end);
-    }
-}
-
 impl PreparedKey {
     pub(crate) fn new(algorithm: Algorithm, key: &[u8], role: Role) -> Result<Self, ConfigError> {
         let _ = role;
@@ -103,7 +87,7 @@ impl PreparedKey {
     #[inline]
     pub(crate) async fn check(
         &self,
-        message: Message<'_>,
+        message: &Message<'_>,
         signatures: &[impl AsRef<[u8]> + Sync],
     ) -> Result<Match, Rejection> {
         match self {
@@ -121,7 +105,7 @@ impl PreparedKey {
                     message.feed(|slice| hash.update(slice)).await;
                     hash.finalize().to_vec()
                 } else {
-                    [message.start, message.body.bytes(), message.end].concat()
+                    message.parts().concat()
                 };
                 for signature in signatures {
                     if let Ok(matched) = key.verify(&signed, signature.as_ref()) {
@@ -134,18 +118,36 @@ impl PreparedKey {
         }
     }
 
-    /// Signs `parts`, joined. Returns `None` for a public key.
-    pub(crate) fn sign(&self, parts: &[&[u8]]) -> Option<Vec<u8>> {
+    /// [`check`](Self::check) for a MAC over a body that needs no pause, without the cost of its
+    /// futures. Returns `None` for anything else.
+    #[inline(always)]
+    pub(crate) fn check_at_once(
+        &self,
+        message: &Message<'_>,
+        signatures: impl Iterator<Item: AsRef<[u8]>>,
+    ) -> Option<Result<Match, Rejection>> {
         match self {
-            Self::HmacSha256(mac) => Some(mac_of(mac, parts)),
-            Self::HmacSha512(mac) => Some(mac_of(mac, parts)),
-            Self::HmacSha1(mac) => Some(mac_of(mac, parts)),
+            _ if message.body.yields => None,
+            Self::HmacSha256(mac) => Some(Match::any(mac_of(mac, message).as_bytes(), signatures)),
+            Self::HmacSha1(mac) => Some(Match::any(mac_of(mac, message).as_bytes(), signatures)),
+            Self::HmacSha512(mac) => Some(Match::any(mac_of(mac, message).as_bytes(), signatures)),
+            Self::Pair { .. } => None,
+        }
+    }
+
+    /// Returns `None` for a public key.
+    pub(crate) fn sign(&self, message: &Message<'_>) -> Option<Vec<u8>> {
+        match self {
+            Self::HmacSha256(mac) => Some(mac_of(mac, message).as_bytes().to_vec()),
+            Self::HmacSha512(mac) => Some(mac_of(mac, message).as_bytes().to_vec()),
+            Self::HmacSha1(mac) => Some(mac_of(mac, message).as_bytes().to_vec()),
             Self::Pair {
                 key,
                 signs_sha256: false,
-            } => key.sign(&parts.concat()),
+            } => key.sign(&message.parts().concat()),
             Self::Pair { key, .. } => key.sign(
-                &parts
+                &message
+                    .parts()
                     .iter()
                     .fold(Sha256::new(), Sha256::chain_update)
                     .finalize(),
@@ -157,7 +159,7 @@ impl PreparedKey {
 #[inline]
 async fn check_mac(
     keyed: &(impl Mac + Clone),
-    message: Message<'_>,
+    message: &Message<'_>,
     signatures: &[impl AsRef<[u8]>],
 ) -> Result<Match, Rejection> {
     let mut mac = keyed.clone();
@@ -165,7 +167,9 @@ async fn check_mac(
     Match::any(mac.finalize().as_bytes(), signatures)
 }
 
-fn mac_of<M: Mac + Clone>(keyed: &M, parts: &[&[u8]]) -> Vec<u8> {
-    let mac = parts.iter().fold(keyed.clone(), M::chain_update);
-    mac.finalize().as_bytes().to_vec()
+#[inline(always)]
+fn mac_of<M: Mac + Clone>(keyed: &M, message: &Message<'_>) -> CtOutput<M> {
+    let mut mac = keyed.clone();
+    message.feed_at_once(|slice| mac.update(slice));
+    mac.finalize()
 }

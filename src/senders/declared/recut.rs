@@ -99,6 +99,11 @@ impl RecutGuard {
         }
     }
 
+    #[inline]
+    pub(super) fn is_only_about_the_id(&self) -> bool {
+        !self.needs_json && !self.signs_method
+    }
+
     /// `url` is empty unless it is signed.
     #[inline]
     pub(super) fn check_rest(

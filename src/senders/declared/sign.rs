@@ -5,6 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use super::{Declared, stem};
 use crate::{
     scheme::{
+        Payload,
         definition::Outgoing,
         error::{ConfigError, SignError, SignErrorKind},
         headers::id_value,
@@ -16,7 +17,7 @@ use crate::{
         description::TimePlace,
         list::SignatureList,
         preset::{Implementation, Preset},
-        template::Values,
+        template::{Message, Values},
         url::url_to_sign,
     },
 };
@@ -94,17 +95,24 @@ impl Declared {
             method: method.as_str(),
             url,
         };
-        let template = &description.template;
-        let (start, end) = (
-            values.fill(&template.before_body),
-            values.fill(&template.after_body),
+        let (template, body) = (
+            &description.template,
+            Payload {
+                bytes: body,
+                yields: false,
+            },
         );
+        let message = Message {
+            template,
+            values,
+            body,
+        };
         let mut entries = Vec::new();
         if let Some((TimePlace::Entry(prefix), _)) = &description.time {
             entries.push(format!("{prefix}{timestamp}"));
         }
         for key in keys {
-            let signature = key.sign(&[&start, body, &end]).ok_or_else(cannot_sign)?;
+            let signature = key.sign(&message).ok_or_else(cannot_sign)?;
             entries.push(description.prefix.clone() + &description.encoding.encode(&signature));
             if description.list == SignatureList::Single {
                 break;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use http::HeaderName;
+use http::{HeaderName, HeaderValue};
 use smallvec::SmallVec;
 
 use super::{Declared, stem};
@@ -16,19 +16,19 @@ use crate::{
         rejection::{Reason, Rejection},
     },
     senders::{
-        crypto::algorithm::{Message, PreparedKey},
+        crypto::algorithm::PreparedKey,
         description::TimePlace,
         encoding::Signature,
         json,
         list::SignatureList,
-        template::Values,
+        template::{Message, Values},
     },
 };
 
 /// A request's headers, parsed.
-#[derive(Default)]
 pub(crate) struct Signed {
-    pub(crate) signatures: SmallVec<[Signature; 1]>,
+    /// Every line of the signature header.
+    list: SmallVec<[u8; 96]>,
     id: Id,
     /// As it was sent, which is how it was signed.
     timestamp: SmallVec<[u8; 32]>,
@@ -43,67 +43,72 @@ impl Sender for Declared {
         self.prepare(key, Role::Verify)
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_head(&self, head: &Head<'_>) -> Result<Signed, Rejection> {
         let is_numbered = self.description().list == SignatureList::NumberedHeaders;
-        let required = [!is_numbered, self.signs_id, self.signs_timestamp];
-        let (names, [mut signatures, id, timestamp]) =
+        let required = [
+            !is_numbered,
+            self.signs_id,
+            self.signs_timestamp && self.description().timestamp_header().is_some(),
+        ];
+        let (names, [signatures, id, timestamp]) =
             headers::find_family(head.headers, &self.families, required)?;
         let [Some(signature_name), id_name, timestamp_name] = names else {
             return Err(Rejection::no_match());
         };
-        let mut signed = Signed::default();
 
-        let timestamp_entry = if is_numbered {
-            let stem = stem(signature_name);
-            let lines = || {
-                head.headers
-                    .iter()
-                    .filter(|(name, _)| name.as_str().starts_with(stem))
-            };
-            signatures = Field::default();
-            lines().for_each(|(_, line)| signatures.add(line));
-            signatures.check_len(signature_name)?;
-            self.read_entries(
-                signature_name,
-                lines().map(|(_, line)| line.as_bytes()),
-                &mut signed,
-            )?
-        } else {
-            signatures.check_len(signature_name)?;
-            let lines = signatures.lines(head.headers, signature_name);
-            self.read_entries(signature_name, lines, &mut signed)?
+        let description = self.description();
+        let separator = description.list.line_separator();
+        let list = match is_numbered {
+            true => headers::join(numbered_lines(head, signature_name)?, separator).into(),
+            false => signatures.joined(head.headers, signature_name, separator)?,
         };
+        headers::check_count(signature_name, &list, self.entries(&list, ""))?;
 
-        match id_name {
+        let id = match id_name {
             Some(name) if self.signs_id => {
                 let id = id.single(name)?;
                 self.check_id(id)
                     .map_err(|problem| invalid(name, problem))?;
-                signed.id.extend_from_slice(id);
+                id
             }
             // An unsigned id is only reported, so a bad one costs the id and not the delivery.
-            Some(name) => signed
-                .id
-                .extend_from_slice(id.single(name).unwrap_or_default()),
-            None => {}
-        }
-
-        let (name, text, format) = match (&self.description().time, timestamp_name) {
-            (Some((_, format)), Some(name)) => (name, timestamp.single(name), format),
-            (Some((TimePlace::Entry(_), format)), _) => (signature_name, timestamp_entry, format),
-            _ => return Ok(signed),
+            _ => id.agreed().unwrap_or_default(),
         };
-        signed.time = text.as_ref().ok().and_then(|text| format.parse(text));
+
+        let (name, text) = match (timestamp_name, &description.time) {
+            (None, Some((TimePlace::Entry(prefix), _))) => {
+                let mut times = self.entries(&list, prefix);
+                let first = times.next().unwrap_or_default();
+                (
+                    signature_name,
+                    times.all(|time| time == first).then_some(first),
+                )
+            }
+            (name, _) => (name.as_ref().unwrap_or(signature_name), timestamp.agreed()),
+        };
+        let format = description.time.as_ref().map(|(_, format)| *format);
+        let time = text
+            .zip(format)
+            .and_then(|(text, format)| format.parse(text));
         if self.signs_timestamp {
-            signed.timestamp.extend_from_slice(text?);
-            head.check_time(signed.time.ok_or_else(|| invalid_timestamp(name))?)?;
+            text.ok_or_else(|| invalid(name, "has timestamps that differ"))?;
+            head.check_time(time.ok_or_else(|| invalid_timestamp(name))?)?;
         }
-        Ok(signed)
+        let timestamp = SmallVec::from_slice(text.filter(|_| time.is_some()).unwrap_or_default());
+        Ok(Signed {
+            list: SmallVec::from_slice(&list),
+            id: Id::from_slice(id),
+            timestamp,
+            time,
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_body(&self, _: &mut Signed, head: &Head<'_>, body: &[u8]) -> Result<(), Rejection> {
+        if self.guard.is_only_about_the_id() {
+            return Ok(());
+        }
         let checked = self.guard.check_rest(head.method(), &self.url(head)?, body);
         checked.map_err(|note| Rejection::new(Reason::NoMatchingSignature, note))
     }
@@ -116,21 +121,32 @@ impl Sender for Declared {
         head: &Head<'_>,
         body: Payload<'_>,
     ) -> Result<Match, Rejection> {
-        let outcome = self
-            .check_at(&self.url(head)?, signed, key, head, body)
-            .await;
+        let url = self.url(head)?;
+        let message = self.message(&url, signed, head, body);
+        let outcome = match key.check_at_once(&message, self.signatures(signed)) {
+            Some(outcome) => outcome,
+            None => self.check_at(&url, signed, key, head, body).await,
+        };
+        if outcome.is_ok() {
+            return outcome;
+        }
         match self.url_with_final_slash(head) {
-            Some(url) if outcome.is_err() => self.check_at(&url, signed, key, head, body).await,
-            _ => outcome,
+            Some(url) => self.check_at(&url, signed, key, head, body).await,
+            None => outcome,
         }
     }
 
     #[inline]
-    fn finish(&self, signed: &Signed, _: &Head<'_>, body: &[u8]) -> Result<Proof, Rejection> {
-        let mut proof = Proof::new(self.description().coverage);
-        (proof.id_is_signed, proof.time_is_signed) = (self.signs_id, self.signs_timestamp);
-        (proof.time, proof.query_is_signed) = (signed.time, self.signs_url);
-        proof.id.extend_from_slice(&signed.id);
+    fn finish<'a>(
+        &self,
+        signed: &'a Signed,
+        _: &Head<'_>,
+        body: &[u8],
+    ) -> Result<Proof<'a>, Rejection> {
+        let mut proof = Proof::new(self.description().coverage).unsigned_id(&*signed.id);
+        let facts = &mut proof.facts;
+        (facts.id_is_signed, facts.time_is_signed) = (self.signs_id, self.signs_timestamp);
+        (facts.time, facts.query_is_signed) = (signed.time, self.signs_url);
         // A time in the body is read only now, so that a stranger's JSON is never parsed.
         let Some((TimePlace::Body(path), format)) = self.description().time else {
             return Ok(proof);
@@ -156,30 +172,19 @@ impl Sender for Declared {
 }
 
 impl Declared {
-    /// Decodes the signatures, and returns the timestamp that is among them.
-    #[inline]
-    fn read_entries<'a>(
-        &self,
-        name: &HeaderName,
-        lines: impl Iterator<Item = &'a [u8]>,
-        signed: &mut Signed,
-    ) -> Result<Result<&'a [u8], Rejection>, Rejection> {
+    /// What follows `prefix`, in each entry of `list` that starts with it.
+    #[inline(always)]
+    fn entries<'a>(&'a self, list: &'a [u8], prefix: &'a str) -> impl Iterator<Item = &'a [u8]> {
+        let entries = headers::entries(list, |rest| self.description().list.entry_len(rest));
+        entries.filter_map(move |entry| after_prefix(entry, prefix))
+    }
+
+    /// The signatures that are well-formed.
+    #[inline(always)]
+    fn signatures<'a>(&'a self, signed: &'a Signed) -> impl Iterator<Item = Signature> {
         let description = self.description();
-        let (mut timestamp, mut timestamps_differ) = (None, false);
-        let entry_len = |line: &[u8]| description.list.entry_len(line);
-        headers::for_each_entry(name, lines, entry_len, |entry| {
-            if let Some((TimePlace::Entry(prefix), _)) = &description.time
-                && let Some(text) = after_prefix(entry, prefix)
-            {
-                timestamps_differ |= *timestamp.get_or_insert(text) != text;
-            } else if let Some(text) = after_prefix(entry, &description.prefix) {
-                signed.signatures.extend(description.encoding.decode(text));
-            }
-        })?;
-        Ok(match timestamps_differ {
-            true => Err(invalid(name, "has timestamps that differ")),
-            false => Ok(timestamp.unwrap_or_default()),
-        })
+        self.entries(&signed.list, &description.prefix)
+            .filter_map(|text| description.encoding.decode(text))
     }
 
     #[inline]
@@ -226,6 +231,19 @@ impl Declared {
         head: &Head<'_>,
         body: Payload<'_>,
     ) -> Result<Match, Rejection> {
+        let signatures: Vec<_> = self.signatures(signed).collect();
+        key.check(&self.message(url, signed, head, body), &signatures)
+            .await
+    }
+
+    #[inline]
+    fn message<'a>(
+        &'a self,
+        url: &'a str,
+        signed: &'a Signed,
+        head: &Head<'a>,
+        body: Payload<'a>,
+    ) -> Message<'a> {
         let values = Values {
             id: &signed.id,
             timestamp: &signed.timestamp,
@@ -233,20 +251,28 @@ impl Declared {
             url,
         };
         let template = &self.description().template;
-        let (start, end) = (
-            values.fill(&template.before_body),
-            values.fill(&template.after_body),
-        );
-        key.check(
-            Message {
-                start: &start,
-                body,
-                end: &end,
-            },
-            &signed.signatures,
-        )
-        .await
+        Message {
+            template,
+            values,
+            body,
+        }
     }
+}
+
+/// The lines of all headers whose names are `first` with another number.
+fn numbered_lines<'a>(
+    head: &Head<'a>,
+    first: &'a HeaderName,
+) -> Result<impl Iterator<Item = &'a HeaderValue> + use<'a>, Rejection> {
+    let (stem, headers, mut all) = (stem(first), head.headers, Field::default());
+    let lines = move || {
+        headers
+            .iter()
+            .filter(move |(name, _)| name.as_str().starts_with(stem))
+    };
+    lines().for_each(|(_, line)| all.add(line));
+    all.check_len(first)?;
+    Ok(lines().map(|(_, line)| line))
 }
 
 /// Prefixes are short or empty, and for those a call to `memcmp` costs more than this loop.

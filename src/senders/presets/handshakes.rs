@@ -11,6 +11,7 @@ use crate::{
         form,
         json::Object,
         preset::{HandshakeRule, Probe, Setting},
+        template::Message,
     },
 };
 
@@ -172,7 +173,7 @@ fn zoom(request: &Probe<'_>) -> Option<Answer> {
     body.text("event")
         .filter(|event| event == "endpoint.url_validation")?;
     let token = body.text("payload.plainToken")?;
-    let proof = const_hex::encode(request.matched?.sign(&[token.as_bytes()])?);
+    let proof = const_hex::encode(request.matched?.sign(&Message::plain(token.as_bytes()))?);
     let answer = serde_json::json!({ "plainToken": token, "encryptedToken": proof });
     Some(Answer::respond(json(answer.to_string())))
 }

@@ -75,7 +75,12 @@ impl Sender for HubSpot {
             .await
     }
 
-    fn finish(&self, signed: &Signed, head: &Head<'_>, body: &[u8]) -> Result<Proof, Rejection> {
+    fn finish<'a>(
+        &self,
+        signed: &'a Signed,
+        head: &Head<'_>,
+        body: &[u8],
+    ) -> Result<Proof<'a>, Rejection> {
         self.0.finish(signed, head, body)
     }
 }

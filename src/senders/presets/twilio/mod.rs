@@ -125,10 +125,15 @@ impl Sender for Twilio {
             .map_err(|_| no_match("the body does not match bodySHA256"))
     }
 
-    fn finish(&self, pending: &Pending, head: &Head<'_>, body: &[u8]) -> Result<Proof, Rejection> {
+    fn finish<'a>(
+        &self,
+        pending: &'a Pending,
+        head: &Head<'_>,
+        body: &[u8],
+    ) -> Result<Proof<'a>, Rejection> {
         let mut proof = self.0.finish(&pending.signed, head, body)?;
         if body_hash_in(&pending.url).is_some() {
-            proof.coverage = Coverage::Body;
+            proof.facts.coverage = Coverage::Body;
         }
         Ok(proof)
     }

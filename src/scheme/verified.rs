@@ -10,11 +10,12 @@ use std::{
 use bytes::Bytes;
 use http::Response;
 
-use crate::scheme::{
+use super::{
     Coverage, EventKey, Proof,
     definition::Profile,
     handshake::plain_text,
     headers::check_id,
+    proof::{Facts, Id},
     rejection::{Reason, Rejection},
     time::Window,
 };
@@ -33,7 +34,9 @@ use crate::scheme::{
 /// ```
 #[derive(Clone)]
 pub struct Verified {
-    proof: Proof,
+    /// Empty if there is none.
+    id: Id,
+    facts: Facts,
     pub(crate) origin: Arc<Origin>,
     /// The body, where it holds the id, and that id once it has been asked for.
     body_id: Option<Box<(Bytes, OnceLock<Option<String>>)>>,
@@ -49,24 +52,28 @@ pub(crate) struct Origin {
 
 impl Verified {
     /// The one place where a `Verified` is made.
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(
-        mut proof: Proof,
+        proof: Proof<'_>,
         origin: &Arc<Origin>,
         window: Window,
     ) -> Result<Self, Rejection> {
-        window.check(proof.time.filter(|_| proof.time_is_signed), proof.expires)?;
-        match check_id(&proof.id) {
-            Ok(()) => {}
-            Err(problem) if proof.id_is_signed => {
+        let Proof { id, facts } = proof;
+        if facts.time_is_signed || facts.expires.is_some() {
+            window.check(facts.time.filter(|_| facts.time_is_signed), facts.expires)?;
+        }
+        let id = match check_id(&id) {
+            Ok(()) => &*id,
+            Err(problem) if facts.id_is_signed => {
                 let note = format!("the signed id {problem}");
                 return Err(Rejection::new(Reason::InvalidHeaders, note));
             }
             // An unsigned id is only reported, so a bad one costs the id and not the delivery.
-            Err(_) => proof.id.clear(),
-        }
+            Err(_) => &[],
+        };
         Ok(Self {
-            proof,
+            id: Id::from_slice(id),
+            facts,
             origin: origin.clone(),
             body_id: None,
         })
@@ -87,7 +94,7 @@ impl Verified {
 
     /// How much of the delivery the signature covers.
     pub fn coverage(&self) -> Coverage {
-        self.proof.coverage
+        self.facts.coverage
     }
 
     /// The delivery's id, if the sender gives one. Standard Webhooks always does.
@@ -98,9 +105,7 @@ impl Verified {
     pub fn id(&self) -> Option<&str> {
         match self.body_id.as_deref() {
             Some((body, id)) => id.get_or_init(|| self.read_body_id(body)).as_deref(),
-            None => str::from_utf8(&self.proof.id)
-                .ok()
-                .filter(|id| !id.is_empty()),
+            None => str::from_utf8(&self.id).ok().filter(|id| !id.is_empty()),
         }
     }
 
@@ -119,25 +124,25 @@ impl Verified {
     /// request can change one that it does not.
     pub fn id_is_signed(&self) -> bool {
         let is_covered = match self.body_id {
-            Some(_) => self.proof.coverage == Coverage::Body,
-            None => self.proof.id_is_signed,
+            Some(_) => self.facts.coverage == Coverage::Body,
+            None => self.facts.id_is_signed,
         };
         is_covered && self.id().is_some()
     }
 
     /// When the sender says that it sent this attempt.
     pub fn timestamp(&self) -> Option<SystemTime> {
-        self.proof.time?.to_system_time()
+        self.facts.time?.to_system_time()
     }
 
     /// Whether the signature covers a time or an expiry. If not, nothing bounds a replay.
     pub fn timestamp_is_signed(&self) -> bool {
-        self.proof.time_is_signed || self.proof.expires.is_some()
+        self.facts.time_is_signed || self.facts.expires.is_some()
     }
 
     /// Whether the signature covers the request's whole query.
     pub fn query_is_signed(&self) -> bool {
-        self.proof.query_is_signed
+        self.facts.query_is_signed
     }
 
     /// The place of the matching key in the list of keys; the first, if several match.
