@@ -63,7 +63,7 @@ fn changes_to_the_text_are_named() {
         (
             &format!("{COMPACT}\n"),
             PRETTY,
-            "the JSON was pretty-printed, and a final newline was lost",
+            "the JSON was pretty-printed after the body was signed\n  cause: a final newline was lost",
         ),
         (
             COMPACT,
@@ -97,7 +97,7 @@ fn changes_to_the_text_are_named() {
         (
             PRETTY,
             &format!("\u{feff}{crlf}\r\n"),
-            "a byte-order mark was added, and line ends were converted from LF to CRLF, and a final newline was added",
+            "a byte-order mark was added after the body was signed\n  cause: line ends were converted from LF to CRLF after the body was signed\n  cause: a final newline was added",
         ),
     ] {
         refused("", capture(signed, held)).says(&format!("cause: {cause}"));
@@ -113,7 +113,7 @@ fn compression_is_named() {
         .says("compressed (gzip), and the sender signed it uncompressed");
     refused("", capture(COMPACT, deflate)).says("compressed (deflate)");
     refused("", capture("another body", &gzip))
-        .says("another endpoint's")
+        .says("no cause found")
         .omits("compressed");
 
     let head = head_at(NOW, &support::signer(), "/", COMPACT)
@@ -129,7 +129,7 @@ fn decompression_stops_at_the_limit() {
 
 #[test]
 fn deep_nesting_is_not_indented_without_bound() {
-    refused("", capture("{}", "[".repeat(500_000))).says("another endpoint's");
+    refused("", capture("{}", "[".repeat(500_000))).says("no cause found");
 }
 
 #[test]
@@ -247,7 +247,7 @@ fn a_right_signature_at_the_wrong_time_is_named() {
     refused("", at(NOW - 301) + "{}\n")
         .says("timestamp_too_old")
         .says("final newline")
-        .omits("is right");
+        .omits("signature is right");
 
     let body = format!(r#"{{"webhookTimestamp":{}000}}"#, NOW - 90);
     refused(
@@ -301,7 +301,7 @@ fn a_signature_for_another_kind_of_key_is_named() {
 }
 
 #[test]
-fn with_no_match_the_secret_is_doubted_and_no_signature_is_shown() {
+fn with_no_match_no_cause_is_stated_and_no_signature_is_shown() {
     let expected = support::signer()
         .sign("msg_1", support::at(NOW), COMPACT)
         .unwrap();
@@ -310,7 +310,8 @@ fn with_no_match_the_secret_is_doubted_and_no_signature_is_shown() {
         "",
         capture_by(&Signer::new(OTHER_SECRET).unwrap(), COMPACT, COMPACT),
     )
-    .says("the secret is probably another endpoint's")
+    .says("no cause found: either this is not the secret for this delivery, or the request changed")
+    .omits("cause:")
     .omits(expected);
     cli("verify --body -")
         .stdin("{}")
@@ -349,7 +350,7 @@ fn a_visible_cause_is_not_blamed_on_the_secret() {
             (head("{}").replace("accept: */*", "content-length: 2") + "{").into_bytes(),
             "not as long as the head says",
         ),
-        (capture("{}", ""), "has no body"),
+        (capture("{}", ""), "the body is missing"),
         (capture("a=b", "\r\na=b"), "added at the start"),
         (capture("{}", [&gzip[..], b"\n"].concat()), "compressed"),
         (
@@ -359,8 +360,75 @@ fn a_visible_cause_is_not_blamed_on_the_secret() {
         (capture_by(&with_newline, "{}", "{}"), "ends in a newline"),
         (far_future.into(), "microseconds"),
     ] {
-        refused("", capture).says(cause).omits("another endpoint's");
+        refused("", capture).says(cause).omits("no cause found");
     }
+}
+
+#[test]
+fn a_sha1_signature_alone_is_named() {
+    for (flags, extra) in [
+        ("--scheme github", "a: b"),
+        ("--scheme meta", "a: b"),
+        ("", "x-github-event: push"),
+    ] {
+        let by = |secret| {
+            head_at(NOW, &signer(senders::intercom(), secret), "/", "{}")
+                .replace("accept: */*", extra)
+                + "{}"
+        };
+        refused(flags, by(SECRET))
+            .says("only the old SHA-1")
+            .says("the key is right")
+            .omits("intercom");
+        refused(flags, by(OTHER_SECRET))
+            .says("only the old SHA-1")
+            .omits("the key is right");
+    }
+    refused("--scheme github", "x-github-event: push\n\n{}")
+        .says("GitHub signs nothing without one");
+}
+
+#[test]
+fn only_a_probe_is_called_deliberate() {
+    let ((private, _), (_, public)) = (key_pair("discord"), key_pair("discord"));
+    for (scheme, signing, verifying, probe, delivery) in [
+        (
+            senders::xero(),
+            OTHER_SECRET,
+            SECRET,
+            r#"{"events":[ ]}"#,
+            r#"{"events":[{}]}"#,
+        ),
+        (
+            senders::discord(),
+            &private,
+            &public,
+            r#"{"type":1}"#,
+            r#"{"type":1,"event":{}}"#,
+        ),
+    ] {
+        let flags = format!("--scheme {}", scheme.id());
+        let signer = signer(scheme, signing);
+        let run = |body| {
+            verify(&flags, capture_by(&signer, body, body))
+                .secret(verifying)
+                .exits(1)
+                .omits("cause:")
+        };
+        run(probe).says("on purpose").says("401");
+        run(delivery).omits("on purpose");
+    }
+    let probe = r#"{"events":[]}"#;
+    refused(
+        "--scheme xero",
+        capture_by(
+            &signer(senders::xero(), SECRET),
+            probe,
+            format!("{probe}\n"),
+        ),
+    )
+    .says("final newline")
+    .omits("on purpose");
 }
 
 #[test]

@@ -140,6 +140,14 @@ pub(crate) fn head_at(time: u64, signer: &Signer, target: &str, body: impl AsRef
     wire::raw_head(&Request::from_parts(head, ()), "accept: */*")
 }
 
+/// The headers that `signer` adds to a POST of `body` at [`NOW`], one on each line.
+pub(crate) fn header_lines(signer: &Signer, target: &str, body: impl AsRef<[u8]>) -> String {
+    let head = head_at(NOW, signer, target, body);
+    let lines = head.lines().skip(2);
+    let signed = lines.take_while(|line| !line.starts_with("accept"));
+    signed.map(|line| format!("{line}\n")).collect()
+}
+
 /// A capture that is signed for one body and holds another, or the same.
 pub(crate) fn capture_by(
     signer: &Signer,

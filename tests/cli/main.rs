@@ -3,15 +3,18 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bodies;
 mod captures;
 mod check;
 mod curl;
 mod diagnosis;
+mod exports;
 mod harness;
 mod https;
 mod inbox;
 mod listen;
 mod presets;
+mod reports;
 mod secrets;
 mod send;
 mod usage;

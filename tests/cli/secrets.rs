@@ -1,9 +1,10 @@
 //! Making secrets, and reading them as people save them.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use tower_webhook::{Signer, Verifier, senders};
 
 use crate::{
-    harness::{Cli, capture, capture_by, cli, file, key_pair, verify},
+    harness::{Cli, Receiver, capture, capture_by, cli, file, key_pair, verify},
     support::{OTHER_SECRET, SECRET},
 };
 
@@ -51,22 +52,25 @@ fn a_secret_file_may_be_saved_in_many_ways_and_outranks_the_variable() {
 }
 
 #[test]
-fn a_file_that_holds_more_than_a_secret_gets_its_cause() {
+fn a_file_that_holds_no_usable_secret_gets_its_cause() {
     for (text, cause) in [
         ("\n".into(), "the key is empty"),
-        (format!("\"{SECRET}\""), "in quotes; remove them\n"),
-        (format!("{SECRET}\n{OTHER_SECRET}\n"), "more than one line"),
-        (format!("export WEBHOOK_SECRET={SECRET}"), "an assignment"),
-        (format!("{SECRET}\u{200b}"), "an invisible character"),
+        (
+            format!("\"{SECRET}\""),
+            "other text around it, such as quotes",
+        ),
+        ("'other'".into(), "in quotes; remove them\n"),
         (
             SECRET.chars().flat_map(|c| [c, '\0']).collect(),
             "save it as UTF-8",
         ),
-        ("-----BEGIN PUBLIC KEY-----\nAAAA\n".into(), "PEM"),
         ("x".repeat(70_000), "past the limit"),
     ] {
         verify_with_file(file(text).path()).exits(2).says(cause);
     }
+    verify_with_file(file("-----BEGIN PUBLIC KEY-----\nAAAA\n").path())
+        .exits(1)
+        .says("PEM");
     verify_with_file(file(b"caf\xe9").path())
         .exits(2)
         .says("save it as UTF-8");
@@ -151,21 +155,125 @@ fn no_argument_that_is_a_secret_is_repeated() {
         .omits("hunter2");
 }
 
+const PASSWORD: &str = r#"K_7=p!x{2~z"Q|r9# é\"#;
+
+fn verify_signed_with(secret: &str) -> Cli {
+    let signer = Signer::for_scheme(senders::github(), [secret]).unwrap();
+    verify("--scheme github", capture_by(&signer, "{}", "{}"))
+}
+
 #[test]
-fn a_line_that_holds_more_than_the_key_is_named() {
-    for (line, cause) in [
-        ("GITHUB_SECRET=abc", "assignment"),
-        ("export secret=whsec_abc", "assignment"),
-        ("public whpk_abc", "label"),
+fn any_text_is_tried_as_it_is_first() {
+    for secret in [
+        PASSWORD,
+        "A_B=c",
+        "export a=whsec_b",
+        "public key",
+        "a|b",
+        "a\u{200d}b",
     ] {
-        cli("verify --scheme github --body -")
-            .secret(line)
-            .stdin("")
-            .exits(2)
-            .says(cause);
+        verify_signed_with(secret).secret(secret).exits(0);
     }
-    cli("verify --scheme github --body -")
-        .secret("A_B==")
-        .stdin("")
-        .exits(1);
+    cli("send http://127.0.0.1/ --curl --scheme github")
+        .secret(PASSWORD)
+        .exits(0);
+    for list in [
+        format!("v1,{SECRET}|v1,{OTHER_SECRET}"),
+        format!("v1,{OTHER_SECRET}|v1,{SECRET}"),
+    ] {
+        verify("--scheme supabase", capture("{}", "{}"))
+            .secret(&list)
+            .exits(0);
+        verify("--scheme supabase", capture("{}", "{}\n"))
+            .secret(&list)
+            .exits(1)
+            .says("final newline");
+    }
+}
+
+#[test]
+fn a_secret_inside_other_text_is_named_and_never_shown() {
+    for secret in [SECRET, PASSWORD] {
+        let base64 = STANDARD.encode(format!("{secret}\n"));
+        for (text, cause) in [
+            (format!("export A_SECRET={secret}"), "other text before it"),
+            (format!("set -gx A '{secret}';"), "other text around it"),
+            (format!("“{secret}”"), "other text around it"),
+            (format!("{secret} # hunter2"), "other text after it"),
+            (format!("{secret}\\n"), "a literal `\\n`"),
+            (
+                format!("A=hunter2\r\n[hooks]\r\nb: {secret}\r\nc: d"),
+                "on line 3",
+            ),
+            (
+                format!("{}\u{200b}{}", &secret[..9], &secret[9..]),
+                "an invisible character",
+            ),
+            (
+                format!("{}\n{}", &secret[..9], &secret[9..]).replace(' ', "\n"),
+                "line",
+            ),
+            (base64.clone(), "encoded in base64"),
+            (
+                format!("data:\n  key: {base64}\nkind: Secret"),
+                "encoded in base64, as Kubernetes stores it, and has other text",
+            ),
+        ] {
+            verify_signed_with(secret)
+                .secret(&text)
+                .exits(1)
+                .says("cause: the")
+                .says(cause)
+                .omits(&secret[..5])
+                .omits("hunter2");
+        }
+    }
+    let json = serde_json::json!({"a": PASSWORD}).to_string();
+    verify_signed_with(PASSWORD)
+        .secret(&json)
+        .exits(1)
+        .says("backslash escapes");
+    // This scheme cannot read such a text at all.
+    verify("", capture("{}", "{}"))
+        .secret(&format!("A={SECRET}"))
+        .exits(2)
+        .says("the right secret has other text before it");
+    verify_signed_with("other")
+        .secret("A=b")
+        .exits(1)
+        .says("no cause found")
+        .omits("cause:");
+}
+
+#[test]
+fn another_credential_is_named() {
+    let signer = Signer::for_scheme(senders::stripe(), [SECRET]).unwrap();
+    for (secret, cause) in [
+        ("sk_live_x1", "API key"),
+        ("rk_test_x1", "API key"),
+        ("we_x1", "the id of a Stripe endpoint"),
+    ] {
+        verify("--scheme stripe", capture_by(&signer, "{}", "{}"))
+            .secret(secret)
+            .exits(1)
+            .says(cause)
+            .says("`whsec_`")
+            .omits(secret);
+    }
+}
+
+#[test]
+fn with_no_signature_to_try_it_on_an_odd_secret_is_named_after_a_failure() {
+    let (refusing, _) = Receiver::answering(|_| http::StatusCode::BAD_REQUEST);
+    for command in ["send", "check"] {
+        let run =
+            |secret| cli(&format!("{command} {} --scheme github", refusing.url)).secret(secret);
+        run("A_SECRET=abc").exits(1).says("is an assignment");
+        run(SECRET).exits(1).omits("note");
+        run("a\nb").exits(2).says("more than one line");
+    }
+    cli("listen --port 0 --scheme github")
+        .secret("a\u{200b}")
+        .exits(2)
+        .says("an invisible character");
 }

@@ -13,7 +13,7 @@ fn bad_usage_is_status_2_with_its_cause() {
     for (arguments, cause) in [
         ("", "Usage:"),
         ("verify", "<FILE>"),
-        ("verify a --body b", "cannot be used with"),
+        ("verify --body b --entry 1", "<FILE>"),
         (
             "verify - --scheme acme",
             "`tower-webhook schemes` lists them",

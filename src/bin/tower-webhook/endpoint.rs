@@ -1,7 +1,8 @@
 //! A scheme and its key, from the flags that the commands share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use http::HeaderName;
 use tower_webhook::{
     ConfigError, Key, Signer, Verifier,
     scheme::{ConfigErrorKind, Scheme, SignatureList, Summary},
@@ -11,7 +12,7 @@ use zeroize::Zeroizing;
 
 use crate::{
     outcome::{Error, Result},
-    secret,
+    secret::{self, Flaw},
     url::Url,
     wording::reworded,
 };
@@ -53,14 +54,19 @@ pub(crate) fn is_standard_webhooks(summary: &Summary) -> bool {
     summary.signature_list == SignatureList::Standard
 }
 
+/// Every Standard Webhooks preset reads both `webhook-signature` and `svix-signature`.
+pub(crate) fn signature_headers(summary: &Summary) -> Vec<HeaderName> {
+    if is_standard_webhooks(summary) {
+        [Scheme::standard(), senders::svix()]
+            .map(|scheme| scheme.summary().signature_header)
+            .into()
+    } else {
+        vec![summary.signature_header.clone()]
+    }
+}
+
 impl EndpointFlags {
-    /// `other_input` is the file that the command reads besides the secret.
-    pub(crate) fn load(self, other_input: Option<&Path>) -> Result<Endpoint> {
-        if [self.secret_file.as_deref(), other_input] == [Some(Path::new("-")); 2] {
-            return Err(Error::new(
-                "standard input cannot hold both the secret and the delivery",
-            ));
-        }
+    pub(crate) fn load(self) -> Result<Endpoint> {
         let scheme = self.preset.scheme;
         let summary = scheme.summary();
         let has_v2a = is_standard_webhooks(&summary) && summary.signature_prefix != V1A;
@@ -81,15 +87,19 @@ impl EndpointFlags {
 impl Endpoint {
     /// `url` is the public URL, which only some schemes need.
     pub(crate) fn verifier(&self, url: Option<&Url>) -> Result<Verifier> {
-        self.verifier_with(self.key(), url)
+        self.verifier_with(self.keys(), url)
     }
 
-    pub(crate) fn verifier_with(&self, key: Key, url: Option<&Url>) -> Result<Verifier> {
-        Verifier::for_scheme(self.scheme_at(url), [key]).map_err(|error| self.explain(&error))
+    pub(crate) fn verifier_with(
+        &self,
+        keys: impl IntoIterator<Item = Key>,
+        url: Option<&Url>,
+    ) -> Result<Verifier> {
+        Verifier::for_scheme(self.scheme_at(url), keys).map_err(|error| self.explain(&error))
     }
 
     pub(crate) fn signer(&self, url: &Url) -> Result<Signer> {
-        Signer::for_scheme(self.scheme_at(Some(url)), [self.key()])
+        Signer::for_scheme(self.scheme_at(Some(url)), self.keys())
             .map_err(|error| self.explain(&error))
     }
 
@@ -97,6 +107,32 @@ impl Endpoint {
         Self {
             scheme,
             ..self.clone()
+        }
+    }
+
+    pub(crate) fn with_secret(&self, secret: &str) -> Self {
+        Self {
+            scheme: self.scheme.clone(),
+            secret: secret.to_owned().into(),
+            endpoint_id: self.endpoint_id.clone(),
+        }
+    }
+
+    /// The library refuses a damaged key of a pair by itself, but any text is a shared secret to it.
+    pub(crate) fn damage_to_secret(&self) -> Option<Flaw> {
+        secret::damage(&self.secret).filter(|_| !self.uses_key_pair())
+    }
+
+    /// A hint for after a failure, if the secret looks like more, or other, than a secret.
+    pub(crate) fn doubt_about_secret(&self) -> Option<String> {
+        secret::doubt(self.scheme.id(), &self.secret).filter(|_| !self.uses_key_pair())
+    }
+
+    /// For a command that has no signature at hand to try the secret on.
+    pub(crate) fn with_whole_secret(self) -> Result<Self> {
+        match self.damage_to_secret() {
+            Some(Flaw { problem, fix }) => Err(Error::new(format!("{problem}; {fix}"))),
+            None => Ok(self),
         }
     }
 
@@ -137,12 +173,19 @@ impl Endpoint {
                 .any(|prefix| self.secret.starts_with(prefix))
     }
 
-    fn key(&self) -> Key {
+    fn keys(&self) -> Vec<Key> {
         match &self.endpoint_id {
-            Some(endpoint_id) => Key::v2a(&self.secret, endpoint_id),
-            None if self.is_v1a() => Key::v1a(&self.secret),
-            None => Key::new(&self.secret),
+            Some(endpoint_id) => vec![Key::v2a(&self.secret, endpoint_id)],
+            None if self.is_v1a() => vec![Key::v1a(&self.secret)],
+            None if self.is_list_of_secrets() => self.secret.split('|').map(Key::new).collect(),
+            None => vec![Key::new(&self.secret)],
         }
+    }
+
+    /// During a rotation, Supabase writes `v1,whsec_A|v1,whsec_B`.
+    fn is_list_of_secrets(&self) -> bool {
+        let is_secret = |text: &str| text.trim_start_matches("v1,").starts_with("whsec_");
+        is_standard_webhooks(&self.scheme.summary()) && self.secret.split('|').all(is_secret)
     }
 
     fn scheme_at(&self, url: Option<&Url>) -> Scheme {

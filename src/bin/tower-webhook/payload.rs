@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use http::{HeaderMap, header};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::capture::BYTE_ORDER_MARK;
@@ -32,6 +33,11 @@ pub(crate) fn content_type(body: &[u8]) -> &'static str {
 /// By its start alone: a receiver may well be tested with broken JSON.
 pub(crate) fn is_json(body: &[u8]) -> bool {
     matches!(body.trim_ascii_start(), [b'{' | b'[', ..])
+}
+
+pub(crate) fn is_declared_json(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(header::CONTENT_TYPE);
+    content_type.is_some_and(|kind| kind.to_str().is_ok_and(|kind| kind.contains("json")))
 }
 
 pub(crate) fn is_form(body: &[u8]) -> bool {

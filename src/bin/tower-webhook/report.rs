@@ -3,7 +3,7 @@
 use tower_webhook::{Rejection, Verified};
 
 use crate::{
-    diagnosis::{diagnose, diagnose_without_key},
+    diagnosis::{Finding, Kind, diagnose, diagnose_scheme, diagnose_secret_text},
     endpoint::Endpoint,
     outcome::Error,
     received::Received,
@@ -35,19 +35,33 @@ pub(crate) fn refused(
     received: &Received,
     rejection: &Rejection,
 ) -> Vec<String> {
+    let findings = diagnose(endpoint, received, rejection);
     let mut lines = vec![format!("refused: {}", reworded(rejection))];
-    for finding in diagnose(endpoint, received, rejection) {
-        lines.push(format!("  cause: {}", finding.cause));
-        lines.push(format!("  fix: {}", finding.fix));
+    lines.extend(findings.iter().map(|finding| match finding.kind {
+        Kind::Cause | Kind::Undone => format!("  cause: {}", finding.text),
+        Kind::Unknown => format!("  no cause found: {}", finding.text),
+    }));
+    for finding in &findings {
+        let fix = format!("  fix: {}", finding.fix);
+        if !lines.contains(&fix) {
+            lines.push(fix);
+        }
+    }
+    if findings.iter().any(|finding| finding.kind == Kind::Undone) {
+        lines
+            .push("  note: apart from that, the signature matches, so the key is right".to_owned());
     }
     lines
 }
 
-/// A key that this scheme cannot read may still be the right one, for another scheme.
+/// Adds what the delivery shows to `error`, which says why the scheme cannot read the key.
 pub(crate) fn unusable_key(endpoint: &Endpoint, received: &Received, error: Error) -> Error {
-    match (error, diagnose_without_key(endpoint, received)) {
-        (Error::Message(message), Some(finding)) => {
-            Error::new(format!("{message}; {}: {}", finding.cause, finding.fix))
+    if let Some(Finding { text, fix, .. }) = diagnose_secret_text(endpoint, received) {
+        return Error::new(format!("{text}: {fix}"));
+    }
+    match (error, diagnose_scheme(endpoint, received)) {
+        (Error::Message(message), Some(Finding { text, fix, .. })) => {
+            Error::new(format!("{message}; {text}: {fix}"))
         }
         (error, _) => error,
     }

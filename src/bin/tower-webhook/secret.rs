@@ -1,4 +1,4 @@
-//! The secret's text, from the environment or a file.
+//! The secret's text, from the environment or a file, and what its look says about it.
 
 use std::{env, path::Path};
 
@@ -11,10 +11,59 @@ use crate::{
     terminal,
 };
 
-/// The longest keys, P-256 private keys, have under 200 characters.
+/// The longest keys, sets of certificates, have a few thousand characters.
 const MAX_FILE_LEN: usize = 64 * 1024;
 
+/// Why a text is not the secret.
+#[derive(Clone, Copy)]
+pub(crate) struct Flaw {
+    pub(crate) problem: &'static str,
+    pub(crate) fix: &'static str,
+}
+
+/// Credentials that a sender shows near its signing secret: the preset, and how they start.
+const OTHER_CREDENTIALS: [(&str, &[&str], Flaw); 4] = [
+    (
+        "stripe",
+        &[
+            "sk_test_", "sk_live_", "rk_test_", "rk_live_", "pk_test_", "pk_live_",
+        ],
+        Flaw {
+            problem: "the secret is a Stripe API key, which signs no webhooks",
+            fix: STRIPE_FIX,
+        },
+    ),
+    (
+        "stripe",
+        &["we_", "ed_"],
+        Flaw {
+            problem: "the secret is the id of a Stripe endpoint",
+            fix: STRIPE_FIX,
+        },
+    ),
+    (
+        "slack",
+        &["xoxb-", "xoxp-", "xapp-"],
+        Flaw {
+            problem: "the secret is a Slack API token, which signs no requests",
+            fix: "use the app's Signing Secret",
+        },
+    ),
+    (
+        "shopify",
+        &["shpat_"],
+        Flaw {
+            problem: "the secret is a Shopify access token, which signs no webhooks",
+            fix: "use the app's client secret",
+        },
+    ),
+];
+
+const STRIPE_FIX: &str = "use the endpoint's signing secret, which starts with `whsec_`";
+
 /// Reads `file` if there is one, and the variable if not.
+///
+/// Any text can be a password, so none is refused for its look before it has been tried.
 pub(crate) fn load(file: Option<&Path>) -> Result<Zeroizing<String>> {
     let (source, bytes) = match (file, env::var_os(VARIABLE)) {
         (Some(path), _) => (
@@ -28,40 +77,56 @@ pub(crate) fn load(file: Option<&Path>) -> Result<Zeroizing<String>> {
             )));
         }
     };
-    text_of(&Zeroizing::new(bytes)).context(source)
-}
-
-/// Most schemes take any text as a key, so a stray character would only show as a mismatch.
-fn text_of(bytes: &[u8]) -> std::result::Result<Zeroizing<String>, &'static str> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let bytes = Zeroizing::new(bytes);
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     let text = Zeroizing::new(text.into_owned());
-    let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     if malformed || text.contains('\0') {
-        Err("the secret is not text; save it as UTF-8")
-    } else if text.starts_with("-----") {
-        Err("the key is in PEM form; give the base64 between its first and last lines, as one line")
-    } else if text.contains(['\n', '\r']) {
-        Err("the secret has more than one line; give one key and nothing else")
-    } else if !terminal::is_printable(text) {
-        Err("the secret has an invisible character in it; copy it again")
-    } else if is_assignment(text) {
-        Err("the secret is written as an assignment; give only what follows the `=`")
-    } else if text.starts_with("private ") || text.starts_with("public ") {
-        Err("the key has its label before it; give only what follows the space")
-    } else {
-        Ok(text.to_owned().into())
+        return Err("the secret is not text; save it as UTF-8").context(source);
     }
+    let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}';
+    Ok(text.trim_matches(is_padding).to_owned().into())
 }
 
-/// A line of a `.env` file. Base64 has no `_`, and its `=` comes last.
-fn is_assignment(text: &str) -> bool {
-    text.trim_start_matches("export ")
-        .split_once('=')
-        .is_some_and(|(name, value)| {
-            let is_variable = name
-                .bytes()
-                .all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_' | b' '));
-            value.contains("whsec_")
-                || (is_variable && name.contains('_') && !value.trim_matches('=').is_empty())
-        })
+/// What no sender's form for a shared secret would let a person enter.
+pub(crate) fn damage(text: &str) -> Option<Flaw> {
+    let (problem, fix) = if text.starts_with("-----") {
+        (
+            "the secret is a key in PEM form",
+            "give the shared secret, or the --scheme that takes this key",
+        )
+    } else if text.contains(['\n', '\r']) {
+        (
+            "the secret has more than one line",
+            "give one key and nothing else",
+        )
+    } else if !terminal::is_printable(text) {
+        (
+            "the secret has an invisible character in it",
+            "copy it again",
+        )
+    } else {
+        return None;
+    };
+    Some(Flaw { problem, fix })
+}
+
+pub(crate) fn other_credential(scheme_id: &str, text: &str) -> Option<Flaw> {
+    let (_, _, flaw) = OTHER_CREDENTIALS.iter().find(|(id, prefixes, _)| {
+        *id == scheme_id && prefixes.iter().any(|prefix| text.starts_with(prefix))
+    })?;
+    Some(*flaw)
+}
+
+/// A hint for after a failure, where no signature can show what the secret should be.
+pub(crate) fn doubt(scheme_id: &str, text: &str) -> Option<String> {
+    if let Some(Flaw { problem, fix }) = other_credential(scheme_id, text) {
+        return Some(format!("{problem}; {fix}"));
+    }
+    // Base64's `=` comes last, and Supabase's `|` joins two secrets.
+    let has_name = text
+        .split('|')
+        .any(|key| key.trim_end_matches('=').contains('='));
+    (has_name || text.contains([' ', '"'])).then(|| {
+        "if the secret's text is an assignment, or has a label or a comment, give only the value".into()
+    })
 }

@@ -30,7 +30,7 @@ pub(crate) struct SenderFlags {
     /// The body, or - for standard input [default: a built-in sample]
     #[arg(long, value_name = "FILE")]
     body: Option<PathBuf>,
-    /// One more header; may be repeated
+    /// One more header, or @FILE with one on each line; may be repeated
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
     /// The HTTP method
@@ -56,10 +56,15 @@ pub(crate) struct Sender {
 impl SenderFlags {
     pub(crate) fn load(self) -> Result<Sender> {
         let target: Url = self.target.parse().context("URL")?;
+        if target.is_websocket() {
+            return Err(Error::new(
+                "URL must start with http:// or https://; --url may be a WebSocket's",
+            ));
+        }
         let (mut head, ()) = Request::new(()).into_parts();
         head.method = self.method;
         head.uri = target.uri;
-        head.headers = capture::parse_header_flags(&self.header).map_err(Error::new)?;
+        head.headers = input::read_headers(&self.header)?.headers;
         // Headers copied from a capture must not frame another body.
         head.headers.remove(header::CONTENT_LENGTH);
         head.headers.remove(header::TRANSFER_ENCODING);
@@ -78,7 +83,7 @@ impl SenderFlags {
                 "--url has a query that URL lacks; a receiver checks the one that it is sent",
             ));
         }
-        let endpoint = self.endpoint.load(self.body.as_deref())?;
+        let endpoint = self.endpoint.load()?.with_whole_secret()?;
         Ok(Sender {
             signer: endpoint.signer(&public_url)?,
             endpoint,
@@ -156,6 +161,12 @@ impl Sender {
             .sign_request(&mut head, id, time, &body)
             .context("cannot sign")?;
         Ok(Request::from_parts(head, body))
+    }
+
+    /// A line for after a good delivery was refused, if the secret's look may explain that.
+    pub(crate) fn note_on_secret(&self) -> Option<String> {
+        let doubt = self.endpoint.doubt_about_secret()?;
+        Some(format!("  note: {doubt}"))
     }
 
     /// A signer that reads a form's fields, as Twilio's does, declares the form itself.

@@ -1,4 +1,4 @@
-//! A URL as it was typed. That spelling is what a sender signs, so it is never normalised.
+//! A URL as it was typed. That text is what a sender signs, so it is never normalised.
 
 use std::str::FromStr;
 
@@ -24,7 +24,9 @@ impl FromStr for Url {
         let authority = uri
             .authority()
             .filter(|authority| !authority.host().is_empty());
-        let (Some("http" | "https"), Some(authority)) = (uri.scheme_str(), authority) else {
+        let (Some("http" | "https" | "ws" | "wss"), Some(authority)) =
+            (uri.scheme_str(), authority)
+        else {
             return Err(HINT);
         };
         // Otherwise a mistyped port would mean the default port.
@@ -39,6 +41,11 @@ impl Url {
     /// Parsed here and not by clap, which would print a bad URL with its password.
     pub(crate) fn from_flag(flag: Option<&str>) -> outcome::Result<Option<Self>> {
         flag.map(str::parse).transpose().context("--url")
+    }
+
+    /// Twilio signs such a URL for the request that opens a stream.
+    pub(crate) fn is_websocket(&self) -> bool {
+        matches!(self.uri.scheme_str(), Some("ws" | "wss"))
     }
 
     pub(crate) fn before_query(&self) -> &str {

@@ -64,6 +64,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         Ok(answer) => {
             lines.extend(describe(&answer));
             lines.extend(time_note(&sender).filter(|_| !is_accepted && !is_sample));
+            lines.extend(sender.note_on_secret().filter(|_| !is_accepted));
         }
         Err(why) => lines.push(format!("no answer: {why}")),
     }

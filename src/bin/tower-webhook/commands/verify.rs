@@ -2,37 +2,43 @@
 
 use std::{
     path::{Path, PathBuf},
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
 use http::{Method, Request};
 
 use crate::{
-    capture::{self, Capture, MAX_HEAD_LEN},
-    endpoint::EndpointFlags,
+    capture::{self, BodyLoss, Capture},
+    endpoint::{Endpoint, EndpointFlags, signature_headers},
     input::{self, MAX_BODY_LEN},
-    outcome::{Context, Error, Outcome, Result},
+    outcome::{Context, Outcome, Result},
     received::Received,
     report, terminal,
     url::Url,
 };
+
+/// Base64 or a JSON string's escapes make an export larger than its body.
+const MAX_FILE_LEN: usize = 2 * MAX_BODY_LEN;
 
 /// The end of the year 9999. Any present time in milliseconds is past it.
 const MAX_UNIX_SECONDS: u64 = 253_402_300_799;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A raw HTTP request, or - for standard input
-    #[arg(required_unless_present = "body", conflicts_with_all = ["body", "header"])]
+    /// A captured request: HTTP as text, a curl command or a tool's JSON export; - for standard input
+    #[arg(required_unless_present = "body")]
     file: Option<PathBuf>,
     #[command(flatten)]
     endpoint: EndpointFlags,
-    /// The body alone, or - for standard input
+    /// The body, in place of any in FILE; - for standard input
     #[arg(long, value_name = "FILE")]
     body: Option<PathBuf>,
-    /// A header that came with --body; may be repeated
+    /// A header, or @FILE with one on each line, in place of any of that name in FILE; may be repeated
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
+    /// Which of several requests in FILE to check, from 1 [default: the only signed one]
+    #[arg(long, value_name = "NUMBER", requires = "file")]
+    entry: Option<usize>,
     /// The clock [default: now]
     #[arg(long, value_name = "UNIX_SECONDS", value_parser = parse_time)]
     at: Option<SystemTime>,
@@ -45,25 +51,23 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<Outcome> {
-    let endpoint = args
-        .endpoint
-        .load(args.file.as_deref().or(args.body.as_deref()))?;
+    let endpoint = args.endpoint.load()?;
     let url = Url::from_flag(args.url.as_deref())?;
-    let (mut capture, url) = match (&args.file, &args.body) {
-        (Some(path), _) => read_request(path, url)?,
-        (None, Some(path)) => (assemble_request(path, &args.header, url.as_ref())?, url),
-        (None, None) => return Err(Error::new("give a captured request, or --body")),
+    let flags = input::read_headers(&args.header)?;
+    let body = args.body.as_deref().map(input::read_body).transpose()?;
+    let (mut capture, read_at) = match &args.file {
+        Some(path) => read_capture(path, args.entry, &endpoint)?,
+        None => (Capture::default(), Instant::now()),
     };
-    if let Some(method) = args.method {
-        capture.head.method = method;
+    capture.head.override_with(flags);
+    capture.head.method = args.method.or(capture.head.method);
+    if let Some(body) = body {
+        capture.body_loss = capture::wrong_length(&capture.head.headers, body.len());
+        capture.body = body;
     }
-    let received = Received {
-        head: capture.head,
-        body: capture.body.into(),
-        url,
-        is_misframed: capture.framing_note.is_some(),
-        now: args.at.unwrap_or_else(SystemTime::now),
-    };
+    let now = args.at.unwrap_or_else(SystemTime::now);
+    let received = receive(capture, url, now, read_at)?;
+
     let verifier = endpoint
         .verifier(received.url.as_ref())
         .map_err(|error| report::unusable_key(&endpoint, &received, error))?;
@@ -73,32 +77,62 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         Ok(verified) => report::accepted(&endpoint, &received, verified),
         Err(rejection) => report::refused(&endpoint, &received, rejection),
     };
-    lines.extend(capture.framing_note.map(|note| format!("  note: {note}")));
+    match &received.body_loss {
+        Some(BodyLoss::Misframed(note)) => lines.push(format!("  note: {note}")),
+        Some(BodyLoss::Parsed) if verdict.is_ok() => lines.push(
+            "  note: this export keeps only the parsed body, so the signed bytes of other deliveries may be gone".into(),
+        ),
+        _ => {}
+    }
     terminal::print(lines)?;
     Ok(Outcome::success_if(verdict.is_ok()))
 }
 
-/// Without --url, a whole URL in the request line is the public one.
-fn read_request(path: &Path, url: Option<Url>) -> Result<(Capture, Option<Url>)> {
-    let file = input::read(path, MAX_HEAD_LEN + MAX_BODY_LEN).context(input::name(path))?;
-    let capture = capture::parse(&file).context(input::name(path))?;
+/// Also returns when the file had been read, since standard input may wait for a person.
+fn read_capture(
+    path: &Path,
+    entry: Option<usize>,
+    endpoint: &Endpoint,
+) -> Result<(Capture, Instant)> {
+    let file = input::read(path, MAX_FILE_LEN).context(input::name(path))?;
+    let read_at = Instant::now();
+    let names = signature_headers(&endpoint.scheme.summary());
+    let capture = capture::read(&file, entry, |headers| {
+        names.iter().any(|name| headers.contains_key(name))
+    });
+    let capture = capture.context(input::name(path))?;
     if capture.body.len() > MAX_BODY_LEN {
         return Err(input::past_the_limit(MAX_BODY_LEN)).context("the body");
     }
-    let url = url.or_else(|| capture.target.parse().ok());
-    Ok((capture, url))
+    Ok((capture, read_at))
 }
 
-fn assemble_request(body: &Path, headers: &[String], url: Option<&Url>) -> Result<Capture> {
+/// The capture's URL and `--url` each stand in for the other.
+fn receive(
+    capture: Capture,
+    url: Option<Url>,
+    now: SystemTime,
+    read_at: Instant,
+) -> Result<Received> {
+    // A query that a tool took apart yields to the one that was typed.
+    let is_overruled =
+        capture.is_query_rebuilt && url.as_ref().is_some_and(|url| url.uri.query().is_some());
+    let target = capture.head.target().filter(|_| !is_overruled);
     let (mut head, ()) = Request::new(()).into_parts();
-    head.method = Method::POST;
-    head.uri = url.map(|url| url.uri.clone()).unwrap_or_default();
-    head.headers = capture::parse_header_flags(headers).map_err(Error::new)?;
-    Ok(Capture {
-        target: head.uri.to_string(),
+    head.uri = match (&target, &url) {
+        (Some(target), _) => target.parse().context("the request's URL")?,
+        (None, url) => url.as_ref().map(|url| url.uri.clone()).unwrap_or_default(),
+    };
+    head.method = capture.head.method.unwrap_or(Method::POST);
+    head.headers = capture.head.headers;
+    Ok(Received {
         head,
-        body: input::read_body(body)?,
-        framing_note: None,
+        body: capture.body.into(),
+        url: url.or_else(|| target?.parse().ok()),
+        body_loss: capture.body_loss,
+        is_query_rebuilt: capture.is_query_rebuilt && !is_overruled,
+        now,
+        read_at,
     })
 }
 

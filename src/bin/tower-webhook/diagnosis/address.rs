@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use http::{header, uri::Authority};
 
-use super::finding::Finding;
-use crate::{endpoint::Endpoint, received::Received, url::Url};
+use super::{case::Case, finding::Finding};
+use crate::{received::Received, url::Url};
 
 /// A URL without its query, and without the password that it may hold.
 #[derive(Clone)]
@@ -16,16 +16,18 @@ struct Address {
     path: String,
 }
 
-pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Finding> {
+pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
+    let (endpoint, received) = (case.endpoint, case.received);
     let url = received
         .url
         .as_ref()
         .filter(|_| endpoint.scheme.summary().signs_url)?;
     if url.uri.query() != received.head.uri.query() {
-        let mut with_our_query = received.clone();
-        with_our_query.head.uri = url.uri.clone();
-        if with_our_query.is_signed_for(endpoint.verifier(Some(url))) {
-            return Some(Finding::new(
+        let mut with_our_query = received.head.clone();
+        with_our_query.uri = url.uri.clone();
+        let verifier = case.verifier_of(endpoint).ok()?;
+        if case.matches(&verifier, &with_our_query, &received.body) {
+            return Some(Finding::undone(
                 "the sender signed the query of --url, but the request arrived with another",
                 "have the proxy pass the query on unchanged",
             ));
@@ -38,13 +40,13 @@ pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Findi
     let signed = candidates.into_iter().find(|candidate| {
         let text = candidate.text();
         let Ok(url) = text.parse() else { return false };
-        tried.insert(text) && received.is_signed_for(endpoint.verifier(Some(&url)))
+        tried.insert(text) && case.is_signed_for(endpoint.verifier(Some(&url)))
     })?;
     let differences = match signed.differences(&given).join(" and ") {
-        none if none.is_empty() => "spelling".to_owned(),
+        none if none.is_empty() => "form".to_owned(),
         some => some,
     };
-    Some(Finding::new(
+    Some(Finding::undone(
         format!("the signed URL differs in its {differences}"),
         format!(
             "use `--url {}`, and give the receiver the same public URL",
@@ -81,7 +83,11 @@ impl Address {
         });
         let seen_port = own_host.as_ref().and_then(|address| address.port);
         let mut alternatives = Vec::new();
-        for (scheme, default_port) in [("https", 443), ("http", 80)] {
+        let mut schemes = vec![("https", 443), ("http", 80)];
+        if received.head.headers.contains_key(header::UPGRADE) {
+            schemes.extend([("wss", 443), ("ws", 80)]);
+        }
+        for (scheme, default_port) in schemes {
             let bare_path = self.path.trim_end_matches('/');
             for port in [self.port, None, Some(default_port), seen_port] {
                 for path in [bare_path.to_owned(), format!("{bare_path}/")] {

@@ -1,14 +1,42 @@
-/// A mistake and what to do about it.
+//! What a diagnosis returns.
+
+/// One sentence on why a delivery was refused, and what to do about it.
 pub(crate) struct Finding {
-    pub(crate) cause: String,
+    pub(crate) kind: Kind,
+    pub(crate) text: String,
     pub(crate) fix: String,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    /// The signature matched under this cause, or the input shows it.
+    Cause,
+    /// The signature matched once a change to the request was undone, which proves the key right.
+    Undone,
+    /// Nothing matched. The text says what it can be.
+    Unknown,
+}
+
 impl Finding {
-    pub(super) fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub(super) fn cause(text: impl Into<String>, fix: impl Into<String>) -> Self {
         Self {
-            cause: cause.into(),
+            kind: Kind::Cause,
+            text: text.into(),
             fix: fix.into(),
+        }
+    }
+
+    pub(super) fn undone(text: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self {
+            kind: Kind::Undone,
+            ..Self::cause(text, fix)
+        }
+    }
+
+    pub(super) fn unknown(text: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self {
+            kind: Kind::Unknown,
+            ..Self::cause(text, fix)
         }
     }
 }

@@ -2,19 +2,62 @@
 
 use std::collections::HashSet;
 
-use http::{HeaderMap, HeaderName};
+use http::HeaderMap;
 use tower_webhook::{
     scheme::{Scheme, Summary},
     senders,
 };
 
-use super::finding::Finding;
-use crate::{
-    endpoint::{Endpoint, V1A, V2A, is_standard_webhooks},
-    received::Received,
-};
+use super::{case::Case, finding::Finding};
+use crate::endpoint::{V1A, V2A, is_standard_webhooks, signature_headers};
 
-pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Finding> {
+pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
+    sha1_alone(case)
+        .or_else(|| other_scheme(case))
+        .or_else(|| unsigned_by_github(case))
+}
+
+/// GitHub and Meta send this beside their SHA-256 signature. It is also Intercom's only one.
+const SHA1_HEADER: &str = "x-hub-signature";
+const SHA256_HEADER: &str = "x-hub-signature-256";
+
+fn sha1_alone(case: &Case<'_>) -> Option<Finding> {
+    let headers = &case.received.head.headers;
+    let has_sha1 = headers.get(SHA1_HEADER)?.as_bytes().starts_with(b"sha1=");
+    let needs_sha256 = matches!(case.endpoint.scheme.id(), "github" | "meta")
+        || headers.contains_key("x-github-event");
+    if !has_sha1 || !needs_sha256 || headers.contains_key(SHA256_HEADER) {
+        return None;
+    }
+    let text = format!(
+        "the request has only the old SHA-1 signature, in {SHA1_HEADER}, which is not accepted"
+    );
+    let fix = format!(
+        "keep {SHA256_HEADER}, which the sender sends beside it; a proxy, a header allowlist or the copy dropped it"
+    );
+    let sha1 = case.endpoint.with_scheme(senders::intercom());
+    Some(if case.is_signed_for(case.verifier_of(&sha1)) {
+        Finding::undone(text, fix)
+    } else {
+        Finding::cause(text, fix)
+    })
+}
+
+fn unsigned_by_github(case: &Case<'_>) -> Option<Finding> {
+    let headers = &case.received.head.headers;
+    let is_unsigned = !headers
+        .keys()
+        .any(|name| name.as_str().contains("signature"));
+    (is_unsigned && headers.contains_key("x-github-event")).then(|| {
+        Finding::cause(
+            "the request has GitHub's headers, but no signature",
+            "set a secret in the webhook's settings, since GitHub signs nothing without one",
+        )
+    })
+}
+
+fn other_scheme(case: &Case<'_>) -> Option<Finding> {
+    let (endpoint, received) = (case.endpoint, case.received);
     let (ours, prefix) = (endpoint.scheme.summary(), endpoint.signature_prefix());
     let headers = &received.head.headers;
     let has_ours = has_signature(headers, &ours, &prefix);
@@ -25,11 +68,7 @@ pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Findi
     });
 
     let matching = others.iter().position(|other| {
-        received.is_signed_for(
-            endpoint
-                .with_scheme(other.clone())
-                .verifier(received.url.as_ref()),
-        )
+        case.is_signed_for(case.verifier_of(&endpoint.with_scheme(other.clone())))
     });
     if let Some(index) = matching {
         // GitHub's SHA-1 header is also Intercom's, and is no way out.
@@ -38,11 +77,14 @@ pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Findi
                 "another signature in the request matches, so only {} is damaged",
                 ours.signature_header
             );
-            return Some(Finding::new(cause, "copy that header's whole value again"));
+            return Some(Finding::cause(
+                cause,
+                "copy that header's whole value again",
+            ));
         }
         let cause =
             "the headers belong to another sender, under whose scheme the signature matches";
-        return Some(Finding::new(cause, try_schemes(&others[index..=index])));
+        return Some(Finding::cause(cause, try_schemes(&others[index..=index])));
     }
     // Some senders add another's headers to their own, so beside ours they prove nothing.
     if has_ours {
@@ -50,7 +92,7 @@ pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Findi
     }
     let Some(other) = others.first().map(Scheme::summary) else {
         return has_signature(headers, &ours, "").then(|| {
-            Finding::new(
+            Finding::cause(
                 format!("no signature in the header starts with `{prefix}`"),
                 "copy the header's whole value, or have the sender write that label",
             )
@@ -63,12 +105,15 @@ pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Findi
             _ => ("v1", "use the whsec_ secret, without --endpoint-id"),
         };
         let cause = format!("the signature is {label}, which takes another kind of key");
-        return Some(Finding::new(
+        return Some(Finding::cause(
             cause,
             format!("{fix}, under `--scheme standard`"),
         ));
     }
-    Some(Finding::new(
+    if headers.contains_key(SHA256_HEADER) {
+        others.retain(|other| other.id() != "intercom");
+    }
+    Some(Finding::cause(
         "the headers belong to another sender",
         try_schemes(&others),
     ))
@@ -99,15 +144,4 @@ fn has_signature(headers: &HeaderMap, summary: &Summary, prefix: &str) -> bool {
     values.any(|value| {
         !value.is_empty() && String::from_utf8_lossy(value.as_bytes()).contains(prefix)
     })
-}
-
-/// Every Standard Webhooks preset reads both namings.
-pub(super) fn signature_headers(summary: &Summary) -> Vec<HeaderName> {
-    if is_standard_webhooks(summary) {
-        [Scheme::standard(), senders::svix()]
-            .map(|scheme| scheme.summary().signature_header)
-            .into()
-    } else {
-        vec![summary.signature_header.clone()]
-    }
 }

@@ -2,21 +2,21 @@
 
 use tower_webhook::{Key, scheme::KeyFormat};
 
-use super::finding::Finding;
-use crate::{endpoint::Endpoint, received::Received};
+use super::{case::Case, finding::Finding};
 
-pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Finding> {
+pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
+    let endpoint = case.endpoint;
     if endpoint.uses_key_pair() {
         return None;
     }
-    let (url, secret) = (received.url.as_ref(), endpoint.secret.as_str());
+    let (url, secret) = (case.received.url.as_ref(), endpoint.secret.as_str());
     let signed_with_text =
-        |text: &str| received.is_signed_for(endpoint.verifier_with(Key::raw(text), url));
+        |text: &str| case.is_signed_for(endpoint.verifier_with([Key::raw(text)], url));
     let is_decoded = endpoint.scheme.summary().key_format != KeyFormat::Text;
     let unprefixed = secret.split_once("whsec_").map(|(_, rest)| rest);
 
     if is_decoded && signed_with_text(secret) {
-        return Some(Finding::new(
+        return Some(Finding::cause(
             "the sender used the secret as raw text, and this scheme decodes it from base64",
             "have the sender decode it, or try `--scheme polar`, which reads a secret both ways",
         ));
@@ -25,13 +25,13 @@ pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Findi
         .iter()
         .any(|end| signed_with_text(&[secret, end].concat()))
     {
-        return Some(Finding::new(
+        return Some(Finding::cause(
             "the sender's secret ends in a newline",
             "enter it at the sender again, without one",
         ));
     }
     if unprefixed.is_some_and(signed_with_text) {
-        return Some(Finding::new(
+        return Some(Finding::cause(
             "the sender used what follows `whsec_` in the secret as raw text",
             if is_decoded {
                 "have the sender decode that part from base64"
@@ -44,14 +44,14 @@ pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Findi
         .into_iter()
         .find(|(format, _)| {
             let decoding = endpoint.with_scheme(endpoint.scheme.clone().key_format(*format));
-            received.is_signed_for(decoding.verifier(url))
+            case.is_signed_for(decoding.verifier(url))
         })?;
     let ours = if is_decoded {
         "reads it another way"
     } else {
         "uses it as raw text"
     };
-    Some(Finding::new(
+    Some(Finding::cause(
         format!("the sender decoded the secret from {encoding}, and this scheme {ours}"),
         format!(
             "have the sender read the secret as {} does",

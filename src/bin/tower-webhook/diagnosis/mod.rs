@@ -1,95 +1,79 @@
-//! Why a delivery was refused: the usual mistakes are undone in turn until the signature matches.
+//! Why a delivery was refused. The usual mistakes are undone in turn until the signature matches.
+//! Failing that, a cause is named only if the input shows it.
 //!
-//! It starts from a rejection and gives only text, so it cannot turn a refusal into a pass.
+//! A diagnosis starts from a rejection and returns only text, so it cannot lift a refusal.
 
 mod address;
 mod body;
+mod case;
+mod evidence;
 mod finding;
 mod headers;
-mod json_layout;
 mod key;
+mod secret_text;
 mod shape;
 mod time;
+mod unknown;
 
 use tower_webhook::{Reason, Rejection};
 
-use crate::{
-    endpoint::{Endpoint, V2A},
-    received::Received,
-};
-use finding::Finding;
+use crate::{endpoint::Endpoint, received::Received};
+use case::Case;
+pub(crate) use finding::{Finding, Kind};
 
 pub(crate) fn diagnose(
     endpoint: &Endpoint,
     received: &Received,
     rejection: &Rejection,
 ) -> Vec<Finding> {
+    let case = Case::new(endpoint, received);
     match rejection.reason() {
-        Reason::MissingHeaders => Vec::from_iter(headers::diagnose(endpoint, received)),
-        Reason::NoMatchingSignature => vec![mismatch(endpoint, received)],
+        Reason::MissingHeaders => Vec::from_iter(headers::diagnose(&case)),
+        Reason::NoMatchingSignature => mismatch(&case),
         // The time is checked first, so it can hide a second mistake.
         Reason::TimestampTooOld | Reason::TimestampTooNew => {
-            let matches = received.is_signed_for(endpoint.verifier(received.url.as_ref()));
+            let matches = case.is_signed_for(case.verifier_of(endpoint));
             let time = time::diagnose(&endpoint.scheme.summary(), received.now, rejection, matches);
-            time.into_iter()
-                .chain((!matches).then(|| mismatch(endpoint, received)))
-                .collect()
+            let others = if matches { Vec::new() } else { mismatch(&case) };
+            time.into_iter().chain(others).collect()
         }
         _ => Vec::new(),
     }
 }
 
-pub(crate) fn diagnose_without_key(endpoint: &Endpoint, received: &Received) -> Option<Finding> {
-    headers::diagnose(endpoint, received).or_else(|| key::diagnose(endpoint, received))
+/// For a text that the scheme cannot read as a key: whether the right secret is inside it.
+pub(crate) fn diagnose_secret_text(endpoint: &Endpoint, received: &Received) -> Option<Finding> {
+    secret_text::diagnose(&Case::new(endpoint, received))
 }
 
-fn mismatch(endpoint: &Endpoint, received: &Received) -> Finding {
-    [
-        headers::diagnose,
-        key::diagnose,
-        address::diagnose,
-        body::diagnose,
-        shape::diagnose,
-        damaged_capture,
-    ]
-    .iter()
-    .find_map(|diagnose| diagnose(endpoint, received))
-    .unwrap_or_else(|| another_secret(endpoint))
+/// For such a text too: whether it is right under another scheme.
+pub(crate) fn diagnose_scheme(endpoint: &Endpoint, received: &Received) -> Option<Finding> {
+    let case = Case::new(endpoint, received);
+    headers::diagnose(&case).or_else(|| key::diagnose(&case))
 }
 
-fn damaged_capture(_: &Endpoint, received: &Received) -> Option<Finding> {
-    let cause = if received.is_misframed {
-        "the body is not as long as the head says"
-    } else if received.body.is_empty() && received.head.method == http::Method::POST {
-        "the POST has no body"
-    } else {
-        return None;
-    };
-    Some(Finding::new(
-        cause,
-        "capture the one request whole; `listen --save` does",
-    ))
+fn mismatch(case: &Case<'_>) -> Vec<Finding> {
+    match search(case) {
+        // The export is where the change came from.
+        Some(matched) if matched.iter().any(|finding| finding.kind == Kind::Undone) => {
+            let export = evidence::parsed_export(case);
+            export.into_iter().chain(matched).collect()
+        }
+        Some(matched) => matched,
+        None => vec![evidence::diagnose(case).unwrap_or_else(|| unknown::describe(case))],
+    }
 }
 
-fn another_secret(endpoint: &Endpoint) -> Finding {
-    let key = if endpoint.uses_key_pair() {
-        "public key"
-    } else {
-        "secret"
+/// Single mistakes come before combined ones, since a large body leaves no time for all.
+fn search(case: &Case<'_>) -> Option<Vec<Finding>> {
+    let first_of = |diagnoses: &[fn(&Case<'_>) -> Option<Finding>]| {
+        let finding = diagnoses.iter().find_map(|diagnose| diagnose(case));
+        finding.map(|finding| vec![finding])
     };
-    let also = if endpoint.signature_prefix() == V2A {
-        ", and check --endpoint-id"
-    } else if endpoint.scheme.summary().signs_url {
-        ", and check --url"
-    } else {
-        ""
-    };
-    Finding::new(
-        format!(
-            "no usual mistake makes the signature match, so the {key} is probably another endpoint's"
-        ),
-        format!(
-            "copy this endpoint's {key} from the sender again{also}; test and live mode each have their own"
-        ),
-    )
+    let mut body = body::Search::new(case);
+    first_of(&[headers::diagnose])
+        .or_else(|| body.next_round())
+        .or_else(|| first_of(&[secret_text::diagnose, key::diagnose]))
+        .or_else(|| first_of(&[body::undeclared_form, address::diagnose]))
+        .or_else(|| body.remaining_rounds())
 }

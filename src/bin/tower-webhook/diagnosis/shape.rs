@@ -5,10 +5,11 @@ use tower_webhook::{
     scheme::{Algorithm, Encoding},
 };
 
-use super::{finding::Finding, headers::signature_headers};
-use crate::{endpoint::Endpoint, received::Received};
+use super::{case::Case, finding::Finding};
+use crate::endpoint::signature_headers;
 
-pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Finding> {
+pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
+    let (endpoint, received) = (case.endpoint, case.received);
     let (summary, label) = (endpoint.scheme.summary(), endpoint.signature_prefix());
     let mut lengths = Vec::new();
     for name in signature_headers(&summary) {
@@ -27,7 +28,7 @@ pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Findi
         }
     }
     if endpoint.uses_key_pair() && lengths.len() > MAX_PUBLIC_KEY_CHECKS {
-        return Some(Finding::new(
+        return Some(Finding::cause(
             format!(
                 "the header lists over {MAX_PUBLIC_KEY_CHECKS} signatures, so none was checked"
             ),
@@ -47,7 +48,7 @@ pub(super) fn diagnose(endpoint: &Endpoint, received: &Received) -> Option<Findi
         _ => (4 * bytes.div_ceil(3), "base64"),
     };
     let found = lengths.first().filter(|_| !lengths.contains(&wanted))?;
-    Some(Finding::new(
+    Some(Finding::cause(
         format!(
             "the signature has {found} characters, and this scheme's have {wanted}, in {alphabet}"
         ),

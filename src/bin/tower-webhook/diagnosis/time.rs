@@ -27,7 +27,7 @@ pub(super) fn diagnose(
         now.saturating_add(skew)
     };
     let wrong_unit = |found: &str, wanted: &str| {
-        Finding::new(
+        Finding::cause(
             format!("the timestamp is in {found}, and this scheme takes {wanted}"),
             format!("have the sender write and sign Unix {wanted}"),
         )
@@ -44,13 +44,13 @@ pub(super) fn diagnose(
             wrong_unit("seconds", "milliseconds")
         }
         _ if !signature_matches => return None,
-        _ if is_old => Finding::new(
+        _ if is_old => Finding::cause(
             format!("the signature is right, but {seconds} seconds old"),
             format!(
                 "for a capture, use `verify --at {at}`; for a live delivery, check both clocks and any queue between them"
             ),
         ),
-        _ => Finding::new(
+        _ => Finding::cause(
             format!("the signature is right, but {seconds} seconds in the future"),
             format!("check both clocks; `verify --at {at}` uses the sender's"),
         ),

@@ -26,9 +26,10 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         } else {
             "the secret"
         };
-        terminal::print([format!(
+        let stopped = format!(
             "stopped: refusals prove nothing until a good delivery passes; check the URL, --scheme and {key}, and give --body if the handler needs a real event"
-        )])?;
+        );
+        terminal::print([stopped].into_iter().chain(sender.note_on_secret()))?;
         return Ok(Outcome::Refusal);
     }
     let mut wrong = 0;

@@ -34,7 +34,7 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> Result<Outcome> {
-    let mut endpoint = args.endpoint.load(None)?;
+    let mut endpoint = args.endpoint.load()?.with_whole_secret()?;
     if let Some(token) = env::var("WEBHOOK_VERIFY_TOKEN")
         .ok()
         .filter(|token| !token.trim().is_empty())

@@ -4,7 +4,7 @@ use std::{
     convert::Infallible,
     net::SocketAddr,
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use bytes::Bytes;
@@ -84,8 +84,10 @@ impl Receiver {
             head,
             body,
             url,
-            is_misframed: false,
+            body_loss: None,
+            is_query_rebuilt: false,
             now,
+            read_at: Instant::now(),
         };
         let answer = self.run_layer(&received).await?;
 

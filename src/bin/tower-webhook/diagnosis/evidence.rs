@@ -1,0 +1,119 @@
+//! Causes that the input shows by itself, for when no signature matched.
+
+use http::Method;
+use serde::de::IgnoredAny;
+
+use super::{body, case::Case, finding::Finding, shape, unknown};
+use crate::{capture::BodyLoss, payload, secret};
+
+const CAPTURE_AGAIN: &str = "capture the one request whole; `listen --save` does";
+
+pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
+    [
+        missing_body,
+        printed_object,
+        other_credential,
+        // A probe's signature may be malformed on purpose too.
+        unknown::deliberate_probe,
+        shape::diagnose,
+        body::unreadable_compression,
+        misframed_body,
+        malformed_json,
+        damaged_secret,
+        parsed_export_without_a_match,
+        rebuilt_query,
+    ]
+    .iter()
+    .find_map(|diagnose| diagnose(case))
+}
+
+pub(super) fn parsed_export(case: &Case<'_>) -> Option<Finding> {
+    matches!(case.received.body_loss, Some(BodyLoss::Parsed)).then(|| {
+        Finding::cause(
+            "this export keeps only the parsed body, so the signed bytes are gone",
+            body::KEEP_THE_BYTES,
+        )
+    })
+}
+
+fn parsed_export_without_a_match(case: &Case<'_>) -> Option<Finding> {
+    let mut finding = parsed_export(case)?;
+    finding.text += ", and it cannot show whether the key is right";
+    Some(finding)
+}
+
+fn missing_body(case: &Case<'_>) -> Option<Finding> {
+    let received = case.received;
+    let is_declared_empty = received
+        .head
+        .headers
+        .get("content-length")
+        .is_some_and(|len| len == "0");
+    let text = match received.body_loss {
+        _ if !received.body.is_empty() || is_declared_empty => return None,
+        Some(BodyLoss::InAnotherFile) => "the body is missing: the capture only names its file",
+        None if received.head.method != Method::POST => return None,
+        _ => "the body is missing: the capture has headers, but no body",
+    };
+    Some(Finding::cause(
+        text,
+        "give it with --body; if the request arrived like this, something read the body before the check",
+    ))
+}
+
+fn printed_object(case: &Case<'_>) -> Option<Finding> {
+    let body = case.received.body.trim_ascii();
+    let text = match body {
+        _ if body.starts_with(b"[object Object]") => {
+            "the body is `[object Object]`, which is how JavaScript prints a parsed object"
+        }
+        b"undefined" => "the body is `undefined`, so the code that saved it had no raw body",
+        [b'{', b'\'', ..] => "the body is a parsed object as Python prints it, not JSON",
+        _ => return None,
+    };
+    Some(Finding::cause(text, body::KEEP_THE_BYTES))
+}
+
+fn other_credential(case: &Case<'_>) -> Option<Finding> {
+    let endpoint = case.endpoint;
+    let credential = secret::other_credential(endpoint.scheme.id(), &endpoint.secret)?;
+    Some(Finding::cause(credential.problem, credential.fix))
+}
+
+fn misframed_body(case: &Case<'_>) -> Option<Finding> {
+    matches!(case.received.body_loss, Some(BodyLoss::Misframed(_))).then(|| {
+        Finding::cause(
+            "the body is not as long as the head says, so it was cut off or edited",
+            CAPTURE_AGAIN,
+        )
+    })
+}
+
+fn malformed_json(case: &Case<'_>) -> Option<Finding> {
+    let body = &case.received.body;
+    if !payload::is_declared_json(&case.received.head.headers) || !payload::is_json(body) {
+        return None;
+    }
+    // Some senders put one JSON value on each line.
+    let mut values = serde_json::Deserializer::from_slice(body).into_iter::<IgnoredAny>();
+    let error = values.find_map(Result::err)?;
+    let (line, column) = (error.line(), error.column());
+    Some(Finding::cause(
+        format!("the body's JSON is cut off or malformed at line {line}, column {column}"),
+        CAPTURE_AGAIN,
+    ))
+}
+
+fn damaged_secret(case: &Case<'_>) -> Option<Finding> {
+    let damage = case.endpoint.damage_to_secret()?;
+    Some(Finding::cause(damage.problem, damage.fix))
+}
+
+fn rebuilt_query(case: &Case<'_>) -> Option<Finding> {
+    (case.received.is_query_rebuilt && case.endpoint.scheme.summary().signs_url).then(|| {
+        Finding::cause(
+            "this export keeps only the query's parsed fields, so the signed URL is gone",
+            "give --url with the query exactly as the sender wrote it",
+        )
+    })
+}

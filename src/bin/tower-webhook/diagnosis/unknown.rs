@@ -1,0 +1,56 @@
+//! What to say when no cause was found: what it can be, and no guess at which.
+
+use super::{case::Case, finding::Finding};
+use crate::{capture::json::Json, endpoint::V2A};
+
+pub(super) fn describe(case: &Case<'_>) -> Finding {
+    let endpoint = case.endpoint;
+    let key = if endpoint.uses_key_pair() {
+        "public key"
+    } else {
+        "secret"
+    };
+    let also = if endpoint.signature_prefix() == V2A {
+        ", and check --endpoint-id"
+    } else if endpoint.scheme.summary().signs_url {
+        ", and check --url"
+    } else {
+        ""
+    };
+    let mut text = format!(
+        "either this is not the {key} for this delivery, or the request changed in a way that \
+         cannot be undone, such as in a value or in the order of JSON's keys"
+    );
+    if case.was_cut_short() {
+        text.push_str("; the search stopped at its time limit, before all mistakes were tried");
+    }
+    let mut fix = format!(
+        "to tell which, send the delivery again to `listen`, which checks the exact bytes; if it \
+         fails there too, compare the {key} with the sender's for this endpoint and mode{also}"
+    );
+    if let Some(doubt) = endpoint.doubt_about_secret() {
+        fix = format!("{fix}; {doubt}");
+    }
+    Finding::unknown(text, fix)
+}
+
+/// A wrong key would look the same, so this is no cause. But a refusal here is no sign of one.
+pub(super) fn deliberate_probe(case: &Case<'_>) -> Option<Finding> {
+    let body = || Json(&case.received.body).members().ok();
+    let text = match case.endpoint.scheme.id() {
+        "xero" if body()?.get("events")?.members().ok()?.0.is_empty() => {
+            "this is Xero's \"intent to receive\" check, in which it sends bad signatures on \
+             purpose beside a good one"
+        }
+        // Among webhook events, type 1 is a real delivery and has an `event`.
+        "discord" if matches!(body()?.get("type")?.0, b"0" | b"1") && !body()?.has("event") => {
+            "this is a ping, and Discord sends pings with a bad signature on purpose, to test \
+             that the endpoint refuses them"
+        }
+        _ => return None,
+    };
+    Some(Finding::unknown(
+        text,
+        "answer it with 401, as the layer does; doubt the key only if none of these requests verifies",
+    ))
+}
