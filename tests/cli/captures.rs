@@ -58,6 +58,7 @@ fn headers_may_be_text_in_many_forms() {
         ),
         format!("{page}\n{BODY}"),
         format!("{page}{BODY}"),
+        format!("```http\r\n{lines}\n{BODY}\r\n```\r\n"),
         format!("Headers\n{page}Payload\n{BODY}"),
         format!("Headers\n\n{page}\nContent\n\n{BODY}"),
         format!("@host = a\n// one\n#two\nPOST {{{{host}}}}/hook\n# x-old: 1\n{lines}\n{BODY}"),

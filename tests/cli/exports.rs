@@ -89,7 +89,12 @@ fn json_exports_hold_the_exact_bytes_however_they_are_saved() {
     ] {
         let pretty = format!("\u{feff}{export:#}\n").replace('\n', "\r\n");
         let utf16: Vec<_> = pretty.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for saved in [export.to_string().into(), pretty.into(), utf16] {
+        for saved in [
+            export.to_string().into(),
+            pretty.into(),
+            utf16,
+            format!("```json\n// saved\n{export}\n```\n").into(),
+        ] {
             assert_verifies(saved, BODY);
         }
     }
@@ -279,7 +284,7 @@ fn curl_commands_are_read_as_a_shell_and_curl_would() {
 
 #[test]
 fn the_command_that_send_prints_is_read_back() {
-    for body in [BODY.as_bytes(), BINARY, b"it's $HOME", b""] {
+    for body in [BODY.as_bytes(), BINARY, b"it's $HOME", b"|", b""] {
         let send = cli(&format!("send {URL}?a=1 --scheme square --curl --body -"));
         let command = send.stdin(body).exits(0).text;
         cli(&format!("verify - --scheme square --at {NOW}"))

@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{HeaderValue, Method, header};
 
-use super::{BodyLoss, Capture, Head, MAX_ENTRIES, Result, shell, take_line};
+use super::{BodyLoss, Capture, Head, MAX_ENTRIES, Result, http_file, shell};
 
 /// The options whose value could be mistaken for the URL or for options, with their letters.
 const OPTIONS_WITH_A_VALUE: [(&str, Option<u8>); 22] = [
@@ -40,7 +40,7 @@ pub(super) fn split(mut rest: &[u8]) -> Result<Vec<&[u8]>> {
     let mut commands = Vec::new();
     while let Some(start) = next_command(rest).filter(|_| commands.len() <= MAX_ENTRIES) {
         rest = start;
-        shell::take_command(&mut rest)?;
+        shell::take_pipeline(&mut rest)?;
         commands.push(&start[..start.len() - rest.len()]);
     }
     Ok(commands)
@@ -48,11 +48,7 @@ pub(super) fn split(mut rest: &[u8]) -> Result<Vec<&[u8]>> {
 
 /// Skips comments and a prompt, and returns the rest if it starts with a command that is read here.
 fn next_command(text: &[u8]) -> Option<&[u8]> {
-    let mut rest = text.trim_ascii_start();
-    while rest.starts_with(b"#") {
-        take_line(&mut rest);
-        rest = rest.trim_ascii_start();
-    }
+    let rest = http_file::after_comments(text);
     let rest = rest.strip_prefix(b"$ ").unwrap_or(rest);
     ["curl ", "curl.exe ", "printf %s "]
         .iter()
@@ -61,30 +57,19 @@ fn next_command(text: &[u8]) -> Option<&[u8]> {
 }
 
 pub(super) fn read(mut text: &[u8]) -> Result<Capture> {
-    let words = shell::take_command(&mut text)?;
-    let words: Vec<_> = words.iter().map(Vec::as_slice).collect();
+    let pipeline = shell::take_pipeline(&mut text)?;
     let mut command = Command::default();
-    let arguments = match &words[..] {
+    let words = match &pipeline[..] {
         // `send --curl` writes this for a body that no quoting gets through a terminal.
-        [
-            b"printf",
-            b"%s",
-            body,
-            b"|",
-            b"base64",
-            b"-d",
-            b"|",
-            b"curl",
-            arguments @ ..,
-        ] => {
-            let body = STANDARD.decode(body);
-            command.input = Some(body.map_err(|_| "the command's base64 is damaged")?);
-            arguments
+        [printf, decode, curl, ..] if *decode == [&b"base64"[..], b"-d"] => {
+            let body = printf.last().and_then(|text| STANDARD.decode(text).ok());
+            command.input = Some(body.ok_or("the command's base64 is damaged")?);
+            curl
         }
-        [b"curl" | b"curl.exe", arguments @ ..] => arguments,
+        [curl, ..] if curl.first().is_some_and(|name| name.starts_with(b"curl")) => curl,
         _ => return Err("it is not a curl command".into()),
     };
-    let mut arguments = arguments.iter().copied().take_while(|word| word != b"|");
+    let mut arguments = words.iter().skip(1).map(Vec::as_slice);
     while let Some(word) = arguments.next() {
         let (option, attached) = split_option(word);
         let takes_value = OPTIONS_WITH_A_VALUE.iter().any(|(name, _)| *name == option);

@@ -61,6 +61,9 @@ impl Head {
     }
 
     pub(super) fn add_line(&mut self, line: &[u8]) -> Result<()> {
+        if line.trim_ascii().contains(&b'\r') {
+            return Err(BARE_CR.into());
+        }
         let (name, value) = split_field(line).ok_or(NOT_A_FIELD)?;
         self.add(name, value)
     }
@@ -112,6 +115,8 @@ impl Head {
         Ok(())
     }
 }
+
+pub(super) const BARE_CR: &str = "ends in a bare CR; save it with LF or CRLF line ends";
 
 const NOT_A_FIELD: &str = "is not of the form `Name: value`";
 

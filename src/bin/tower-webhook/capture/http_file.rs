@@ -13,6 +13,12 @@ pub(super) fn is_comment(line: &[u8]) -> bool {
     }
 }
 
+/// Skips blank lines and comments. People put those before any form, not only this one.
+pub(super) fn after_comments(text: &[u8]) -> &[u8] {
+    let filler = lines(text).take_while(|line| is_filler(line));
+    text[filler.map(<[u8]>::len).sum()..].trim_ascii_start()
+}
+
 /// Only a file that opens with `###` is cut at that mark. In any other, it may be part of the body.
 pub(super) fn has_separators(file: &[u8]) -> bool {
     lines(file)

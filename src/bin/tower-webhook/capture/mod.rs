@@ -77,7 +77,8 @@ pub(crate) fn read(
     is_signed: impl Fn(&HeaderMap) -> bool,
 ) -> Result<Capture> {
     let text = decode(file)?;
-    let (entries, reader) = split(&text)?;
+    let file = without_fence(&text);
+    let (entries, reader) = split(file)?;
     let count = entries.len();
     if count > MAX_ENTRIES {
         return Err(format!("it is past the limit of {MAX_ENTRIES} requests"));
@@ -92,7 +93,7 @@ pub(crate) fn read(
         },
     }?;
     // JSON holds characters, so it survives a conversion. A raw body is bytes, and does not.
-    if matches!(text, Cow::Owned(_)) && !exports::is_export(&text) && !capture.body.is_empty() {
+    if matches!(text, Cow::Owned(_)) && !exports::is_export(file) && !capture.body.is_empty() {
         return Err(NOT_UTF_8.into());
     }
     Ok(capture)
@@ -115,6 +116,19 @@ fn decode(file: &[u8]) -> Result<Cow<'_, [u8]>> {
     Ok(text)
 }
 
+/// What is inside a Markdown code block, as a bug report has it.
+fn without_fence(file: &[u8]) -> &[u8] {
+    let inside = || {
+        let mut inside = file
+            .trim_ascii()
+            .strip_prefix(b"```")?
+            .strip_suffix(b"\n```")?;
+        take_line(&mut inside)?;
+        Some(inside.strip_suffix(b"\r").unwrap_or(inside))
+    };
+    inside().unwrap_or(file)
+}
+
 /// Tells the form by how the file starts. Returns the text of each request, and their reader.
 fn split(file: &[u8]) -> Result<(Vec<&[u8]>, Reader)> {
     Ok(if exports::is_export(file) {
@@ -123,6 +137,8 @@ fn split(file: &[u8]) -> Result<(Vec<&[u8]>, Reader)> {
         (curl_command::split(file)?, curl_command::read)
     } else if curl_trace::is_trace(file) {
         (curl_trace::split(file), curl_trace::read)
+    } else if !file.contains(&b'\n') && file.trim_ascii().contains(&b'\r') {
+        return Err(format!("line 1 {}", head::BARE_CR));
     } else if http_file::has_separators(file) {
         (http_file::split(file), text::read)
     } else {

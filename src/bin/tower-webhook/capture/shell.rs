@@ -2,16 +2,23 @@
 //!
 //! `shlex` would do, but for bash's `$'…'`, which browsers use for any body with a `'` or a newline.
 
+use std::mem;
+
 use super::{Result, take_line};
 
 /// Two for each header, and room to spare.
 const MAX_WORDS: usize = 4 * super::MAX_HEADERS;
 
+const MAX_PIPES: usize = 16;
+
 const OPEN_QUOTE: &str = "a quote in the command is not closed; was it cut off?";
 
-/// Takes one command off `rest`. A pipe does not end it, and `|` is then a word.
-pub(super) fn take_command(rest: &mut &[u8]) -> Result<Vec<Vec<u8>>> {
-    let mut words = Vec::new();
+/// A command's words, without their quotes.
+pub(super) type Words = Vec<Vec<u8>>;
+
+/// Takes one line of commands off `rest`, and returns those that its pipes join.
+pub(super) fn take_pipeline(rest: &mut &[u8]) -> Result<Vec<Words>> {
+    let (mut commands, mut words) = (Vec::new(), Words::new());
     let mut word: Option<Vec<u8>> = None;
     while let Some(&byte) = rest.split_off_first() {
         match (byte, *rest) {
@@ -25,16 +32,21 @@ pub(super) fn take_command(rest: &mut &[u8]) -> Result<Vec<Vec<u8>>> {
                 break;
             }
             (b' ' | b'\t' | b'\r', _) => words.extend(word.take()),
+            (b'|', _) => {
+                words.extend(word.take());
+                commands.push(mem::take(&mut words));
+            }
             _ => take_piece(byte, rest, word.get_or_insert_default())?,
         }
-        if words.len() > MAX_WORDS {
+        if words.len() > MAX_WORDS || commands.len() > MAX_PIPES {
             return Err(format!(
-                "the command is past the limit of {MAX_WORDS} words"
+                "the command is past the limit of {MAX_WORDS} words or {MAX_PIPES} pipes"
             ));
         }
     }
     words.extend(word);
-    Ok(words)
+    commands.push(words);
+    Ok(commands)
 }
 
 /// Adds what starts with `first` to `word`: a quoted string, an escape or that byte.

@@ -36,9 +36,6 @@ pub(super) fn read(file: &[u8]) -> Result<Capture> {
                 break;
             }
             b"" => break,
-            _ if line.contains(&b'\r') => {
-                Err("ends in a bare CR; save the request with LF or CRLF line ends".into())
-            }
             _ if !has_started && split_field(line).is_none() => read_request_line(&mut head, line),
             _ => head.add_line(line).map_err(|problem| {
                 format!("{problem}; headers take one line each, and a blank line ends them")

@@ -10,7 +10,7 @@ mod webhook_site;
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::{
-    BodyLoss, Capture, Head, Result,
+    BodyLoss, Capture, Head, Result, http_file,
     json::{Json, Members},
 };
 
@@ -34,12 +34,12 @@ const NOT_AN_EXPORT: &str = "it is JSON, but not a request from HAR, Lambda, ngr
                              or GitHub's API; for a body alone, use --body and --header";
 
 pub(super) fn is_export(file: &[u8]) -> bool {
-    Json(without_event_label(file)).is_nested()
+    Json(without_preamble(file)).is_nested()
 }
 
 /// Finds the list of requests, if the file is not a single one.
 pub(super) fn split(file: &[u8]) -> Result<Vec<&[u8]>> {
-    let file = without_event_label(file);
+    let file = without_preamble(file);
     let top = Json(file)
         .members()
         .map_err(|problem| format!("{problem}; for a body alone, use --body and --header"))?;
@@ -63,10 +63,10 @@ pub(super) fn read(entry: &[u8]) -> Result<Capture> {
     (format.ok_or(NOT_AN_EXPORT)?.read)(&entry)
 }
 
-/// smee's stream of server-sent events writes `data:` before each.
-fn without_event_label(file: &[u8]) -> &[u8] {
-    let event = file.trim_ascii_start().strip_prefix(b"data:");
-    event.unwrap_or(file)
+/// Skips comments, and the `data:` that smee's stream of server-sent events writes before each.
+fn without_preamble(file: &[u8]) -> &[u8] {
+    let rest = http_file::after_comments(file);
+    rest.strip_prefix(b"data:").unwrap_or(rest)
 }
 
 /// A head from a method, a URL, and names that each have a value or a list of values.
