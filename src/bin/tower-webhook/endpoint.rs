@@ -43,7 +43,7 @@ pub(crate) struct EndpointFlags {
 pub(crate) struct Endpoint {
     pub(crate) scheme: Scheme,
     pub(crate) secret: Zeroizing<String>,
-    endpoint_id: Option<String>,
+    pub(crate) endpoint_id: Option<String>,
 }
 
 fn preset(id: &str) -> std::result::Result<Scheme, &'static str> {

@@ -137,13 +137,19 @@ fn split(file: &[u8]) -> Result<(Vec<&[u8]>, Reader)> {
         (curl_command::split(file)?, curl_command::read)
     } else if curl_trace::is_trace(file) {
         (curl_trace::split(file), curl_trace::read)
-    } else if !file.contains(&b'\n') && file.trim_ascii().contains(&b'\r') {
-        return Err(format!("line 1 {}", head::BARE_CR));
+    } else if has_bare_cr(file) {
+        return Err(format!("its first line {}", head::BARE_CR));
     } else if http_file::has_separators(file) {
         (http_file::split(file), text::read)
     } else {
         (vec![file], text::read)
     })
+}
+
+/// A file with such line ends is one long line, which would be taken for a comment or for nonsense.
+fn has_bare_cr(file: &[u8]) -> bool {
+    let first = lines(file.trim_ascii_start()).next();
+    first.is_some_and(|line| line.trim_ascii().contains(&b'\r'))
 }
 
 fn only_signed(

@@ -21,7 +21,7 @@ const UNTIMED_BYTES: usize = 16 * 1024 * 1024;
 /// A trial counts as at least this many bytes, for its key set-up and its signature check.
 const MIN_TRIAL_BYTES: usize = 16 * 1024;
 
-pub(super) struct Case<'a> {
+pub(crate) struct Case<'a> {
     pub(super) endpoint: &'a Endpoint,
     pub(super) received: &'a Received,
     bytes_tried: Cell<usize>,

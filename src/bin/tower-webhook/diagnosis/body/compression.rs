@@ -25,7 +25,7 @@ pub(super) const MISTAKES: &[Mistake] = &[
 ];
 
 /// A compressed body that could not be tried uncompressed.
-pub(in crate::diagnosis) fn unreadable_compression(case: &Case<'_>) -> Option<Finding> {
+pub(crate) fn unreadable_compression(case: &Case<'_>) -> Option<Finding> {
     let body = &case.received.body[..];
     let error = match body {
         [0x1f, 0x8b, ..] => gunzip(body).err()?,

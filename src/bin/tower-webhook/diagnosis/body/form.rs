@@ -55,7 +55,7 @@ pub(super) const ESCAPES: &[Mistake] = &[
 ];
 
 /// Twilio signs a form's fields, so the same bytes under another content type do not match.
-pub(in crate::diagnosis) fn undeclared_form(case: &Case<'_>) -> Option<Finding> {
+pub(crate) fn undeclared_form(case: &Case<'_>) -> Option<Finding> {
     let body = &case.received.body;
     let mut head = payload::is_form(body).then(|| case.received.head.clone())?;
     let form = HeaderValue::from_static(FORM);
