@@ -2,7 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::json;
-use tower_webhook::Signer;
+use tower_webhook::{Signer, senders};
 
 use crate::{
     harness::{NOW, capture, capture_by, head_at, verify},
@@ -160,4 +160,14 @@ fn a_body_that_cannot_be_the_signed_one_is_named() {
             .says(cause)
             .omits("no cause found");
     }
+}
+
+#[test]
+fn a_scheme_that_refuses_all_but_json_gets_the_same_diagnosis() {
+    let url = "https://example.com/webhooks";
+    let square = Signer::for_scheme(senders::square().public_url(url), [support::SECRET]).unwrap();
+    let capture = capture_by(&square, JSON, STANDARD.encode(JSON));
+    verify(&format!("--scheme square --url {url}"), capture)
+        .exits(1)
+        .says("cause: the body is in base64");
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use tower_webhook::{Signer, senders};
 
 use crate::{
-    harness::{NOW, cli, file, header_lines, verify},
+    harness::{cli, file, header_lines, verify},
     support::{self, SECRET},
 };
 
@@ -285,9 +285,9 @@ fn curl_commands_are_read_as_a_shell_and_curl_would() {
 #[test]
 fn the_command_that_send_prints_is_read_back() {
     for body in [BODY.as_bytes(), BINARY, b"it's $HOME", b"|", b""] {
-        let send = cli(&format!("send {URL}?a=1 --scheme square --curl --body -"));
+        let send = cli(&format!("send {URL}?a=1 --curl --body -"));
         let command = send.stdin(body).exits(0).text;
-        cli(&format!("verify - --scheme square --at {NOW}"))
+        cli("verify -")
             .stdin(command)
             .exits(0)
             .says(&format!(" {} bytes", body.len()));

@@ -85,6 +85,7 @@ fn schemes_lists_every_preset() {
     let rows: Vec<Vec<_>> = text
         .lines()
         .skip(1)
+        .filter(|line| !line.starts_with("  --setting"))
         .map(|row| row.split_whitespace().collect())
         .collect();
     assert!(

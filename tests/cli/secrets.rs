@@ -111,7 +111,7 @@ fn mistakes_in_keys_are_told_in_flags() {
             &public,
             "--endpoint-id is for v2a keys",
         ),
-        ("--endpoint-id a.b", &public, "--endpoint-id must not"),
+        ("--endpoint-id a.b", &public, "check --endpoint-id"),
         (
             "--endpoint-id ep_1",
             SECRET,
@@ -123,6 +123,17 @@ fn mistakes_in_keys_are_told_in_flags() {
             "such keys need --scheme standard",
         ),
         ("--scheme twilio", SECRET, "give it with --url"),
+        (
+            "--scheme meta --setting verify-token=a",
+            SECRET,
+            "set WEBHOOK_VERIFY_TOKEN",
+        ),
+        (
+            "--scheme meta --setting hunter2=",
+            "hunter2",
+            "meta has no such --setting",
+        ),
+        ("--setting hunter2", "hunter2", "--setting takes NAME=VALUE"),
         ("--secret-file -", SECRET, "standard input cannot hold both"),
     ] {
         verify(flags, capture("", ""))

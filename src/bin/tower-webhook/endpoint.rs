@@ -1,6 +1,6 @@
 //! A scheme and its key, from the flags that the commands share.
 
-use std::path::PathBuf;
+use std::{env, path::PathBuf};
 
 use http::HeaderName;
 use tower_webhook::{
@@ -14,11 +14,14 @@ use crate::{
     outcome::{Error, Result},
     secret::{self, Flaw},
     url::Url,
-    wording::reworded,
 };
 
 pub(crate) const V1A: &str = "v1a,";
 pub(crate) const V2A: &str = "v2a,";
+
+/// The one setting that is a secret, and the variable that it comes from.
+pub(crate) const VERIFY_TOKEN_SETTING: &str = "verify_token";
+pub(crate) const VERIFY_TOKEN_VARIABLE: &str = "WEBHOOK_VERIFY_TOKEN";
 
 #[derive(clap::Args)]
 pub(crate) struct SchemeFlag {
@@ -34,6 +37,9 @@ pub(crate) struct EndpointFlags {
     /// A file with the secret or key, read in place of WEBHOOK_SECRET
     #[arg(long, value_name = "FILE")]
     secret_file: Option<PathBuf>,
+    /// One of the preset's settings, such as the account; may be repeated
+    #[arg(long, value_name = "NAME=VALUE")]
+    setting: Vec<String>,
     /// Makes a whpk_ or whsk_ key a v2a key for this endpoint; without it the key is v1a
     #[arg(long, value_name = "ID")]
     endpoint_id: Option<String>,
@@ -57,17 +63,48 @@ pub(crate) fn is_standard_webhooks(summary: &Summary) -> bool {
 /// Every Standard Webhooks preset reads both `webhook-signature` and `svix-signature`.
 pub(crate) fn signature_headers(summary: &Summary) -> Vec<HeaderName> {
     if is_standard_webhooks(summary) {
-        [Scheme::standard(), senders::svix()]
-            .map(|scheme| scheme.summary().signature_header)
-            .into()
+        let schemes = [Scheme::standard(), senders::svix()].into_iter();
+        schemes
+            .filter_map(|scheme| scheme.summary().signature_header)
+            .collect()
     } else {
-        vec![summary.signature_header.clone()]
+        Vec::from_iter(summary.signature_header.clone())
     }
+}
+
+pub(crate) fn verify_token() -> Option<String> {
+    env::var(VERIFY_TOKEN_VARIABLE)
+        .ok()
+        .filter(|token| !token.trim().is_empty())
+}
+
+/// Applies one `--setting`. No error quotes it, since a secret may have been put there.
+fn with_setting(scheme: Scheme, flag: &str) -> Result<Scheme> {
+    let (name, value) = flag
+        .split_once('=')
+        .ok_or_else(|| Error::new("--setting takes NAME=VALUE"))?;
+    let name = name.trim().replace('-', "_");
+    let settings = scheme.summary().settings;
+    if !settings.iter().any(|setting| setting.name == name) {
+        return Err(Error::new(format!(
+            "{} has no such --setting; `tower-webhook schemes` lists them",
+            scheme.id()
+        )));
+    }
+    if name == VERIFY_TOKEN_SETTING {
+        return Err(Error::new(format!(
+            "a secret is never an argument, where others can see it: set {VERIFY_TOKEN_VARIABLE}"
+        )));
+    }
+    Ok(scheme.setting(&name, value))
 }
 
 impl EndpointFlags {
     pub(crate) fn load(self) -> Result<Endpoint> {
-        let scheme = self.preset.scheme;
+        let mut scheme = self.preset.scheme;
+        for flag in &self.setting {
+            scheme = with_setting(scheme, flag)?;
+        }
         let summary = scheme.summary();
         let has_v2a = is_standard_webhooks(&summary) && summary.signature_prefix != V1A;
         if self.endpoint_id.is_some() && !has_v2a {
@@ -87,20 +124,16 @@ impl EndpointFlags {
 impl Endpoint {
     /// `url` is the public URL, which only some schemes need.
     pub(crate) fn verifier(&self, url: Option<&Url>) -> Result<Verifier> {
-        self.verifier_with(self.keys(), url)
+        self.verifier_with(self.key(), url)
     }
 
-    pub(crate) fn verifier_with(
-        &self,
-        keys: impl IntoIterator<Item = Key>,
-        url: Option<&Url>,
-    ) -> Result<Verifier> {
-        Verifier::for_scheme(self.scheme_at(url), keys).map_err(|error| self.explain(&error))
+    pub(crate) fn verifier_with(&self, key: Key, url: Option<&Url>) -> Result<Verifier> {
+        Verifier::for_scheme(self.scheme_at(url), [key]).map_err(|error| self.explain(&error, url))
     }
 
     pub(crate) fn signer(&self, url: &Url) -> Result<Signer> {
-        Signer::for_scheme(self.scheme_at(Some(url)), self.keys())
-            .map_err(|error| self.explain(&error))
+        Signer::for_scheme(self.scheme_at(Some(url)), [self.key()])
+            .map_err(|error| self.explain(&error, Some(url)))
     }
 
     pub(crate) fn with_scheme(&self, scheme: Scheme) -> Self {
@@ -141,7 +174,7 @@ impl Endpoint {
         let secret = if self.uses_key_pair() {
             Signer::generate_key_pair(&self.scheme).map(|pair| pair.private_key().to_owned())
         } else {
-            Signer::generate_secret()
+            Signer::generate_secret_for(&self.scheme)
         };
         Ok(Self {
             secret: secret.map_err(Error::new)?.into(),
@@ -168,24 +201,19 @@ impl Endpoint {
         let summary = self.scheme.summary();
         is_standard_webhooks(&summary)
             && summary.signature_prefix != V2A
-            && ["whpk_", "whsk_"]
-                .iter()
-                .any(|prefix| self.secret.starts_with(prefix))
+            && self.has_ed25519_prefix()
     }
 
-    fn keys(&self) -> Vec<Key> {
+    fn has_ed25519_prefix(&self) -> bool {
+        self.secret.starts_with("whpk_") || self.secret.starts_with("whsk_")
+    }
+
+    fn key(&self) -> Key {
         match &self.endpoint_id {
-            Some(endpoint_id) => vec![Key::v2a(&self.secret, endpoint_id)],
-            None if self.is_v1a() => vec![Key::v1a(&self.secret)],
-            None if self.is_list_of_secrets() => self.secret.split('|').map(Key::new).collect(),
-            None => vec![Key::new(&self.secret)],
+            Some(endpoint_id) => Key::v2a(&self.secret, endpoint_id),
+            None if self.is_v1a() => Key::v1a(&self.secret),
+            None => Key::new(&self.secret),
         }
-    }
-
-    /// During a rotation, Supabase writes `v1,whsec_A|v1,whsec_B`.
-    fn is_list_of_secrets(&self) -> bool {
-        let is_secret = |text: &str| text.trim_start_matches("v1,").starts_with("whsec_");
-        is_standard_webhooks(&self.scheme.summary()) && self.secret.split('|').all(is_secret)
     }
 
     fn scheme_at(&self, url: Option<&Url>) -> Scheme {
@@ -195,14 +223,26 @@ impl Endpoint {
         }
     }
 
-    fn explain(&self, error: &ConfigError) -> Error {
+    /// The library's advice names its own calls, so this gives the flags instead.
+    fn explain(&self, error: &ConfigError, url: Option<&Url>) -> Error {
         let advice = match error.kind() {
+            ConfigErrorKind::InvalidEndpoint if self.endpoint_id.is_some() => {
+                "; check --endpoint-id"
+            }
+            ConfigErrorKind::InvalidEndpoint if self.signature_prefix() == V2A => {
+                "; give --endpoint-id"
+            }
+            ConfigErrorKind::InvalidEndpoint if url.is_none() => "; give it with --url",
+            ConfigErrorKind::InvalidSetting => "; give each as --setting NAME=VALUE",
             ConfigErrorKind::InvalidEndpoint | ConfigErrorKind::EmptyKey => "",
             _ if self.endpoint_id.is_some() && self.secret.starts_with("whsec_") => {
                 " (a shared secret takes no --endpoint-id)"
             }
             _ if self.uses_key_pair() => {
                 " (`send` and `check` take the private key, `verify` and `listen` the public key)"
+            }
+            ConfigErrorKind::WrongKindOfKey if self.has_ed25519_prefix() => {
+                "; such keys need --scheme standard"
             }
             ConfigErrorKind::MalformedKey | ConfigErrorKind::WeakKey
                 if self.scheme.id() == "standard" =>
@@ -211,6 +251,6 @@ impl Endpoint {
             }
             _ => "",
         };
-        Error::new(reworded(error) + advice)
+        Error::new(format!("{}{advice}", error.problem()))
     }
 }

@@ -1,10 +1,10 @@
 //! A delivery as it arrived.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
 use bytes::Bytes;
 use http::request::Parts;
-use tower_webhook::{Reason, Verifier};
+use tower_webhook::Verifier;
 
 use crate::{capture::BodyLoss, url::Url};
 
@@ -28,19 +28,5 @@ impl Received {
     pub(crate) fn on_arrival(&self, verifier: Verifier) -> Verifier {
         let now = self.now;
         verifier.clock(move || now)
-    }
-}
-
-pub(crate) fn signature_matches(verifier: &Verifier, head: &Parts, body: &[u8]) -> bool {
-    match verifier
-        .clone()
-        .tolerance(Duration::MAX)
-        .verify_request(head, body)
-    {
-        Ok(_) => true,
-        // A time in the body is read only once the signature has matched.
-        Err(rejection) => {
-            rejection.reason() == Reason::InvalidTimestamp && rejection.header().is_none()
-        }
     }
 }

@@ -7,7 +7,6 @@ use crate::{
     endpoint::Endpoint,
     outcome::Error,
     received::Received,
-    wording::reworded,
 };
 
 pub(crate) fn accepted(
@@ -36,7 +35,7 @@ pub(crate) fn refused(
     rejection: &Rejection,
 ) -> Vec<String> {
     let findings = diagnose(endpoint, received, rejection);
-    let mut lines = vec![format!("refused: {}", reworded(rejection))];
+    let mut lines = vec![format!("refused: {rejection}")];
     lines.extend(findings.iter().map(|finding| match finding.kind {
         Kind::Cause | Kind::Undone => format!("  cause: {}", finding.text),
         Kind::Unknown => format!("  no cause found: {}", finding.text),

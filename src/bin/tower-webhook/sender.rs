@@ -2,7 +2,7 @@
 
 use std::{
     path::PathBuf,
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    time::{Duration, SystemTime},
 };
 
 use http::{HeaderValue, Method, Request, header, request::Parts};
@@ -110,7 +110,7 @@ impl Sender {
         );
         if is_bodiless && self.endpoint.scheme.summary().timestamp_in_body.is_none() {
             Ok(Vec::new())
-        } else if self.signs_forms() {
+        } else if self.endpoint.scheme.summary().signs_form {
             Ok(payload::form_sample(id))
         } else {
             self.with_id_and_time(payload::json_sample(id), id, time)
@@ -157,28 +157,13 @@ impl Sender {
                 .entry(header::CONTENT_TYPE)
                 .or_insert(content_type);
         }
-        signer
-            .sign_request(&mut head, id, time, &body)
-            .context("cannot sign")?;
-        Ok(Request::from_parts(head, body))
+        let signed = signer.sign_delivery(Request::from_parts(head, body), id, time);
+        Ok(signed.context("cannot sign")?.map(Vec::from))
     }
 
     /// A line for after a good delivery was refused, if the secret's look may explain that.
     pub(crate) fn note_on_secret(&self) -> Option<String> {
         let doubt = self.endpoint.doubt_about_secret()?;
         Some(format!("  note: {doubt}"))
-    }
-
-    /// A signer that reads a form's fields, as Twilio's does, declares the form itself.
-    fn signs_forms(&self) -> bool {
-        let mut head = self.head.clone();
-        let signed = self
-            .signer
-            .sign_request(&mut head, "id", UNIX_EPOCH, "name=value");
-        signed.is_ok()
-            && head
-                .headers
-                .get(header::CONTENT_TYPE)
-                .is_some_and(|kind| kind == payload::FORM)
     }
 }

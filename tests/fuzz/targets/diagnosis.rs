@@ -16,7 +16,6 @@ mod cli {
     pub(crate) mod secret;
     pub(crate) mod terminal;
     pub(crate) mod url;
-    pub(crate) mod wording;
 }
 
 use std::time::{Instant, SystemTime};

@@ -26,7 +26,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
             format!("public {}", pair.public_key()),
         ])?;
     } else {
-        terminal::print([Signer::generate_secret().map_err(Error::new)?])?;
+        terminal::print([Signer::generate_secret_for(&scheme).map_err(Error::new)?])?;
     }
     Ok(Outcome::Success)
 }

@@ -58,7 +58,7 @@ impl<'a> Case<'a> {
     pub(super) fn matches(&self, verifier: &Verifier, head: &Parts, body: &[u8]) -> bool {
         self.bytes_tried
             .update(|tried| tried.saturating_add(body.len().max(MIN_TRIAL_BYTES)));
-        self.has_time() && crate::received::signature_matches(verifier, head, body)
+        self.has_time() && verifier.signature_matches(head, body)
     }
 
     /// Whether another step, as slow as the slowest so far, would end within the limit.

@@ -4,7 +4,11 @@ use http::Method;
 use serde::de::IgnoredAny;
 
 use super::{body, case::Case, finding::Finding, shape, unknown};
-use crate::{capture::BodyLoss, payload, secret};
+use crate::{
+    capture::BodyLoss,
+    endpoint::{self, VERIFY_TOKEN_SETTING, VERIFY_TOKEN_VARIABLE},
+    payload, secret,
+};
 
 const CAPTURE_AGAIN: &str = "capture the one request whole; `listen --save` does";
 
@@ -40,6 +44,19 @@ fn parsed_export_without_a_match(case: &Case<'_>) -> Option<Finding> {
     let mut finding = parsed_export(case)?;
     finding.text += ", and it cannot show whether the key is right";
     Some(finding)
+}
+
+pub(super) fn no_verify_token(case: &Case<'_>) -> Option<Finding> {
+    let settings = case.endpoint.scheme.summary().settings;
+    let takes_one = settings
+        .iter()
+        .any(|setting| setting.name == VERIFY_TOKEN_SETTING);
+    (takes_one && endpoint::verify_token().is_none()).then(|| {
+        Finding::cause(
+            "the handshake needs the verify token that you entered at the sender",
+            format!("set {VERIFY_TOKEN_VARIABLE}"),
+        )
+    })
 }
 
 fn missing_body(case: &Case<'_>) -> Option<Finding> {

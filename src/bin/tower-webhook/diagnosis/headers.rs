@@ -75,7 +75,7 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
         if has_ours && !is_standard_webhooks(&ours) {
             let cause = format!(
                 "another signature in the request matches, so only {} is damaged",
-                ours.signature_header
+                ours.signature_header?
             );
             return Some(Finding::cause(
                 cause,

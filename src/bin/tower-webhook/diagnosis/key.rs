@@ -3,6 +3,7 @@
 use tower_webhook::{Key, scheme::KeyFormat};
 
 use super::{case::Case, finding::Finding};
+use crate::endpoint::is_standard_webhooks;
 
 pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
     let endpoint = case.endpoint;
@@ -11,14 +12,19 @@ pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
     }
     let (url, secret) = (case.received.url.as_ref(), endpoint.secret.as_str());
     let signed_with_text =
-        |text: &str| case.is_signed_for(endpoint.verifier_with([Key::raw(text)], url));
-    let is_decoded = endpoint.scheme.summary().key_format != KeyFormat::Text;
+        |text: &str| case.is_signed_for(endpoint.verifier_with(Key::raw(text), url));
+    let summary = endpoint.scheme.summary();
+    let is_decoded = summary.key_format != KeyFormat::Text;
     let unprefixed = secret.split_once("whsec_").map(|(_, rest)| rest);
 
     if is_decoded && signed_with_text(secret) {
         return Some(Finding::cause(
-            "the sender used the secret as raw text, and this scheme decodes it from base64",
-            "have the sender decode it, or try `--scheme polar`, which reads a secret both ways",
+            "the sender used the secret as raw text, and this scheme decodes it",
+            if is_standard_webhooks(&summary) {
+                "have the sender decode it, or try `--scheme polar`, which reads a secret both ways"
+            } else {
+                "have the sender decode it"
+            },
         ));
     }
     if ["\n", "\r\n"]

@@ -30,6 +30,12 @@ pub(crate) fn diagnose(
     match rejection.reason() {
         Reason::MissingHeaders => Vec::from_iter(headers::diagnose(&case)),
         Reason::NoMatchingSignature => mismatch(&case),
+        // The rejection itself names this cause, but not how the body came to be so.
+        Reason::InvalidBody if !case.is_signed_for(case.verifier_of(endpoint)) => {
+            let mut findings = mismatch(&case);
+            findings.retain(|finding| finding.kind != Kind::Unknown);
+            findings
+        }
         // The time is checked first, so it can hide a second mistake.
         Reason::TimestampTooOld | Reason::TimestampTooNew => {
             let matches = case.is_signed_for(case.verifier_of(endpoint));
@@ -37,6 +43,7 @@ pub(crate) fn diagnose(
             let others = if matches { Vec::new() } else { mismatch(&case) };
             time.into_iter().chain(others).collect()
         }
+        Reason::InvalidHandshake => Vec::from_iter(evidence::no_verify_token(&case)),
         _ => Vec::new(),
     }
 }

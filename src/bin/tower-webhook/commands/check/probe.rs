@@ -4,6 +4,7 @@
 use std::time::{Duration, SystemTime};
 
 use http::HeaderValue;
+use tower_webhook::scheme::Coverage;
 
 use crate::{
     outcome::{Context, Result},
@@ -77,7 +78,24 @@ impl Probe {
         let has_time_entry = summary.timestamp_format.is_some()
             && summary.timestamp_header.is_none()
             && summary.timestamp_in_body.is_none();
+        let edits_the_header = matches!(
+            self,
+            Self::MissingSignature
+                | Self::EmptySignature
+                | Self::LabelAlone
+                | Self::TruncatedSignature
+                | Self::TimestampAlone
+                | Self::Unsigned
+        );
         Ok(match self {
+            _ if edits_the_header && summary.signature_header.is_none() => {
+                Some("this scheme has no signature header")
+            }
+            Self::TamperedBody
+                if matches!(summary.coverage, Coverage::Fields | Coverage::Caller) =>
+            {
+                Some("this scheme does not sign the whole body")
+            }
             Self::TimestampAlone if !has_time_entry => {
                 Some("this scheme's signature header holds no time")
             }
@@ -126,11 +144,13 @@ impl Probe {
                 headers.remove(name);
             }
         }
-        if let Some(value) = headers.remove(&summary.signature_header) {
+        if let Some(name) = summary.signature_header
+            && let Some(value) = headers.remove(&name)
+        {
             let line = value.to_str().context("the signature")?;
             if let Some(line) = self.signature_line(line, &sender.endpoint.signature_prefix()) {
                 let value = HeaderValue::from_str(&line).context("the signature")?;
-                headers.insert(summary.signature_header, value);
+                headers.insert(name, value);
             }
         }
         Ok(delivery)

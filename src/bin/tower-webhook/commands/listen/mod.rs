@@ -2,7 +2,7 @@
 
 mod receiver;
 
-use std::{convert::Infallible, env, net::Ipv4Addr, path::PathBuf, sync::Arc, time::Duration};
+use std::{convert::Infallible, net::Ipv4Addr, path::PathBuf, sync::Arc, time::Duration};
 
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -11,7 +11,7 @@ use tokio::net::TcpListener;
 use crate::{
     archive::Archive,
     capture::MAX_HEADERS,
-    endpoint::EndpointFlags,
+    endpoint::{EndpointFlags, verify_token},
     outcome::{Context, Outcome, Result},
     terminal,
     url::Url,
@@ -35,10 +35,7 @@ pub(crate) struct Args {
 
 pub(super) async fn run(args: Args) -> Result<Outcome> {
     let mut endpoint = args.endpoint.load()?.with_whole_secret()?;
-    if let Some(token) = env::var("WEBHOOK_VERIFY_TOKEN")
-        .ok()
-        .filter(|token| !token.trim().is_empty())
-    {
+    if let Some(token) = verify_token() {
         endpoint.scheme = endpoint.scheme.verify_token(&token);
     }
     let url = Url::from_flag(args.url.as_deref())?;
