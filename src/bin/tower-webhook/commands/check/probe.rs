@@ -91,10 +91,8 @@ impl Probe {
             _ if edits_the_header && summary.signature_header.is_none() => {
                 Some("this scheme has no signature header")
             }
-            Self::TamperedBody
-                if matches!(summary.coverage, Coverage::Fields | Coverage::Caller) =>
-            {
-                Some("this scheme does not sign the whole body")
+            Self::TamperedBody if summary.coverage == Coverage::Caller => {
+                Some("this scheme does not sign the body")
             }
             Self::TimestampAlone if !has_time_entry => {
                 Some("this scheme's signature header holds no time")
