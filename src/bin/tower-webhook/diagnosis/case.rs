@@ -19,7 +19,7 @@ const TIME_LIMIT: Duration = Duration::from_millis(1400);
 const UNTIMED_BYTES: usize = 16 * 1024 * 1024;
 
 /// A trial counts as at least this many bytes, for its key set-up and its signature check.
-const MIN_TRIAL_BYTES: usize = 16 * 1024;
+const MIN_TRIAL_BYTES: usize = 4 * 1024;
 
 pub(crate) struct Case<'a> {
     pub(super) endpoint: &'a Endpoint,

@@ -71,16 +71,25 @@ fn mismatch(case: &Case<'_>) -> Vec<Finding> {
     }
 }
 
-/// Single mistakes come before combined ones, since a large body leaves no time for all.
+/// Cheap and single mistakes come first, since a large body leaves no time for all.
 fn search(case: &Case<'_>) -> Option<Vec<Finding>> {
     let first_of = |diagnoses: &[fn(&Case<'_>) -> Option<Finding>]| {
         let finding = diagnoses.iter().find_map(|diagnose| diagnose(case));
         finding.map(|finding| vec![finding])
     };
     let mut body = body::Search::new(case);
-    first_of(&[headers::diagnose])
-        .or_else(|| body.next_round())
-        .or_else(|| first_of(&[secret_text::diagnose, key::diagnose]))
-        .or_else(|| first_of(&[body::undeclared_form, address::diagnose]))
-        .or_else(|| body.remaining_rounds())
+    first_of(&[
+        headers::diagnose,
+        secret_text::diagnose_briefly,
+        key::diagnose,
+    ])
+    .or_else(|| body.next_round())
+    .or_else(|| {
+        first_of(&[
+            body::undeclared_form,
+            address::diagnose,
+            secret_text::diagnose,
+        ])
+    })
+    .or_else(|| body.remaining_rounds())
 }

@@ -42,6 +42,15 @@ const ENCODINGS: [Encoding; 4] = [
 ];
 
 pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
+    try_parts(case, MAX_PARTS)
+}
+
+/// Enough for one usual line, and too little for a password's punctuation to use up the time.
+pub(super) fn diagnose_briefly(case: &Case<'_>) -> Option<Finding> {
+    try_parts(case, 16)
+}
+
+fn try_parts(case: &Case<'_>, max_parts: usize) -> Option<Finding> {
     let text = case.endpoint.secret.as_str();
     let is_the_secret = |part: &str| {
         case.has_time() && case.is_signed_for(case.verifier_of(&case.endpoint.with_secret(part)))
@@ -53,7 +62,7 @@ pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
         })?;
         Some(Finding::cause(encoding.cause, encoding.fix))
     };
-    let parts = || parts(text).filter(|part| part.len() < text.len());
+    let parts = || parts(text, max_parts).filter(|part| part.len() < text.len());
     // The whole text comes first, so that an invisible character is not called other text.
     let whole = text.contains(is_invisible).then(|| encoded(text)).flatten();
     whole
@@ -91,12 +100,12 @@ fn other_text(text: &str, part: &str) -> Finding {
 
 /// Every stretch of a line from one cut to another, those with the fewest cuts inside first.
 /// Longer stretches are needed because a password has punctuation of its own.
-fn parts(text: &str) -> impl Iterator<Item = &str> {
+fn parts(text: &str, max_parts: usize) -> impl Iterator<Item = &str> {
     let mut lines: Vec<_> = text.lines().map(|line| (line, cuts(line))).collect();
     let mut parts = Vec::new();
     for width in 1.. {
         lines.retain(|(_, cuts)| cuts.len() > width);
-        if lines.is_empty() || parts.len() >= MAX_PARTS {
+        if lines.is_empty() || parts.len() >= max_parts {
             break;
         }
         let stretches = lines.iter().flat_map(|(line, cuts)| {
@@ -106,7 +115,7 @@ fn parts(text: &str) -> impl Iterator<Item = &str> {
         parts.extend(
             stretches
                 .filter(|part| part.trim() == *part)
-                .take(MAX_PARTS - parts.len()),
+                .take(max_parts - parts.len()),
         );
     }
     parts

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// How far past the scheme's tolerance a bad time lies. A receiver may allow a little more.
-const TIME_MARGIN: Duration = Duration::from_mins(10);
+const TIME_MARGIN: Duration = Duration::from_secs(10 * 60);
 
 /// The field that makes each copy of the user's own body unique.
 const NONCE_FIELD: &str = "tower_webhook_check";
