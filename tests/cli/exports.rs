@@ -1,4 +1,4 @@
-//! Requests as tools export them. Each sample has the shape that its tool's docs or source give it.
+//! Requests as tools export them. Each sample follows its tool's docs or source.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Map, Value, json};

@@ -223,7 +223,7 @@ impl Endpoint {
         }
     }
 
-    /// The library's advice names its own calls, so this gives the flags instead.
+    /// The library's advice names its own calls, so this names the flags instead.
     fn explain(&self, error: &ConfigError, url: Option<&Url>) -> Error {
         let advice = match error.kind() {
             ConfigErrorKind::InvalidEndpoint if self.endpoint_id.is_some() => {

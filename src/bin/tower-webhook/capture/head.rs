@@ -89,7 +89,7 @@ impl Head {
             b":path" | b"Request URL" | b"REQUEST_URI" => self.set_target(value)?,
             b":scheme" => self.scheme = text(),
             b":authority" => self.authority = text(),
-            _ => self.add_header(&without_cgi_spelling(name), value)?,
+            _ => self.add_header(&header_name_of(name), value)?,
         }
         Ok(())
     }
@@ -148,7 +148,7 @@ fn is_variable(name: &[u8]) -> bool {
 }
 
 /// PHP, Rack and WSGI show `X-Hub-Signature` as `HTTP_X_HUB_SIGNATURE`.
-fn without_cgi_spelling(name: &[u8]) -> Vec<u8> {
+fn header_name_of(name: &[u8]) -> Vec<u8> {
     let header = match name {
         b"CONTENT_TYPE" | b"CONTENT_LENGTH" => Some(name),
         _ => name.strip_prefix(b"HTTP_").filter(|name| is_variable(name)),
