@@ -1,7 +1,8 @@
 //! A scheme and its key, from the flags that the commands share.
 
-use std::path::{Path, PathBuf};
+use std::{env, path::PathBuf};
 
+use http::HeaderName;
 use tower_webhook::{
     ConfigError, Key, Signer, Verifier,
     scheme::{ConfigErrorKind, Scheme, SignatureList, Summary},
@@ -11,13 +12,16 @@ use zeroize::Zeroizing;
 
 use crate::{
     outcome::{Error, Result},
-    secret,
+    secret::{self, Flaw},
     url::Url,
-    wording::reworded,
 };
 
 pub(crate) const V1A: &str = "v1a,";
 pub(crate) const V2A: &str = "v2a,";
+
+/// The one setting that is a secret, and the variable that it comes from.
+pub(crate) const VERIFY_TOKEN_SETTING: &str = "verify_token";
+pub(crate) const VERIFY_TOKEN_VARIABLE: &str = "WEBHOOK_VERIFY_TOKEN";
 
 #[derive(clap::Args)]
 pub(crate) struct SchemeFlag {
@@ -33,6 +37,9 @@ pub(crate) struct EndpointFlags {
     /// A file with the secret or key, read in place of WEBHOOK_SECRET
     #[arg(long, value_name = "FILE")]
     secret_file: Option<PathBuf>,
+    /// One of the preset's settings, such as the account; may be repeated
+    #[arg(long, value_name = "NAME=VALUE")]
+    setting: Vec<String>,
     /// Makes a whpk_ or whsk_ key a v2a key for this endpoint; without it the key is v1a
     #[arg(long, value_name = "ID")]
     endpoint_id: Option<String>,
@@ -42,7 +49,7 @@ pub(crate) struct EndpointFlags {
 pub(crate) struct Endpoint {
     pub(crate) scheme: Scheme,
     pub(crate) secret: Zeroizing<String>,
-    endpoint_id: Option<String>,
+    pub(crate) endpoint_id: Option<String>,
 }
 
 fn preset(id: &str) -> std::result::Result<Scheme, &'static str> {
@@ -53,15 +60,51 @@ pub(crate) fn is_standard_webhooks(summary: &Summary) -> bool {
     summary.signature_list == SignatureList::Standard
 }
 
+/// Every Standard Webhooks preset reads both `webhook-signature` and `svix-signature`.
+pub(crate) fn signature_headers(summary: &Summary) -> Vec<HeaderName> {
+    if is_standard_webhooks(summary) {
+        let schemes = [Scheme::standard(), senders::svix()].into_iter();
+        schemes
+            .filter_map(|scheme| scheme.summary().signature_header)
+            .collect()
+    } else {
+        Vec::from_iter(summary.signature_header.clone())
+    }
+}
+
+pub(crate) fn verify_token() -> Option<String> {
+    env::var(VERIFY_TOKEN_VARIABLE)
+        .ok()
+        .filter(|token| !token.trim().is_empty())
+}
+
+/// Applies one `--setting`. No error quotes it, since a secret may have been put there.
+fn with_setting(scheme: Scheme, flag: &str) -> Result<Scheme> {
+    let (name, value) = flag
+        .split_once('=')
+        .ok_or_else(|| Error::new("--setting takes NAME=VALUE"))?;
+    let name = name.trim().replace('-', "_");
+    let settings = scheme.summary().settings;
+    if !settings.iter().any(|setting| setting.name == name) {
+        return Err(Error::new(format!(
+            "{} has no such --setting; `tower-webhook schemes` lists them",
+            scheme.id()
+        )));
+    }
+    if name == VERIFY_TOKEN_SETTING {
+        return Err(Error::new(format!(
+            "a secret is never an argument, where others can see it: set {VERIFY_TOKEN_VARIABLE}"
+        )));
+    }
+    Ok(scheme.setting(&name, value))
+}
+
 impl EndpointFlags {
-    /// `other_input` is the file that the command reads besides the secret.
-    pub(crate) fn load(self, other_input: Option<&Path>) -> Result<Endpoint> {
-        if [self.secret_file.as_deref(), other_input] == [Some(Path::new("-")); 2] {
-            return Err(Error::new(
-                "standard input cannot hold both the secret and the delivery",
-            ));
+    pub(crate) fn load(self) -> Result<Endpoint> {
+        let mut scheme = self.preset.scheme;
+        for flag in &self.setting {
+            scheme = with_setting(scheme, flag)?;
         }
-        let scheme = self.preset.scheme;
         let summary = scheme.summary();
         let has_v2a = is_standard_webhooks(&summary) && summary.signature_prefix != V1A;
         if self.endpoint_id.is_some() && !has_v2a {
@@ -85,12 +128,12 @@ impl Endpoint {
     }
 
     pub(crate) fn verifier_with(&self, key: Key, url: Option<&Url>) -> Result<Verifier> {
-        Verifier::for_scheme(self.scheme_at(url), [key]).map_err(|error| self.explain(&error))
+        Verifier::for_scheme(self.scheme_at(url), [key]).map_err(|error| self.explain(&error, url))
     }
 
     pub(crate) fn signer(&self, url: &Url) -> Result<Signer> {
         Signer::for_scheme(self.scheme_at(Some(url)), [self.key()])
-            .map_err(|error| self.explain(&error))
+            .map_err(|error| self.explain(&error, Some(url)))
     }
 
     pub(crate) fn with_scheme(&self, scheme: Scheme) -> Self {
@@ -100,12 +143,38 @@ impl Endpoint {
         }
     }
 
+    pub(crate) fn with_secret(&self, secret: &str) -> Self {
+        Self {
+            scheme: self.scheme.clone(),
+            secret: secret.to_owned().into(),
+            endpoint_id: self.endpoint_id.clone(),
+        }
+    }
+
+    /// The library refuses a damaged key of a pair by itself, but any text is a shared secret to it.
+    pub(crate) fn damage_to_secret(&self) -> Option<Flaw> {
+        secret::damage(&self.secret).filter(|_| !self.uses_key_pair())
+    }
+
+    /// A hint for after a failure, if the secret looks like more, or other, than a secret.
+    pub(crate) fn doubt_about_secret(&self) -> Option<String> {
+        secret::doubt(self.scheme.id(), &self.secret).filter(|_| !self.uses_key_pair())
+    }
+
+    /// For a command that has no signature at hand to try the secret on.
+    pub(crate) fn with_whole_secret(self) -> Result<Self> {
+        match self.damage_to_secret() {
+            Some(Flaw { problem, fix }) => Err(Error::new(format!("{problem}; {fix}"))),
+            None => Ok(self),
+        }
+    }
+
     /// The same endpoint with a new signing key of the same kind.
     pub(crate) fn with_random_key(&self) -> Result<Self> {
         let secret = if self.uses_key_pair() {
             Signer::generate_key_pair(&self.scheme).map(|pair| pair.private_key().to_owned())
         } else {
-            Signer::generate_secret()
+            Signer::generate_secret_for(&self.scheme)
         };
         Ok(Self {
             secret: secret.map_err(Error::new)?.into(),
@@ -132,9 +201,11 @@ impl Endpoint {
         let summary = self.scheme.summary();
         is_standard_webhooks(&summary)
             && summary.signature_prefix != V2A
-            && ["whpk_", "whsk_"]
-                .iter()
-                .any(|prefix| self.secret.starts_with(prefix))
+            && self.has_ed25519_prefix()
+    }
+
+    fn has_ed25519_prefix(&self) -> bool {
+        self.secret.starts_with("whpk_") || self.secret.starts_with("whsk_")
     }
 
     fn key(&self) -> Key {
@@ -152,14 +223,26 @@ impl Endpoint {
         }
     }
 
-    fn explain(&self, error: &ConfigError) -> Error {
+    /// The library's advice names its own calls, so this names the flags instead.
+    fn explain(&self, error: &ConfigError, url: Option<&Url>) -> Error {
         let advice = match error.kind() {
+            ConfigErrorKind::InvalidEndpoint if self.endpoint_id.is_some() => {
+                "; check --endpoint-id"
+            }
+            ConfigErrorKind::InvalidEndpoint if self.signature_prefix() == V2A => {
+                "; give --endpoint-id"
+            }
+            ConfigErrorKind::InvalidEndpoint if url.is_none() => "; give it with --url",
+            ConfigErrorKind::InvalidSetting => "; give each as --setting NAME=VALUE",
             ConfigErrorKind::InvalidEndpoint | ConfigErrorKind::EmptyKey => "",
             _ if self.endpoint_id.is_some() && self.secret.starts_with("whsec_") => {
                 " (a shared secret takes no --endpoint-id)"
             }
             _ if self.uses_key_pair() => {
                 " (`send` and `check` take the private key, `verify` and `listen` the public key)"
+            }
+            ConfigErrorKind::WrongKindOfKey if self.has_ed25519_prefix() => {
+                "; such keys need --scheme standard"
             }
             ConfigErrorKind::MalformedKey | ConfigErrorKind::WeakKey
                 if self.scheme.id() == "standard" =>
@@ -168,6 +251,6 @@ impl Endpoint {
             }
             _ => "",
         };
-        Error::new(reworded(error) + advice)
+        Error::new(format!("{}{advice}", error.problem()))
     }
 }

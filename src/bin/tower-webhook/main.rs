@@ -19,7 +19,6 @@ mod secret;
 mod sender;
 mod terminal;
 mod url;
-mod wording;
 
 use std::{env, process::ExitCode};
 

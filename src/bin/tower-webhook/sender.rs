@@ -2,7 +2,7 @@
 
 use std::{
     path::PathBuf,
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    time::{Duration, SystemTime},
 };
 
 use http::{HeaderValue, Method, Request, header, request::Parts};
@@ -30,7 +30,7 @@ pub(crate) struct SenderFlags {
     /// The body, or - for standard input [default: a built-in sample]
     #[arg(long, value_name = "FILE")]
     body: Option<PathBuf>,
-    /// One more header; may be repeated
+    /// One more header, or @FILE with one on each line; may be repeated
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
     /// The HTTP method
@@ -56,10 +56,15 @@ pub(crate) struct Sender {
 impl SenderFlags {
     pub(crate) fn load(self) -> Result<Sender> {
         let target: Url = self.target.parse().context("URL")?;
+        if target.is_websocket() {
+            return Err(Error::new(
+                "URL must start with http:// or https://; --url may be a WebSocket's",
+            ));
+        }
         let (mut head, ()) = Request::new(()).into_parts();
         head.method = self.method;
         head.uri = target.uri;
-        head.headers = capture::parse_header_flags(&self.header).map_err(Error::new)?;
+        head.headers = input::read_headers(&self.header)?.headers;
         // Headers copied from a capture must not frame another body.
         head.headers.remove(header::CONTENT_LENGTH);
         head.headers.remove(header::TRANSFER_ENCODING);
@@ -78,7 +83,7 @@ impl SenderFlags {
                 "--url has a query that URL lacks; a receiver checks the one that it is sent",
             ));
         }
-        let endpoint = self.endpoint.load(self.body.as_deref())?;
+        let endpoint = self.endpoint.load()?.with_whole_secret()?;
         Ok(Sender {
             signer: endpoint.signer(&public_url)?,
             endpoint,
@@ -105,7 +110,7 @@ impl Sender {
         );
         if is_bodiless && self.endpoint.scheme.summary().timestamp_in_body.is_none() {
             Ok(Vec::new())
-        } else if self.signs_forms() {
+        } else if self.endpoint.scheme.summary().signs_form {
             Ok(payload::form_sample(id))
         } else {
             self.with_id_and_time(payload::json_sample(id), id, time)
@@ -152,22 +157,13 @@ impl Sender {
                 .entry(header::CONTENT_TYPE)
                 .or_insert(content_type);
         }
-        signer
-            .sign_request(&mut head, id, time, &body)
-            .context("cannot sign")?;
-        Ok(Request::from_parts(head, body))
+        let signed = signer.sign_delivery(Request::from_parts(head, body), id, time);
+        Ok(signed.context("cannot sign")?.map(Vec::from))
     }
 
-    /// A signer that reads a form's fields, as Twilio's does, declares the form itself.
-    fn signs_forms(&self) -> bool {
-        let mut head = self.head.clone();
-        let signed = self
-            .signer
-            .sign_request(&mut head, "id", UNIX_EPOCH, "name=value");
-        signed.is_ok()
-            && head
-                .headers
-                .get(header::CONTENT_TYPE)
-                .is_some_and(|kind| kind == payload::FORM)
+    /// A line for after a good delivery was refused, if the secret's look may explain that.
+    pub(crate) fn note_on_secret(&self) -> Option<String> {
+        let doubt = self.endpoint.doubt_about_secret()?;
+        Some(format!("  note: {doubt}"))
     }
 }

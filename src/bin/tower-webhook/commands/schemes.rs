@@ -1,9 +1,9 @@
-//! `schemes`: a table of the presets.
+//! `schemes`: a table of the presets and their settings.
 
 use tower_webhook::{scheme::Scheme, senders};
 
 use crate::{
-    endpoint::V2A,
+    endpoint::{V2A, VERIFY_TOKEN_SETTING},
     outcome::{Outcome, Result},
     terminal,
 };
@@ -11,16 +11,21 @@ use crate::{
 const HEADINGS: [&str; 5] = ["ID", "KEY", "TOLERANCE", "NEEDS", "SIGNATURE HEADER"];
 
 pub(super) fn run() -> Result<Outcome> {
-    let rows = [HEADINGS.map(String::from)]
-        .into_iter()
-        .chain(senders::all().map(row));
-    terminal::print(rows.map(|[id, key, tolerance, needs, header]| {
-        format!("{id:<13} {key:<7} {tolerance:<10} {needs:<14} {header}")
-    }))?;
+    let width = senders::all().map(|scheme| scheme.id().len()).max();
+    let width = width.unwrap_or_default();
+    let line = |[id, key, tolerance, needs, header]: [String; 5]| {
+        format!("{id:<width$} {key:<7} {tolerance:<10} {needs:<14} {header}")
+    };
+    let mut lines = vec![line(HEADINGS.map(String::from))];
+    for scheme in senders::all() {
+        lines.push(line(row(&scheme)));
+        lines.extend(settings(&scheme));
+    }
+    terminal::print(lines)?;
     Ok(Outcome::Success)
 }
 
-fn row(scheme: Scheme) -> [String; 5] {
+fn row(scheme: &Scheme) -> [String; 5] {
     let summary = scheme.summary();
     let key = if summary.algorithm.uses_public_key() {
         "pair"
@@ -31,6 +36,8 @@ fn row(scheme: Scheme) -> [String; 5] {
         "--url"
     } else if summary.signature_prefix == V2A {
         "--endpoint-id"
+    } else if summary.settings.iter().any(|setting| setting.is_required) {
+        "--setting"
     } else {
         "-"
     };
@@ -38,15 +45,24 @@ fn row(scheme: Scheme) -> [String; 5] {
         .tolerance
         .map(|tolerance| format!("{} s", tolerance.as_secs()));
     let tolerance = tolerance.as_deref().unwrap_or("no time");
-    [
-        scheme.id(),
-        key,
-        tolerance,
-        needs,
-        summary
-            .signature_header
-            .as_ref()
-            .map_or("", |name| name.as_str()),
-    ]
-    .map(String::from)
+    let header = summary.signature_header.as_ref();
+    let header = header.map_or("none; see the body", |name| name.as_str());
+    [scheme.id(), key, tolerance, needs, header].map(String::from)
+}
+
+/// A line under the preset's row for each that `--setting` takes.
+fn settings(scheme: &Scheme) -> impl Iterator<Item = String> {
+    let settings = scheme.summary().settings.into_iter();
+    let flags = settings.filter(|setting| setting.name != VERIFY_TOKEN_SETTING);
+    flags.map(|setting| {
+        let optional = if setting.is_required {
+            ""
+        } else {
+            " (optional)"
+        };
+        format!(
+            "  --setting {}=VALUE: {}{optional}",
+            setting.name, setting.meaning
+        )
+    })
 }
