@@ -57,7 +57,7 @@ fn preset(scheme: Scheme) -> Preset {
     };
     let verifier = Verifier::for_scheme(scheme.clone(), [key(public)]).unwrap();
     let own = [
-        Some(summary.signature_header),
+        summary.signature_header,
         summary.id_header,
         summary.timestamp_header,
     ];
