@@ -10,7 +10,7 @@ pub mod dedupe;
 pub mod delivery;
 #[cfg(feature = "inbox")]
 pub mod inbox;
-#[cfg(any(feature = "ed25519", feature = "ecdsa"))]
+#[cfg(any(feature = "ed25519", feature = "ecdsa", feature = "rsa"))]
 mod key_pair;
 pub mod limits;
 pub mod manual;
@@ -23,7 +23,7 @@ mod signer;
 pub mod store;
 mod verify;
 
-#[cfg(any(feature = "ed25519", feature = "ecdsa"))]
+#[cfg(any(feature = "ed25519", feature = "ecdsa", feature = "rsa"))]
 pub use key_pair::KeyPair;
 pub use middleware::{layer::VerifyWebhookLayer, signing::SignWebhookLayer};
 pub use scheme::{

@@ -19,3 +19,9 @@ pub const MAX_FORM_FIELDS: usize = 2048;
 
 /// Bytes in a handshake's body, and so in what a handshake echoes. Real ones have about 1,000.
 pub const MAX_HANDSHAKE_LEN: usize = 8 * 1024;
+
+/// Fields in a JSON object, or items in an array, that a preset reads. Real ones have under 200.
+pub const MAX_JSON_MEMBERS: usize = 2048;
+
+/// Bytes in a fetched certificate or key set. Real ones have under 8 KiB.
+pub const MAX_FETCHED_KEY_LEN: usize = 64 * 1024;

@@ -11,6 +11,7 @@ macro_rules! links {
 [keys]: crate::manual::keys
 [migrating]: crate::manual::migrating
 [performance]: crate::manual::performance
+[presets]: crate::manual::presets
 [security]: crate::manual::security
 [senders-page]: crate::manual::senders
 [troubleshooting]: crate::manual::troubleshooting
@@ -38,7 +39,8 @@ pages! {
     keys needs "ed25519" "rotation" "senders";
     migrating;
     performance;
+    presets;
     security;
-    senders needs "senders";
+    senders needs "https";
     troubleshooting;
 }

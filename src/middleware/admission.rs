@@ -1,6 +1,9 @@
 //! The decisions about one request, step by step. Nothing here waits; `future.rs` does that.
 
-use std::{mem, sync::Arc};
+use std::{
+    mem,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use bytes::Bytes;
 use http::{Request, request::Parts};
@@ -210,6 +213,9 @@ impl Admission {
             Ok(verified) => verified,
             Err(rejection) => return self.refuse(verifier, rejection),
         };
+        if !ring.has_matched.load(Relaxed) {
+            ring.has_matched.store(true, Relaxed);
+        }
         if let Some(answer) = sender.handshake(&search, Some((pending.opaque(), place))) {
             return Verdict::Handshake(answer);
         }

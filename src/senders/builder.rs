@@ -9,7 +9,8 @@ use super::{
     encoding::Encoding,
     json,
     list::SignatureList,
-    preset::{Code, HandshakeRule, Implementation, Preset, Setting},
+    preset::{Code, HandshakeRule, Implementation, Preset},
+    setting::Setting,
     template::Template,
     time_format::TimeFormat,
     url::PublicUrl,
@@ -219,6 +220,11 @@ impl Scheme {
 
     pub(super) fn answers(self, handshake: HandshakeRule) -> Self {
         self.edit(|it| it.handshake = Some(handshake))
+    }
+
+    /// Sets a setting that the preset is known to have.
+    pub(super) fn with(self, setting: Setting, value: &str) -> Self {
+        self.setting(setting.name, value)
     }
 
     pub(super) fn takes(self, setting: Setting) -> Self {

@@ -6,6 +6,7 @@ use super::{
     crypto::{algorithm::Algorithm, key_format::KeyFormat},
     encoding::Encoding,
     list::SignatureList,
+    setting::Setting,
     template::Template,
     time_format::TimeFormat,
 };
@@ -29,11 +30,42 @@ pub(crate) struct Description {
     pub(crate) encoding: Encoding,
     pub(crate) algorithm: Algorithm,
     pub(crate) template: Template,
+    /// In place of the template, for a preset with code of its own: what is signed, in words, with
+    /// the template's placeholders.
+    pub(crate) outline: Option<&'static str>,
+    /// The path of the account in the JSON body, and the setting that lists those that count.
+    pub(crate) account: Option<(&'static str, Setting)>,
+    /// A time without a zone is in UTC.
+    pub(crate) assumes_utc: bool,
+    pub(crate) form: SignatureForm,
+    pub(crate) key_location: Option<KeyLocation>,
     pub(crate) coverage: Coverage,
     pub(crate) body_is_json: bool,
     pub(crate) signs_form: bool,
     pub(crate) key_format: KeyFormat,
     pub(crate) keys_in: KeysIn,
+}
+
+/// What a request carries as its proof.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SignatureForm {
+    /// A signature's bytes, in the scheme's encoding.
+    Plain,
+    /// A JWT.
+    Jwt,
+    /// The secret itself.
+    Token,
+}
+
+/// Where the key that a request names is fetched from.
+#[derive(Clone, Copy)]
+#[allow(dead_code, reason = "only the feature `rsa` fetches keys")]
+pub(crate) enum KeyLocation {
+    /// The key's id is its URL, which the preset has checked.
+    Url,
+    /// This URL has a JWK set with all of the sender's keys.
+    KeySet(&'static str),
 }
 
 #[derive(Clone)]
@@ -58,6 +90,11 @@ impl Default for Description {
             encoding: Encoding::Base64,
             algorithm: Algorithm::HmacSha256,
             template: Template::default(),
+            outline: None,
+            account: None,
+            assumes_utc: false,
+            form: SignatureForm::Plain,
+            key_location: None,
             coverage: Coverage::Body,
             body_is_json: false,
             signs_form: false,

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use http::{HeaderMap, header};
 
+use crate::limits::MAX_FORM_FIELDS;
+
 pub(super) const CONTENT_TYPE: &str = "application/x-www-form-urlencoded";
 
 pub(super) fn is_form(headers: &HeaderMap) -> bool {
@@ -19,4 +21,22 @@ pub(super) fn is_form(headers: &HeaderMap) -> bool {
 
 pub(super) fn field<'a>(form: &'a [u8], wanted: &str) -> Option<Cow<'a, str>> {
     form_urlencoded::parse(form).find_map(|(name, value)| (name == wanted).then_some(value))
+}
+
+/// The values of `names`. Returns `None` if one stands twice, since the handler might read the other,
+/// or if there are too many fields.
+pub(super) fn single_fields<'a, const N: usize>(
+    form: &'a [u8],
+    names: [&str; N],
+) -> Option<[Option<Cow<'a, str>>; N]> {
+    let mut values = [const { None }; N];
+    for (count, (name, value)) in form_urlencoded::parse(form).enumerate() {
+        let slot = names.iter().position(|wanted| *wanted == name);
+        if count == MAX_FORM_FIELDS
+            || slot.is_some_and(|index| values[index].replace(value).is_some())
+        {
+            return None;
+        }
+    }
+    Some(values)
 }

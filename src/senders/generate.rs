@@ -24,19 +24,30 @@ impl Signer {
     ///
     /// If the operating system gives no random bytes.
     pub fn generate_secret_for(scheme: &Scheme) -> Result<String, ConfigError> {
-        Ok(scheme
+        let secret = scheme
             .summary()
             .key_format
-            .write(&*random_bytes::<32>()?, SECRET_PREFIX))
+            .write(&*random_bytes::<32>()?, SECRET_PREFIX);
+        Ok(
+            match scheme.summary().signature_prefix == super::presets::BASIC {
+                true => format!("user:{secret}"),
+                false => secret,
+            },
+        )
     }
 }
 
 /// A private key and its public key, or `None` for a scheme with a shared secret.
-#[cfg(any(feature = "ed25519", feature = "ecdsa"))]
+#[cfg(any(feature = "ed25519", feature = "ecdsa", feature = "rsa"))]
 pub(crate) fn key_pair(scheme: &Scheme) -> Result<Option<(String, String)>, ConfigError> {
     use super::vocabulary::{Algorithm, Summary};
     use crate::scheme::secret::{PRIVATE_PREFIX, PUBLIC_PREFIX};
 
+    if let Some(pair) =
+        super::preset::Preset::of(scheme).and_then(|it| (it.code.generate_key_pair)())
+    {
+        return pair.map(Some);
+    }
     let Summary {
         algorithm,
         key_format,
@@ -47,6 +58,8 @@ pub(crate) fn key_pair(scheme: &Scheme) -> Result<Option<(String, String)>, Conf
         Algorithm::Ed25519 | Algorithm::Ed25519OverSha256 => crate::scheme::ed25519::generate()?,
         #[cfg(feature = "ecdsa")]
         Algorithm::EcdsaP256Sha256 => super::crypto::ecdsa::generate()?,
+        #[cfg(feature = "rsa")]
+        Algorithm::RsaSha256 => super::crypto::rsa::generate()?,
         _ => return Ok(None),
     };
     Ok(Some((

@@ -1,32 +1,160 @@
 //! Single fields of a JSON body, read without building the rest of it.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, fmt};
 
-use serde_json::value::RawValue;
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value, value::RawValue};
 
-/// An object's fields, each still as JSON text.
-pub(crate) struct Object<'a>(BTreeMap<String, &'a RawValue>);
+use crate::{
+    limits::MAX_JSON_MEMBERS,
+    scheme::{
+        error::{SignError, SignErrorKind},
+        rejection::{Reason, Rejection},
+    },
+};
+
+/// An object's fields by name, each still as JSON text.
+///
+/// A name that stands twice makes it invalid: parsers differ on which one counts, so the handler
+/// could read a value that was never checked.
+#[derive(Default)]
+pub(crate) struct Object<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
+
+/// An array's items, each still as JSON text.
+struct Array<'a>(Vec<&'a RawValue>);
 
 impl<'a> Object<'a> {
     pub(crate) fn parse(json: &'a [u8]) -> Option<Self> {
-        serde_json::from_slice(json).ok().map(Self)
+        Self::parse_str(str::from_utf8(json).ok()?)
     }
 
+    fn parse_str(json: &'a str) -> Option<Self> {
+        serde_json::from_str(json).ok()
+    }
+
+    /// Parses a body whose signature has not been checked yet.
+    pub(crate) fn of_body(body: &'a [u8]) -> Result<Self, Rejection> {
+        let note = "the body is not a JSON object, repeats a field or has too many";
+        Self::parse(body).ok_or_else(|| invalid_body(note))
+    }
+
+    /// A field that is `null` counts as absent.
     pub(crate) fn raw(&self, name: &str) -> Option<&'a str> {
-        Some(self.0.get(name)?.get())
+        let (_, value) = self.0.iter().find(|(known, _)| known == name)?;
+        Some(value.get()).filter(|value| *value != "null")
+    }
+
+    pub(crate) fn string(&self, name: &str) -> Option<Cow<'a, str>> {
+        unquote(self.raw(name)?)
+    }
+
+    pub(crate) fn object(&self, name: &str) -> Option<Self> {
+        Self::parse_str(self.raw(name)?)
+    }
+
+    /// Returns `None` unless every item is an object.
+    pub(crate) fn objects(&self, name: &str) -> Option<Vec<Self>> {
+        self.items(name)?.map(Self::parse_str).collect()
+    }
+
+    pub(crate) fn items(&self, name: &str) -> Option<impl Iterator<Item = &'a str> + use<'a>> {
+        let Array(items) = serde_json::from_str(self.raw(name)?).ok()?;
+        Some(items.into_iter().map(RawValue::get))
     }
 
     /// The string or number at a dotted path such as `event.id`.
     pub(crate) fn text(&self, path: &str) -> Option<String> {
         if let Some((name, rest)) = path.split_once('.') {
-            return Object::parse(self.raw(name)?.as_bytes())?.text(rest);
+            return self.object(name)?.text(rest);
         }
-        let raw = self.raw(path)?;
-        if raw.starts_with(|c: char| c == '-' || c.is_ascii_digit()) {
-            return Some(raw.to_owned());
+        match self.raw(path)? {
+            number if number.starts_with(|c: char| c == '-' || c.is_ascii_digit()) => {
+                Some(number.into())
+            }
+            other => unquote(other).map(Cow::into_owned),
         }
-        serde_json::from_str(raw).ok()
     }
+}
+
+/// The text of a valid JSON value, if that is a string.
+pub(crate) fn unquote(json: &str) -> Option<Cow<'_, str>> {
+    let inside = json.strip_prefix('"')?.strip_suffix('"')?;
+    match inside.contains('\\') {
+        true => serde_json::from_str(json).ok().map(Cow::Owned),
+        false => Some(inside.into()),
+    }
+}
+
+pub(crate) fn invalid_body(note: &'static str) -> Rejection {
+    Rejection::new(Reason::InvalidBody, note)
+}
+
+impl<'a> Deserialize<'a> for Object<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Object(Vec::with_capacity(12)))
+    }
+}
+
+impl<'a> Visitor<'a> for Object<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((name, value)) = map.next_entry::<&RawValue, _>()? {
+            let name = unquote(name.get()).filter(|_| self.0.len() < MAX_JSON_MEMBERS);
+            self.0.push((
+                name.ok_or_else(|| A::Error::custom("too many fields"))?,
+                value,
+            ));
+        }
+        self.0
+            .sort_unstable_by(|(a, _), (b, _)| a.len().cmp(&b.len()).then_with(|| a.cmp(b)));
+        match self.0.windows(2).any(|pair| pair[0].0 == pair[1].0) {
+            true => Err(A::Error::custom("a repeated field")),
+            false => Ok(self),
+        }
+    }
+}
+
+impl<'a> Deserialize<'a> for Array<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Array(Vec::new()))
+    }
+}
+
+impl<'a> Visitor<'a> for Array<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(item) = items.next_element()? {
+            if self.0.len() == MAX_JSON_MEMBERS {
+                return Err(A::Error::custom("too many items"));
+            }
+            self.0.push(item);
+        }
+        Ok(self)
+    }
+}
+
+/// A body that a signer is about to add fields to.
+pub(crate) fn editable(body: &[u8]) -> Result<Map<String, Value>, SignError> {
+    serde_json::from_slice(body).map_err(|_| unsignable("the body must be a JSON object"))
+}
+
+pub(crate) fn editable_items(batch: &mut Value) -> Result<&mut Vec<Value>, SignError> {
+    let items = batch.as_array_mut().filter(|items| !items.is_empty());
+    items.ok_or_else(|| unsignable("the batch must be an array with an item"))
+}
+
+pub(crate) fn unsignable(problem: &'static str) -> SignError {
+    SignError::new(SignErrorKind::InvalidBody, problem)
 }
 
 pub(crate) fn text_at(json: &[u8], path: &str) -> Option<String> {

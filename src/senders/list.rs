@@ -1,5 +1,6 @@
 //! How several signatures are listed.
 
+use http::HeaderName;
 use memchr::memchr;
 
 use crate::scheme::standard;
@@ -16,9 +17,38 @@ pub enum SignatureList {
     Standard,
     /// One header for each signature, numbered from the scheme's own, whose name ends in `1`.
     NumberedHeaders,
+    /// One header for each of two signatures. The scheme's own ends in `primary`, and the other in
+    /// `secondary`.
+    PrimaryAndSecondary,
 }
 
 impl SignatureList {
+    /// Whether each signature has a header of its own.
+    #[inline]
+    pub(crate) fn spans_headers(self) -> bool {
+        matches!(self, Self::NumberedHeaders | Self::PrimaryAndSecondary)
+    }
+
+    /// Whether `name` is one of the headers of which `first` is the first.
+    pub(crate) fn spans(self, first: &HeaderName, name: &HeaderName) -> bool {
+        name.as_str()
+            .strip_prefix(stem(first))
+            .is_some_and(|end| match self {
+                Self::PrimaryAndSecondary => matches!(end, "primary" | "secondary"),
+                _ => end.bytes().all(|byte| byte.is_ascii_digit()),
+            })
+    }
+
+    /// The names of those headers, in order.
+    pub(crate) fn header_names(self, first: &HeaderName) -> impl Iterator<Item = String> {
+        (1..).map_while(move |number| match (self, number) {
+            (Self::PrimaryAndSecondary, 1) => Some(first.to_string()),
+            (Self::PrimaryAndSecondary, 2) => Some(format!("{}secondary", stem(first))),
+            (Self::PrimaryAndSecondary, _) => None,
+            _ => Some(format!("{}{number}", stem(first))),
+        })
+    }
+
     /// What joins several header lines into one list. No header's value holds a line feed.
     #[inline]
     pub(crate) fn line_separator(self) -> u8 {
@@ -37,4 +67,10 @@ impl SignatureList {
             _ => memchr(self.line_separator(), line),
         }
     }
+}
+
+fn stem(first: &HeaderName) -> &str {
+    let name = first.as_str();
+    name.strip_suffix("primary")
+        .unwrap_or_else(|| name.trim_end_matches(|c: char| c.is_ascii_digit()))
 }

@@ -3,16 +3,19 @@
 
 use std::{any::Any, sync::Arc};
 
-use http::HeaderName;
+use http::{HeaderName, HeaderValue};
 use zeroize::Zeroizing;
 
-use super::{crypto::algorithm::PreparedKey, description::Description, url::PublicUrl};
+use super::{
+    crypto::algorithm::PreparedKey, description::Description, setting::Setting, url::PublicUrl,
+};
 use crate::scheme::{
-    Answer, ConfigErrorKind, Handshake, Head, Scheme, Sender,
+    Answer, ConfigErrorKind, Coverage, Handshake, Head, Scheme, Sender,
     definition::{Blueprint, Outgoing, Sign},
-    erased::AnySender,
-    error::{ConfigError, SignError},
+    erased::{AnySender, Opaque},
+    error::{ConfigError, SignError, SignErrorKind},
     key::{Key, Role, read_each, trimmed},
+    rejection::{Reason, Rejection},
 };
 
 #[derive(Clone)]
@@ -22,6 +25,9 @@ pub(crate) struct Preset {
     pub(crate) handshake: Option<HandshakeRule>,
     pub(crate) public_url: Option<PublicUrl>,
     pub(crate) settings: Vec<(Setting, Option<Zeroizing<String>>)>,
+    /// For a preset that calls its sender back: the client of `Verifier::fetching`.
+    #[allow(dead_code, reason = "only the feature `rsa` fetches")]
+    pub(crate) client: Option<Arc<Opaque>>,
     /// The first error in all of this.
     pub(crate) error: Option<ConfigError>,
     pub(crate) code: Code,
@@ -32,9 +38,14 @@ pub(crate) struct Preset {
 pub(crate) struct Code {
     sender: fn(&Preset) -> Result<Arc<dyn AnySender>, ConfigError>,
     signer: MakeSigner,
+    #[allow(dead_code, reason = "each public-key algorithm has a feature")]
+    pub(crate) generate_key_pair: fn() -> Option<NewKeyPair>,
     /// Whether the builder can change how it signs.
     pub(crate) follows_description: bool,
 }
+
+/// A private key and its public key, as texts.
+pub(crate) type NewKeyPair = Result<(String, String), ConfigError>;
 
 type MakeSigner = fn(&Preset, &[Key]) -> Result<Box<dyn Sign>, ConfigError>;
 
@@ -45,39 +56,16 @@ pub(crate) trait Implementation: Sender + Sized {
 
     fn new(preset: &Preset, role: Role) -> Result<Self, ConfigError>;
     fn read_signing_key(&self, key: &Key) -> Result<Self::SigningKey, ConfigError>;
+    /// For a sender whose key pairs are not simply its algorithm's.
+    fn generate_key_pair() -> Option<NewKeyPair> {
+        None
+    }
     /// Returns a new body if that is where the signature goes. There is at least one key.
     fn sign(
         &self,
         keys: &[Self::SigningKey],
         request: Outgoing<'_>,
     ) -> Result<Option<Vec<u8>>, SignError>;
-}
-
-/// Something that a preset must be told beside its key, with [`Scheme::setting`].
-///
-/// ```
-/// let settings = tower_webhook::senders::meta().summary().settings;
-/// assert_eq!((settings[0].name, settings[0].is_required), ("verify_token", false));
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Setting {
-    /// Its name.
-    pub name: &'static str,
-    /// What to set it to.
-    pub meaning: &'static str,
-    /// Whether there is no verifier without it.
-    pub is_required: bool,
-}
-
-impl Setting {
-    pub(crate) const fn optional(name: &'static str, meaning: &'static str) -> Self {
-        Self {
-            name,
-            meaning,
-            is_required: false,
-        }
-    }
 }
 
 impl Code {
@@ -94,6 +82,7 @@ impl Code {
                     id_header,
                 }))
             },
+            generate_key_pair: T::generate_key_pair,
             follows_description: T::FOLLOWS_DESCRIPTION,
         }
     }
@@ -135,9 +124,26 @@ impl Preset {
             handshake: None,
             public_url: None,
             settings: Vec::new(),
+            client: None,
             error: None,
             code: Code::of::<T>(),
         }
+    }
+
+    /// The scheme of a sender that has code of its own.
+    pub(crate) fn own<T: Implementation>(
+        id: &str,
+        outline: &'static str,
+        coverage: Coverage,
+        describe: impl FnOnce(&mut Description),
+    ) -> Scheme {
+        let mut description = Description {
+            outline: Some(outline),
+            coverage,
+            ..Description::default()
+        };
+        describe(&mut description);
+        Self::new::<T>(id, description).into_scheme()
     }
 
     pub(crate) fn into_scheme(self) -> Scheme {
@@ -216,6 +222,28 @@ impl Preset {
     }
 }
 
+/// The key that signs, where a delivery has room for one signature.
+pub(crate) fn newest<K>(keys: &[K]) -> Result<&K, SignError> {
+    keys.first().ok_or_else(cannot_sign)
+}
+
+pub(crate) fn cannot_sign() -> SignError {
+    SignError::new(SignErrorKind::InvalidKey, "the key cannot sign")
+}
+
+pub(crate) fn header_value(text: &str) -> Result<HeaderValue, SignError> {
+    let message = "a prefix or a token has a control character";
+    HeaderValue::from_bytes(text.as_bytes())
+        .map_err(|_| SignError::new(SignErrorKind::InvalidRequest, message))
+}
+
+pub(crate) fn wrong_account(what: &'static str) -> Rejection {
+    Rejection::new(
+        Reason::WrongAccount,
+        format!("the delivery's {what} is not the one that is configured"),
+    )
+}
+
 pub(crate) fn invalid_setting(message: String) -> ConfigError {
     ConfigError::new(ConfigErrorKind::InvalidSetting, message)
 }
@@ -228,6 +256,18 @@ pub(crate) struct HandshakeRule {
     pub(crate) may_be_unsigned: fn(&Head<'_>) -> bool,
     /// As [`Sender::handshake`].
     pub(crate) answer: fn(&Probe<'_>) -> Option<Answer>,
+}
+
+impl HandshakeRule {
+    /// Only names a handshake that the preset's own code answers.
+    #[allow(dead_code, reason = "only the feature `rsa` has one")]
+    pub(crate) const fn own(name: &'static str) -> Self {
+        Self {
+            name,
+            may_be_unsigned: |_| false,
+            answer: |_| None,
+        }
+    }
 }
 
 /// A whole request that may be a preset's handshake.
@@ -250,11 +290,20 @@ impl Preset {
         &self,
         request: &Handshake<'_, S>,
     ) -> Option<Answer> {
+        self.handshake?;
+        self.answer_with(request, request.verified().map(|(_, key)| key))
+    }
+
+    pub(crate) fn answer_with<S: Sender>(
+        &self,
+        request: &Handshake<'_, S>,
+        matched: Option<&PreparedKey>,
+    ) -> Option<Answer> {
         (self.handshake?.answer)(&Probe {
             preset: self,
             head: request.head(),
             body: request.body(),
-            matched: request.verified().map(|(_, key)| key),
+            matched,
         })
     }
 }

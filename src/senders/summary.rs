@@ -6,11 +6,11 @@ use http::{HeaderName, StatusCode};
 
 use super::{
     crypto::{algorithm::Algorithm, key_format::KeyFormat},
-    description::{Description, TimePlace},
+    description::{Description, SignatureForm, TimePlace},
     encoding::Encoding,
     list::SignatureList,
-    preset::{Preset, Setting},
-    template::Part,
+    preset::Preset,
+    setting::Setting,
     time_format::TimeFormat,
 };
 use crate::scheme::{Coverage, EventKey, Scheme, standard::Standard};
@@ -27,7 +27,8 @@ pub struct Summary {
     pub signature_list: SignatureList,
     /// How a signature is written.
     pub encoding: Encoding,
-    /// What is signed, as [`Scheme::signs`] takes it.
+    /// What is signed, as [`Scheme::signs`] takes it. A preset that the builder cannot describe has
+    /// words around the same placeholders.
     pub signs: String,
     /// Whether the public URL is signed.
     pub signs_url: bool,
@@ -61,6 +62,10 @@ pub struct Summary {
     pub event_key: EventKey,
     /// The status and text that acknowledge a delivery.
     pub acknowledgement: (StatusCode, &'static str),
+    /// How the signature is wrapped, which decides whether `encoding` and `signature_prefix` apply.
+    pub signature_form: SignatureForm,
+    /// Whether real deliveries need keys that are fetched, with `Verifier::fetching`.
+    pub fetches_keys: bool,
     /// What [`Scheme::setting`] takes.
     pub settings: Vec<Setting>,
 }
@@ -87,19 +92,22 @@ impl Scheme {
             ),
             _ => Default::default(),
         };
-        let (profile, template) = (&self.profile, &description.template);
+        let profile = &self.profile;
+        let signs = description
+            .outline
+            .map_or_else(|| description.template.to_string(), str::to_owned);
         let timestamp_in_body = match description.time {
             Some((TimePlace::Body(path), _)) => Some(path),
             _ => None,
         };
-        let signs_time = template.covers(&Part::Timestamp) || timestamp_in_body.is_some();
+        let signs_time = signs.contains("{timestamp}") || timestamp_in_body.is_some();
         Summary {
             signature_header: description.signature_header.clone(),
             signature_prefix: description.prefix.clone(),
             signature_list: description.list,
             encoding: description.encoding,
-            signs: template.to_string(),
-            signs_url: template.covers(&Part::Url),
+            signs_url: signs.contains("{url}"),
+            signs,
             algorithm: description.algorithm,
             key_format: description.key_format,
             id_header: description.id_header.clone(),
@@ -112,6 +120,8 @@ impl Scheme {
             refusal_status: profile.refusal_status,
             handshake,
             coverage: description.coverage,
+            signature_form: description.form,
+            fetches_keys: description.key_location.is_some(),
             signs_form: description.signs_form,
             event_key: profile.event_key,
             acknowledgement: profile.acknowledgement,

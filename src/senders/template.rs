@@ -1,5 +1,7 @@
 //! What is signed: the body, and the parts before and after it.
 
+use std::sync::LazyLock;
+
 use crate::scheme::Payload;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,17 +91,28 @@ pub(crate) struct Message<'a> {
 impl<'a> Message<'a> {
     /// A short message that is `bytes` and nothing else.
     pub(crate) fn plain(bytes: &'a [u8]) -> Self {
-        static BODY_ALONE: Template = Template {
-            before_body: Vec::new(),
+        Self::prefixed(
+            &[],
+            Payload {
+                bytes,
+                yields: false,
+            },
+        )
+    }
+
+    /// A message whose `start` has been put together already.
+    pub(crate) fn prefixed(start: &'a [u8], body: Payload<'a>) -> Self {
+        static TEMPLATE: LazyLock<Template> = LazyLock::new(|| Template {
+            before_body: vec![Part::Id],
             after_body: Vec::new(),
-        };
-        let body = Payload {
-            bytes,
-            yields: false,
+        });
+        let values = Values {
+            id: start,
+            ..Values::default()
         };
         Self {
-            template: &BODY_ALONE,
-            values: Values::default(),
+            template: &TEMPLATE,
+            values,
             body,
         }
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use http::Uri;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 
 use crate::scheme::{
     ConfigErrorKind,
@@ -10,6 +11,12 @@ use crate::scheme::{
     key::trimmed,
     rejection::{Reason, Rejection},
 };
+
+/// What JavaScript's `encodeURIComponent` and Node.js's `querystring` escape.
+#[rustfmt::skip]
+pub(crate) const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-').remove(b'_').remove(b'.').remove(b'!').remove(b'~')
+    .remove(b'*').remove(b'\'').remove(b'(').remove(b')');
 
 const LACKS_QUERY: &str = "the request lacks the public URL's query";
 
@@ -94,6 +101,18 @@ pub(crate) fn url_to_sign(
             "the scheme signs the URL: set it with Scheme::public_url",
         )),
     }
+}
+
+/// The path and the query of a whole URL.
+pub(crate) fn path_and_query(url: &str) -> (&str, &str) {
+    let (address, query) = url.split_once('?').unwrap_or((url, ""));
+    (
+        address
+            .match_indices('/')
+            .nth(2)
+            .map_or("/", |(start, _)| &address[start..]),
+        query,
+    )
 }
 
 fn join<'a>(start: &'a str, path: &str, query: Option<&str>) -> Cow<'a, str> {

@@ -1,6 +1,9 @@
 //! The keys that a request is checked against, and where they come from.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{
+    borrow::Cow,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use super::rules::Rules;
 use crate::scheme::{
@@ -15,6 +18,8 @@ use crate::scheme::{
 pub(crate) struct KeyRing {
     pub(crate) rules: Arc<Rules>,
     keys: Box<Opaque>,
+    /// Whether a lookup's keys have verified a delivery, which a cache of them wants to know.
+    pub(crate) has_matched: AtomicBool,
 }
 
 impl KeyRing {
@@ -31,7 +36,11 @@ impl KeyRing {
         };
         let origins = keys.iter().enumerate().map(origin).map(Arc::new).collect();
         let keys = rules.sender.read_keys(keys, origins)?;
-        Ok(Arc::new(Self { rules, keys }))
+        Ok(Arc::new(Self {
+            rules,
+            keys,
+            has_matched: AtomicBool::new(false),
+        }))
     }
 
     #[inline]

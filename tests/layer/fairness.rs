@@ -63,10 +63,11 @@ fn every_preset_resumes_where_it_paused() {
     use tower_webhook::{Signer, senders};
 
     for scheme in senders::all() {
-        let scheme = scheme.public_url(presets::PUBLIC_URL);
+        let scheme = presets::configured(scheme);
         let [(unknown, _), (_, unused), (signing, verifying)] =
             [(); 3].map(|()| presets::keys_for(&scheme));
-        let lists = scheme.summary().signature_list != tower_webhook::scheme::SignatureList::Single;
+        let lists = scheme.summary().signature_list != tower_webhook::scheme::SignatureList::Single
+            && scheme.id() != "mercadopago";
         let signer = Signer::for_scheme(
             scheme.clone(),
             lists.then_some(unknown).into_iter().chain([signing]),

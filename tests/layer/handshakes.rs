@@ -283,3 +283,69 @@ async fn intercom_gets_an_empty_200_for_its_head_request() {
         "400 missing_headers"
     );
 }
+
+#[tokio::test]
+async fn asana_gets_its_secret_back_which_never_becomes_the_key() {
+    let layer = VerifyWebhookLayer::new(ends_of(asana()).1);
+    let response = send(
+        &layer,
+        with_header(Request::new(String::new()), "x-hook-secret", "planted"),
+    )
+    .await;
+    assert_eq!(
+        (
+            outcome(&response).as_str(),
+            response.headers()["x-hook-secret"].as_bytes()
+        ),
+        ("200 ", &b"planted"[..])
+    );
+    let planted = signed_by(
+        &Signer::for_scheme(asana(), ["planted"]).unwrap(),
+        "/",
+        "{}",
+    );
+    assert_eq!(
+        outcome(&send(&layer, planted).await),
+        "400 no_matching_signature"
+    );
+}
+
+#[tokio::test]
+async fn okta_gets_its_challenge_only_with_the_token() {
+    let challenge = ("x-okta-verification-challenge", r#"a"b"#);
+    assert_eq!(
+        when_signed(okta(), challenge, "").await,
+        r#"200 {"verification":"a\"b"}"#
+    );
+    assert_eq!(
+        when_forged(okta(), challenge, "").await,
+        "400 no_matching_signature"
+    );
+}
+
+#[tokio::test]
+async fn microsoft_graph_gets_its_token_decoded() {
+    let uri = "/?validationToken=Validation%3a+%3Cb%3E";
+    assert_eq!(
+        when_unsigned(microsoft_graph(), "POST", uri, "").await,
+        "200 Validation: <b>"
+    );
+    assert_eq!(
+        when_unsigned(microsoft_graph(), "POST", "/", "").await,
+        "400 invalid_body"
+    );
+}
+
+#[cfg(feature = "rsa")]
+#[tokio::test]
+async fn wises_test_is_answered_although_it_names_no_subscription() {
+    let body = r#"{"subscription_id":"00000000-0000-0000-0000-000000000000"}"#;
+    assert_eq!(
+        when_signed(wise("ours"), ("x-test-notification", "true"), body).await,
+        "200 "
+    );
+    assert_eq!(
+        when_signed(wise("ours"), JSON, body).await,
+        "400 wrong_account"
+    );
+}

@@ -5,6 +5,8 @@ mod budget;
 mod buffering;
 mod challenge;
 mod fairness;
+#[cfg(feature = "rsa")]
+mod fetching;
 mod grpc;
 #[cfg(feature = "senders")]
 mod handshakes;

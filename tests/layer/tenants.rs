@@ -132,8 +132,7 @@ async fn a_lookup_that_fails_asks_for_a_retry() {
 #[cfg(feature = "senders")]
 #[tokio::test]
 async fn every_preset_takes_tenants() {
-    for scheme in tower_webhook::senders::all().map(|scheme| scheme.public_url(presets::PUBLIC_URL))
-    {
+    for scheme in tower_webhook::senders::all().map(presets::configured) {
         let (signing, verifying) = presets::keys_for(&scheme);
         let signer = Signer::for_scheme(scheme.clone(), [signing]).unwrap();
         let verifier = Verifier::per_tenant(scheme, move |request| {

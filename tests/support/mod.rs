@@ -54,11 +54,11 @@ pub(crate) fn signed_by(
     uri: &str,
     body: impl AsRef<[u8]>,
 ) -> Request<Full<Bytes>> {
-    let (mut request, ()) = Request::post(uri).body(()).unwrap().into_parts();
+    let request = Request::post(uri).body(body.as_ref().to_vec()).unwrap();
     signer
-        .sign_request(&mut request, "msg_1", SystemTime::now(), &body)
-        .unwrap();
-    Request::from_parts(request, body.as_ref().to_vec().into())
+        .sign_delivery(request, "msg_1", SystemTime::now())
+        .unwrap()
+        .map(Full::new)
 }
 
 pub(crate) fn with_header<B>(

@@ -3,6 +3,8 @@
 mod allocations;
 #[cfg(feature = "senders")]
 mod custom;
+#[cfg(feature = "senders")]
+mod fields;
 mod headers;
 mod ikiform;
 #[cfg(feature = "senders")]

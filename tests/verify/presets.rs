@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use http::{Method, Request};
-use tower_webhook::{Key, Signer, Verifier, scheme::ConfigErrorKind, senders};
+use tower_webhook::{
+    Key, Signer, Verifier,
+    scheme::{ConfigErrorKind, Coverage, EventKey},
+    senders,
+};
 
 use crate::{
     NOW,
@@ -26,31 +30,60 @@ fn what_we_sign_verifies_and_a_change_to_any_signed_part_is_refused() {
         } else {
             40
         } {
-            let body = event(at(NOW), &rng.u128(..).to_string());
+            let event = event(at(NOW), &rng.u128(..).to_string());
             let sign = |signer: &Signer| {
-                let (mut request, ()) = Request::post("/in?n=1").body(()).unwrap().into_parts();
-                signer
-                    .sign_request(&mut request, "msg_1", at(NOW), &body)
+                let request = Request::post("/in?n=1&data.id=1")
+                    .body(event.clone())
                     .unwrap();
-                request
+                signer
+                    .sign_delivery(request, "msg_1", at(NOW))
+                    .unwrap()
+                    .into_parts()
             };
-            let request = sign(&signer);
+            let ((request, body), (forged, forged_body)) = (sign(&signer), sign(&stranger));
             let passes = |request: &_| verifier.verify_request(request, &body).is_ok();
-            assert!(passes(&request), "{id}");
-            assert!(!passes(&sign(&stranger)), "{id}");
+            let coverage = verifier
+                .verify_request(&request, &body)
+                .expect(&id)
+                .coverage();
+            assert!(coverage == summary.coverage || id == "twilio", "{id}");
             assert!(
-                verifier
-                    .verify_request(&request, mutate(&mut rng, body.as_bytes()))
-                    .is_err(),
+                verifier.verify_request(&forged, forged_body).is_err(),
                 "{id}"
             );
+
+            if matches!(coverage, Coverage::Body | Coverage::Checksum) {
+                assert!(
+                    verifier
+                        .verify_request(&request, mutate(&mut rng, &body))
+                        .is_err(),
+                    "{id}"
+                );
+            }
+            let text = str::from_utf8(&body).unwrap();
+            for marker in signed_fields(&id) {
+                // The second character of the field's value.
+                let place = text.find(marker).expect(marker) + marker.len() + 1;
+                let mut changed = body.to_vec();
+                changed[place] = rng
+                    .choice(
+                        (b'1'..=b'9')
+                            .filter(|it| *it != body[place])
+                            .collect::<Vec<_>>(),
+                    )
+                    .unwrap();
+                assert!(
+                    verifier.verify_request(&request, changed).is_err(),
+                    "{id}: {marker}"
+                );
+            }
 
             let signed_headers = [
                 summary.signature_header.as_ref(),
                 summary
                     .id_header
                     .as_ref()
-                    .filter(|_| summary.signs.contains("{id}")),
+                    .filter(|_| summary.signs.contains("{id}") || id == "contentful"),
                 summary
                     .timestamp_header
                     .as_ref()
@@ -74,13 +107,12 @@ fn what_we_sign_verifies_and_a_change_to_any_signed_part_is_refused() {
                 }
             }
             let mut changed = request.clone();
-            changed.uri = request
-                .uri
-                .to_string()
-                .replace("n=1", "n=2")
-                .parse()
-                .unwrap();
-            assert_eq!(passes(&changed), !summary.signs_url, "{id}");
+            changed.uri = request.uri.to_string().replace("=1", "=2").parse().unwrap();
+            assert_eq!(
+                passes(&changed),
+                !summary.signs_url && !summary.signs.contains("query"),
+                "{id}"
+            );
             let mut changed = request.clone();
             changed.method = Method::PUT;
             assert_eq!(
@@ -92,26 +124,54 @@ fn what_we_sign_verifies_and_a_change_to_any_signed_part_is_refused() {
     }
 }
 
+/// What stands before each signed value, in the body of a preset that puts its signature there.
+fn signed_fields(id: &str) -> &'static [&'static str] {
+    match id {
+        "adyen" => &[r#""pspReference":""#, r#""hmacSignature":""#],
+        "app_store" => &[r#""signedPayload":""#, ".eyJ"],
+        "braintree" => &["bt_payload=", "%7C"],
+        "mailgun" => &[
+            r#""token":""#,
+            r#""timestamp":"1800000"#,
+            r#""signature":""#,
+        ],
+        "microsoft_graph" => &[r#""clientState":""#],
+        "sns" => &[
+            r#""Message":"{\"t"#,
+            r#""MessageId":""#,
+            r#""Timestamp":"2027-01-15T08:00:"#,
+            r#""TopicArn":""#,
+            r#""Signature":""#,
+        ],
+        _ => &[],
+    }
+}
+
 #[test]
 fn a_signed_time_is_bounded_both_ways() {
-    let tolerance = |id: &str| match id {
-        "paddle" => 60,
-        "linear" => 25_560,
-        "calendly" | "workos" => 180,
-        "sanity" => 360,
-        "twitch" => 600,
-        "discord" => 900,
-        "zoom" => 5400,
-        "zendesk" => 86_400,
-        "sendgrid" => 86_700,
-        _ => 300,
-    };
-    for scheme in senders::all().filter(|scheme| scheme.summary().tolerance.is_some()) {
-        let (id, seconds) = (scheme.id().to_owned(), tolerance(scheme.id()));
+    for scheme in senders::all() {
+        let Some(tolerance) = scheme.summary().tolerance else {
+            continue;
+        };
+        let (id, seconds) = (scheme.id().to_owned(), tolerance.as_secs());
+        let lifetime = match &*id {
+            "google_pubsub" => 3600,
+            "livekit" | "qstash" => 300,
+            _ => 0,
+        };
         let (signer, verifier) = ends_of(scheme);
-        let body = event(at(NOW), "");
-        let headers = signer.sign("msg_1", at(NOW), &body).unwrap();
-        let verified = verifier.verify_at(&headers, &body, at(NOW)).unwrap();
+        let request = Request::post("/").body(event(at(NOW), "")).unwrap();
+        let (request, body) = signer
+            .sign_delivery(request, "msg_1", at(NOW))
+            .unwrap()
+            .into_parts();
+        let verify_at = |now| {
+            verifier
+                .clone()
+                .clock(move || at(now))
+                .verify_request(&request, &body)
+        };
+        let verified = verify_at(NOW).unwrap();
         assert_eq!(
             (verified.timestamp(), verified.timestamp_is_signed()),
             (Some(at(NOW)), true),
@@ -120,12 +180,11 @@ fn a_signed_time_is_bounded_both_ways() {
         let clocks = [
             NOW - seconds - 1,
             NOW - seconds,
-            NOW + seconds,
-            NOW + seconds + 1,
+            NOW + lifetime + seconds,
+            NOW + lifetime + seconds + 1,
         ];
-        let verdicts = clocks.map(|now| verdict(verifier.verify_at(&headers, &body, at(now))));
         assert_eq!(
-            verdicts,
+            clocks.map(|now| verdict(verify_at(now))),
             ["timestamp_too_new", "ok", "ok", "timestamp_too_old"],
             "{id}"
         );
@@ -145,17 +204,8 @@ fn milliseconds_count_where_the_sender_gives_them() {
 }
 
 #[test]
-fn caps_and_statuses_are_the_senders() {
+fn statuses_are_the_senders() {
     for scheme in senders::all() {
-        let kib = match scheme.id() {
-            "ikiform" => 300,
-            "sendgrid" => 2 << 10,
-            "meta" => 3 << 10,
-            "linear" => 5 << 10,
-            "github" | "gitea" | "docusign" => 25 << 10,
-            _ => 1 << 10,
-        };
-        assert_eq!(scheme.summary().max_body_size, kib << 10, "{}", scheme.id());
         let status = if matches!(scheme.id(), "discord" | "xero" | "shopify") {
             401
         } else {
@@ -174,7 +224,7 @@ fn caps_and_statuses_are_the_senders() {
 
 #[test]
 fn no_preset_takes_an_empty_or_misplaced_key() {
-    for scheme in senders::all().map(|scheme| scheme.public_url(PUBLIC_URL)) {
+    for scheme in senders::all().map(configured) {
         for key in [
             "",
             "\n",
@@ -194,8 +244,8 @@ fn no_preset_takes_an_empty_or_misplaced_key() {
                 .kind(),
             ConfigErrorKind::EmptyKey
         );
-        let raw =
-            Verifier::for_scheme(scheme.clone(), [Key::raw([7; 32])]).map_err(|error| error.kind());
+        let raw = Verifier::for_scheme(scheme.clone(), [Key::raw([b':'; 32])])
+            .map_err(|error| error.kind());
         assert_eq!(
             raw.err(),
             scheme
@@ -383,51 +433,104 @@ fn twitchs_time_cannot_be_taken_from_the_body() {
 }
 
 #[test]
-fn the_manual_has_a_true_row_for_each_preset() {
-    let amount = |cell: &str| -> u64 {
-        let words: Vec<_> = cell.trim_start_matches("yes,").split_whitespace().collect();
-        let units = [
-            ("s", 1),
-            ("min", 60),
-            ("h", 3600),
-            ("KiB", 1 << 10),
-            ("MiB", 1 << 20),
-        ];
-        let unit = |name| units.iter().find(|unit| unit.0 == name).unwrap().1;
-        words
-            .chunks_exact(2)
-            .map(|pair| pair[0].parse::<u64>().unwrap() * unit(pair[1]))
-            .sum()
-    };
+fn a_preset_without_its_account_makes_no_verifier() {
     for scheme in senders::all() {
-        let (start, summary) = (format!("| `{}` |", scheme.id()), scheme.summary());
-        let row = include_str!("../../docs/senders.md")
-            .lines()
-            .find(|line| line.starts_with(&start))
-            .unwrap();
-        let cells: Vec<_> = row
-            .split(" |")
-            .map(|cell| cell.trim().replace('\\', ""))
-            .collect();
-        let id = match (summary.id_header, summary.id_in_body) {
-            (Some(_), _) if summary.signs.contains("{id}") => "signed header",
-            (Some(_), _) => "header",
-            (_, Some(_)) => "body",
-            _ => "",
-        };
-        assert!(cells[2].contains(&format!("`{}`", summary.signs)), "{row}");
-        assert_eq!(
-            amount(&cells[3]),
-            summary.tolerance.unwrap_or_default().as_secs(),
-            "{row}"
-        );
-        assert_eq!(
-            (amount(&cells[4]), &*cells[5]),
-            (summary.max_body_size as u64, id),
-            "{row}"
-        );
-        if !matches!(scheme.id(), "notion" | "standard_v1a") {
-            assert_eq!(cells[6].is_empty(), summary.handshake.is_none(), "{row}");
+        let (_, key) = keys_for(&scheme);
+        let needed = scheme
+            .summary()
+            .settings
+            .into_iter()
+            .find(|setting| setting.is_required);
+        let is_bound = [
+            "app_store",
+            "braintree",
+            "google_pubsub",
+            "livekit",
+            "paypal",
+            "sns",
+        ]
+        .contains(&scheme.id());
+        assert_eq!(needed.is_some(), is_bound);
+        let Some(needed) = needed else { continue };
+        for scheme in [scheme.clone(), configured(scheme).setting(needed.name, " ")] {
+            let error = Verifier::for_scheme(scheme, [key.clone()]).unwrap_err();
+            assert_eq!(error.kind(), ConfigErrorKind::InvalidSetting);
+            assert!(error.to_string().contains(needed.name), "{error}");
         }
     }
+}
+
+/// The cells that follow from the code: what is signed, what that proves, the tolerance, the cap, what
+/// tells repeats apart and the handshake.
+fn manual_cells(scheme: &tower_webhook::scheme::Scheme) -> String {
+    let summary = scheme.summary();
+    let signs = match summary.signs.contains(' ') || !summary.signs.contains('{') {
+        true => summary.signs.replace(['{', '}'], ""),
+        false => format!("`{}`", summary.signs.replace('|', "\\|")),
+    };
+    let proves = match summary.coverage {
+        Coverage::Body => "body",
+        Coverage::Fields => "**fields**",
+        Coverage::Checksum => "**checksum**",
+        _ => "**caller**",
+    };
+    let tolerance = match summary.tolerance.map(|it| it.as_secs()) {
+        None => "none".to_owned(),
+        Some(seconds @ ..3600) => format!("{} min", seconds / 60),
+        Some(seconds) => {
+            format!("{} h {} min", seconds / 3600, seconds / 60 % 60).replace(" 0 min", "")
+        }
+    };
+    let cap = match summary.max_body_size >> 10 {
+        kib @ ..1024 => format!("{kib} KiB"),
+        kib => format!("{} MiB", kib >> 10),
+    };
+    let (signer, verifier) = ends_of(scheme.clone());
+    let mut event: serde_json::Value =
+        serde_json::from_str(&event(std::time::SystemTime::now(), "")).unwrap();
+    if let Some(path) = summary.id_in_body {
+        *path
+            .split('.')
+            .fold(&mut event, |object, name| &mut object[name]) = "1".into();
+    }
+    let layer = tower_webhook::VerifyWebhookLayer::new(verifier);
+    let response =
+        futures_executor::block_on(send(&layer, signed_by(&signer, "/", event.to_string())));
+    let verified = handled(&response).expect(scheme.id());
+    let repeats = match (summary.event_key, verified.id(), verified.id_is_signed()) {
+        (EventKey::Id, Some(_), true) => "signed id".to_owned(),
+        (EventKey::Id, Some(_), false) => "id and body".to_owned(),
+        (EventKey::Id, None, _) => panic!(
+            "{} declares nothing that tells its events apart",
+            scheme.id()
+        ),
+        (EventKey::Body, ..) => "body".to_owned(),
+        (EventKey::BodyWith(field), ..) => format!("body with `{field}`"),
+        _ => "nothing".to_owned(),
+    };
+    let handshake = summary
+        .handshake
+        .filter(|_| scheme.id() != "standard_v1a")
+        .unwrap_or_default();
+    format!("| {signs} | {proves} | {tolerance} | {cap} | {repeats} | {handshake} |")
+        .replace("  ", " ")
+}
+
+#[test]
+fn the_manual_has_a_true_row_for_each_preset() {
+    let mut wrong = Vec::new();
+    for scheme in senders::all() {
+        let (start, cells) = (format!("| `{}` |", scheme.id()), manual_cells(&scheme));
+        let row = include_str!("../../docs/presets.md")
+            .lines()
+            .find(|line| line.starts_with(&start));
+        if !row.is_some_and(|row| row.contains(&cells)) {
+            wrong.push(format!("{start} … {cells}"));
+        }
+    }
+    assert!(
+        wrong.is_empty(),
+        "the rows should be:\n{}",
+        wrong.join("\n")
+    );
 }

@@ -16,6 +16,9 @@ struct Vector {
     secret: String,
     #[cfg(feature = "ed25519")]
     endpoint_id: Option<String>,
+    #[cfg(feature = "senders")]
+    #[serde(default)]
+    settings: std::collections::HashMap<String, String>,
     now: u64,
     method: String,
     url: String,
@@ -27,7 +30,12 @@ struct Vector {
 impl Vector {
     fn scheme(&self) -> Option<Scheme> {
         #[cfg(feature = "senders")]
-        return tower_webhook::senders::by_id(&self.scheme).map(|it| it.public_url(&self.url));
+        return tower_webhook::senders::by_id(&self.scheme).map(|scheme| {
+            let settings = self.settings.iter();
+            settings.fold(scheme.public_url(&self.url), |it, (name, value)| {
+                it.setting(name, value)
+            })
+        });
         #[cfg(not(feature = "senders"))]
         matches!(&*self.scheme, "standard" | "svix").then(Scheme::standard)
     }
@@ -56,6 +64,7 @@ impl Vector {
 
         let got = verdict(verifier.verify_request(&request, &body));
         match &*self.expect {
+            // Vectors that others published name no reason.
             "reject" => assert_ne!(got, "ok", "{name}"),
             expected => assert_eq!(got, expected, "{name}"),
         }
@@ -91,7 +100,11 @@ fn check_all(lines: &str) {
         .filter_map(|vector| vector.scheme().map(|scheme| vector.check(scheme)))
         .count();
     assert!(checked > 0);
-    if cfg!(all(feature = "ed25519", feature = "ecdsa")) {
+    if cfg!(all(
+        feature = "ed25519",
+        feature = "app_store",
+        feature = "rsa"
+    )) {
         assert_eq!(checked, lines.lines().count(), "a scheme has no preset");
     }
 }
@@ -104,6 +117,8 @@ fn standard_edge_cases() {
 #[test]
 fn every_sender() {
     check_all(include_str!("../vectors/senders.jsonl"));
+    #[cfg(feature = "senders")]
+    check_all(include_str!("../vectors/more-senders.jsonl"));
 }
 
 #[test]

@@ -35,6 +35,9 @@ pub enum Algorithm {
     /// ECDSA on P-256 with SHA-256. Signatures and keys are DER.
     #[cfg(feature = "ecdsa")]
     EcdsaP256Sha256,
+    /// RSA PKCS #1 v1.5 with SHA-256, and keys of at least 2,048 bits.
+    #[cfg(feature = "rsa")]
+    RsaSha256,
 }
 
 impl Algorithm {
@@ -78,6 +81,11 @@ impl PreparedKey {
             #[cfg(feature = "ecdsa")]
             Algorithm::EcdsaP256Sha256 => Self::Pair {
                 key: Box::new(super::ecdsa::EcdsaKey::new(key, role)?),
+                signs_sha256: true,
+            },
+            #[cfg(feature = "rsa")]
+            Algorithm::RsaSha256 => Self::Pair {
+                key: Box::new(super::rsa::RsaKey::new(key, role)?),
                 signs_sha256: true,
             },
         })

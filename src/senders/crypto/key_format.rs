@@ -19,6 +19,9 @@ pub enum KeyFormat {
     Base64,
     /// Hexadecimal.
     Hex,
+    /// PEM: a public key or a certificate to verify, and a private key to sign. Its line breaks may
+    /// be lost or written as `\n`, as they are in environment variables.
+    Pem,
 }
 
 impl KeyFormat {
@@ -49,6 +52,7 @@ impl KeyFormat {
             Self::Text => Ok(secret::check_raw(text.as_bytes())?.to_vec().into()),
             Self::Standard => secret::decode(text, prefix),
             Self::Base64 => secret::check_strength(secret::decode_base64(text)?),
+            Self::Pem => super::pem::decode(text),
             Self::Hex => const_hex::decode(text)
                 .map_err(|_| malformed("the key is not hexadecimal; was it cut off?"))
                 .and_then(|bytes| secret::check_strength(bytes.into())),
@@ -61,6 +65,8 @@ impl KeyFormat {
             Self::Text | Self::Standard => secret::encode(bytes, prefix),
             Self::Base64 => secret::encode(bytes, ""),
             Self::Hex => const_hex::encode(bytes),
+            Self::Pem if prefix == PRIVATE_PREFIX => super::pem::encode("PRIVATE KEY", bytes),
+            Self::Pem => super::pem::encode("PUBLIC KEY", bytes),
         }
     }
 }

@@ -114,6 +114,9 @@ fn check(description: &Description) -> Result<(), &'static str> {
         SignatureList::NumberedHeaders if !name.ends_with('1') => {
             Err("with numbered headers, the signature header's name must end in 1")
         }
+        SignatureList::PrimaryAndSecondary if !name.ends_with("primary") => {
+            Err("with a secondary header, the signature header's name must end in primary")
+        }
         _ => Ok(()),
     }
 }
@@ -126,11 +129,6 @@ fn renamed(family: &Family, prefix: &str, alias: &str) -> Result<Family, ConfigE
         }
     }
     Ok(family)
-}
-
-/// The name of a numbered signature header, without its number.
-fn stem(name: &HeaderName) -> &str {
-    name.as_str().trim_end_matches(|c: char| c.is_ascii_digit())
 }
 
 pub(super) fn header_name(name: &str) -> Result<HeaderName, ConfigError> {

@@ -1,8 +1,8 @@
 //! Signs a delivery by its description.
 
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::{HeaderMap, HeaderName, Method};
 
-use super::{Declared, stem};
+use super::Declared;
 use crate::{
     scheme::{
         Payload,
@@ -16,7 +16,7 @@ use crate::{
         crypto::algorithm::PreparedKey,
         description::TimePlace,
         list::SignatureList,
-        preset::{Implementation, Preset},
+        preset::{Implementation, Preset, cannot_sign, header_value},
         template::{Message, Values},
         url::url_to_sign,
     },
@@ -130,9 +130,9 @@ impl Declared {
         let separator = match self.description().list {
             SignatureList::Single | SignatureList::Standard => b' ',
             SignatureList::Separated(byte) => byte,
-            SignatureList::NumberedHeaders => {
-                for (number, entry) in (1..).zip(entries) {
-                    let name = HeaderName::try_from(format!("{}{number}", stem(name)));
+            list @ (SignatureList::NumberedHeaders | SignatureList::PrimaryAndSecondary) => {
+                for (name, entry) in list.header_names(name).zip(entries) {
+                    let name = HeaderName::try_from(name);
                     headers.insert(name.map_err(|_| cannot_sign())?, header_value(entry)?);
                 }
                 return Ok(());
@@ -142,14 +142,4 @@ impl Declared {
         headers.insert(name, header_value(&line)?);
         Ok(())
     }
-}
-
-pub(crate) fn header_value(text: &str) -> Result<HeaderValue, SignError> {
-    let message = "a prefix or a token has a control character";
-    HeaderValue::from_bytes(text.as_bytes())
-        .map_err(|_| SignError::new(SignErrorKind::InvalidRequest, message))
-}
-
-pub(crate) fn cannot_sign() -> SignError {
-    SignError::new(SignErrorKind::InvalidKey, "the key cannot sign")
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use http::{HeaderName, HeaderValue};
 use smallvec::SmallVec;
 
-use super::{Declared, stem};
+use super::Declared;
 use crate::{
     scheme::{
         Answer, Handshake, Head, Match, Payload, Proof, Sender, Timestamp,
@@ -21,6 +21,8 @@ use crate::{
         encoding::Signature,
         json,
         list::SignatureList,
+        preset::wrong_account,
+        setting::{self, Setting},
         template::{Message, Values},
     },
 };
@@ -45,9 +47,9 @@ impl Sender for Declared {
 
     #[inline(always)]
     fn read_head(&self, head: &Head<'_>) -> Result<Signed, Rejection> {
-        let is_numbered = self.description().list == SignatureList::NumberedHeaders;
+        let spans_headers = self.description().list.spans_headers();
         let required = [
-            !is_numbered,
+            !spans_headers,
             self.signs_id,
             self.signs_timestamp && self.description().timestamp_header().is_some(),
         ];
@@ -59,8 +61,12 @@ impl Sender for Declared {
 
         let description = self.description();
         let separator = description.list.line_separator();
-        let list = match is_numbered {
-            true => headers::join(numbered_lines(head, signature_name)?, separator).into(),
+        let list = match spans_headers {
+            true => headers::join(
+                spanned_lines(head, description.list, signature_name)?,
+                separator,
+            )
+            .into(),
             false => signatures.joined(head.headers, signature_name, separator)?,
         };
         headers::check_count(signature_name, &list, self.entries(&list, ""))?;
@@ -90,7 +96,10 @@ impl Sender for Declared {
         let format = description.time.as_ref().map(|(_, format)| *format);
         let time = text
             .zip(format)
-            .and_then(|(text, format)| format.parse(text));
+            .and_then(|(text, format)| match format.parse(text) {
+                None if description.assumes_utc => format.parse(&[text, b"Z"].concat()),
+                time => time,
+            });
         if self.signs_timestamp {
             text.ok_or_else(|| invalid(name, "has timestamps that differ"))?;
             head.check_time(time.ok_or_else(|| invalid_timestamp(name))?)?;
@@ -147,6 +156,9 @@ impl Sender for Declared {
         let facts = &mut proof.facts;
         (facts.id_is_signed, facts.time_is_signed) = (self.signs_id, self.signs_timestamp);
         (facts.time, facts.query_is_signed) = (signed.time, self.signs_url);
+        if let Some((path, setting)) = &self.description().account {
+            self.check_account(path, setting, body)?;
+        }
         // A time in the body is read only now, so that a stranger's JSON is never parsed.
         let Some((TimePlace::Body(path), format)) = self.description().time else {
             return Ok(proof);
@@ -172,6 +184,20 @@ impl Sender for Declared {
 }
 
 impl Declared {
+    fn check_account(
+        &self,
+        path: &'static str,
+        setting: &Setting,
+        body: &[u8],
+    ) -> Result<(), Rejection> {
+        let Some(accounts) = self.preset.value(setting) else {
+            return Ok(());
+        };
+        let account =
+            json::text_at(body, path).filter(|it| setting::list(accounts).any(|ours| ours == it));
+        account.map(drop).ok_or_else(|| wrong_account(path))
+    }
+
     /// What follows `prefix`, in each entry of `list` that starts with it.
     #[inline(always)]
     fn entries<'a>(&'a self, list: &'a [u8], prefix: &'a str) -> impl Iterator<Item = &'a [u8]> {
@@ -259,16 +285,17 @@ impl Declared {
     }
 }
 
-/// The lines of all headers whose names are `first` with another number.
-fn numbered_lines<'a>(
+/// The lines of all headers that each hold one signature.
+fn spanned_lines<'a>(
     head: &Head<'a>,
+    list: SignatureList,
     first: &'a HeaderName,
 ) -> Result<impl Iterator<Item = &'a HeaderValue> + use<'a>, Rejection> {
-    let (stem, headers, mut all) = (stem(first), head.headers, Field::default());
+    let (headers, mut all) = (head.headers, Field::default());
     let lines = move || {
         headers
             .iter()
-            .filter(move |(name, _)| name.as_str().starts_with(stem))
+            .filter(move |(name, _)| list.spans(first, name))
     };
     lines().for_each(|(_, line)| all.add(line));
     all.check_len(first)?;

@@ -9,11 +9,11 @@ use crate::{
     senders::vocabulary::{
         Algorithm,
         Encoding::{Base64, Hex},
-        SignatureList, TimeFormat,
+        KeyFormat, SignatureList, TimeFormat,
     },
 };
 
-const MIB: usize = 1024 * 1024;
+pub(super) const MIB: usize = 1024 * 1024;
 
 /// GitHub. Its SHA-1 header is never a fallback.
 pub fn github() -> Scheme {
@@ -186,4 +186,106 @@ pub fn square() -> Scheme {
         .signs("{url}{body}")
         .json_body()
         .id_in_body("event_id")
+}
+
+/// Adyen's platform, management and other non-standard webhooks. The key is the HMAC key, in hex.
+/// Payments' standard webhooks are [`adyen`](super::adyen).
+pub fn adyen_header() -> Scheme {
+    Scheme::new("adyen_header", "hmacsignature", Base64)
+        .key_format(KeyFormat::Hex)
+        .event_key(EventKey::BodyWith("timestamp"))
+        .acknowledgement(StatusCode::OK, "[accepted]")
+}
+
+/// Airtable. The key is the webhook's `macSecretBase64`.
+pub fn airtable() -> Scheme {
+    Scheme::new("airtable", "x-airtable-content-mac", Hex)
+        .signature_prefix("hmac-sha256=")
+        .key_format(KeyFormat::Base64)
+        .event_key(EventKey::Body)
+}
+
+/// Asana. The key is the `X-Hook-Secret` that the call which creates the webhook returns; the
+/// [manual](crate::manual::senders#asana) says how to get it.
+pub fn asana() -> Scheme {
+    Scheme::new("asana", "x-hook-signature", Hex)
+        .event_key(EventKey::BodyWith("created_at"))
+        .answers(handshakes::ASANA)
+}
+
+/// Cal.com. A custom payload template need not name its event, so only default payloads are merged.
+pub fn calcom() -> Scheme {
+    Scheme::new("calcom", "x-cal-signature-256", Hex).event_key(EventKey::BodyWith("createdAt"))
+}
+
+/// Checkout.com. The key is the webhook's signature key.
+pub fn checkout() -> Scheme {
+    Scheme::new("checkout", "cko-signature", Hex).id_in_body("id")
+}
+
+/// CircleCI.
+pub fn circleci() -> Scheme {
+    Scheme::new("circleci", "circleci-signature", Hex)
+        .signature_prefix("v1=")
+        .signature_list(SignatureList::Separated(b','))
+        .id_in_body("id")
+}
+
+/// Coinbase Commerce. The key is the shared secret.
+pub fn coinbase_commerce() -> Scheme {
+    Scheme::new("coinbase_commerce", "x-cc-webhook-signature", Hex).id_in_body("event.id")
+}
+
+/// GoCardless. A delivery is a batch of events.
+pub fn gocardless() -> Scheme {
+    Scheme::new("gocardless", "webhook-signature", Hex)
+        .event_key(EventKey::Body)
+        .changes_on_retry("webhook_id")
+}
+
+/// Grafana Alerting, with no timestamp header set. It repeats a firing alert on purpose, with an
+/// equal body, so none is merged.
+pub fn grafana() -> Scheme {
+    Scheme::new("grafana", "x-grafana-alerting-signature", Hex).event_key(EventKey::Nothing)
+}
+
+/// Jira Cloud's admin webhooks. Apps get a JWT instead.
+pub fn jira() -> Scheme {
+    Scheme::new("jira", "x-hub-signature", Hex)
+        .signature_prefix("sha256=")
+        .id_header("x-atlassian-webhook-identifier")
+        .default_max_body_size(25 * MIB)
+}
+
+/// Mollie's next-generation webhooks. Its classic ones are not signed.
+pub fn mollie() -> Scheme {
+    Scheme::new("mollie", "x-mollie-signature", Hex)
+        .signature_prefix("sha256=")
+        .signature_list(SignatureList::Separated(b','))
+        .id_in_body("id")
+}
+
+/// Paystack. The key is the API's secret key. Its events have no id or time of their own.
+pub fn paystack() -> Scheme {
+    Scheme::new("paystack", "x-paystack-signature", Hex)
+        .algorithm(Algorithm::HmacSha512)
+        .event_key(EventKey::BodyWith("reference"))
+}
+
+/// Pusher Channels. The key is the app's secret.
+pub fn pusher() -> Scheme {
+    Scheme::new("pusher", "x-pusher-signature", Hex).event_key(EventKey::BodyWith("time_ms"))
+}
+
+/// QuickBooks Online. The key is the verifier token.
+pub fn quickbooks() -> Scheme {
+    Scheme::new("quickbooks", "intuit-signature", Base64).event_key(EventKey::Body)
+}
+
+/// Microsoft Teams' outgoing webhooks. The key is the security token.
+pub fn teams() -> Scheme {
+    Scheme::new("teams", "authorization", Base64)
+        .signature_prefix("HMAC ")
+        .key_format(KeyFormat::Base64)
+        .event_key(EventKey::Body)
 }

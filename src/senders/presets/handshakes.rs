@@ -10,11 +10,17 @@ use crate::{
     senders::{
         form,
         json::Object,
-        preset::{HandshakeRule, Probe, Setting},
+        preset::{HandshakeRule, Probe},
+        setting::Setting,
         template::Message,
     },
 };
 
+pub(super) const ASANA: HandshakeRule = unsigned(
+    "X-Hook-Secret",
+    |head| head.headers().contains_key(HOOK_SECRET),
+    asana,
+);
 #[cfg(feature = "ed25519")]
 pub(super) const DISCORD: HandshakeRule = signed("ping", discord);
 pub(super) const DROPBOX: HandshakeRule = unsigned("GET challenge", is_get, dropbox);
@@ -22,6 +28,8 @@ pub(super) const HEAD_CHECK: HandshakeRule = unsigned("HEAD", is_head, head_chec
 pub(super) const META: HandshakeRule = unsigned("GET hub.challenge", is_get, meta);
 pub(super) const SLACK: HandshakeRule = unsigned("url_verification, ssl_check", is_form, slack);
 pub(super) const TWITCH: HandshakeRule = signed("webhook_callback_verification", twitch);
+#[cfg(feature = "rsa")]
+pub(super) const WISE: HandshakeRule = signed("test notification", wise);
 pub(super) const WOOCOMMERCE: HandshakeRule = unsigned("webhook_id ping", |_| true, woocommerce);
 pub(super) const XERO: HandshakeRule = signed("intent to receive", xero);
 pub(super) const ZOOM: HandshakeRule = signed("endpoint.url_validation", zoom);
@@ -30,6 +38,8 @@ pub(super) const VERIFY_TOKEN: Setting = Setting::optional(
     "verify_token",
     "the token that you typed into Meta's dashboard",
 );
+
+const HOOK_SECRET: &str = "x-hook-secret";
 
 type Respond = fn(&Probe<'_>) -> Option<Answer>;
 
@@ -84,13 +94,39 @@ impl<'a> Probe<'a> {
     }
 }
 
-fn json(body: impl Into<Bytes>) -> Response<Bytes> {
+pub(super) fn json(body: impl Into<Bytes>) -> Response<Bytes> {
     let mut response = plain_text(body);
     let content_type = HeaderValue::from_static("application/json");
     response
         .headers_mut()
         .insert(header::CONTENT_TYPE, content_type);
     response
+}
+
+/// The header is only echoed. Anyone can send one, so it is never taken for the key.
+fn asana(request: &Probe<'_>) -> Option<Answer> {
+    let secret = request
+        .head
+        .headers()
+        .get(HOOK_SECRET)
+        .filter(|_| request.matched.is_none())?;
+    if secret.len() > MAX_HANDSHAKE_LEN {
+        return Some(Answer::refuse("the challenge is too long"));
+    }
+    let mut response = plain_text("");
+    response.headers_mut().insert(HOOK_SECRET, secret.clone());
+    Some(Answer::respond(response))
+}
+
+/// Wise tests an endpoint before the subscription has an id, so the test names no account of ours.
+#[cfg(feature = "rsa")]
+fn wise(request: &Probe<'_>) -> Option<Answer> {
+    let is_test = request
+        .head
+        .headers()
+        .get("x-test-notification")
+        .is_some_and(|it| it == "true");
+    (is_test && request.matched.is_none()).then(|| Answer::echo(""))
 }
 
 #[cfg(feature = "ed25519")]

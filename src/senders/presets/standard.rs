@@ -36,6 +36,11 @@ pub fn ikiform() -> Scheme {
     Scheme::from_blueprint("ikiform", Standard::DEFAULT).default_max_body_size(300 * 1024)
 }
 
+/// GitLab's signing token: Standard Webhooks with GitLab's cap of 25 MiB.
+pub fn gitlab() -> Scheme {
+    Scheme::from_blueprint("gitlab", Standard::DEFAULT).default_max_body_size(25 * 1024 * 1024)
+}
+
 /// OpenAI. Like its SDK, this takes a secret without `whsec_` as plain text.
 pub fn openai() -> Scheme {
     standard_with("openai", |text| match text.starts_with(SECRET_PREFIX) {

@@ -134,3 +134,63 @@ pub fn linear() -> Scheme {
         .default_tolerance(outlasting(MINUTE + HOUR + 6 * HOUR))
         .default_max_body_size(5 * 1024 * 1024)
 }
+
+/// Box. Give both the primary and the secondary key.
+pub fn r#box() -> Scheme {
+    Scheme::new("box", "box-signature-primary", Base64)
+        .signature_list(SignatureList::PrimaryAndSecondary)
+        .timestamp_header("box-delivery-timestamp", Rfc3339)
+        .signs("{body}{timestamp}")
+        .id_in_body("id")
+        .default_tolerance(Duration::from_secs(600))
+}
+
+/// Buildkite, with the token sent as a signature.
+pub fn buildkite() -> Scheme {
+    like_stripe("buildkite", "x-buildkite-signature", Hex, Seconds)
+        .timestamp_entry("timestamp=", Seconds)
+        .signature_prefix("signature=")
+        .event_key(EventKey::Nothing)
+}
+
+/// Cloudflare Stream.
+pub fn cloudflare_stream() -> Scheme {
+    like_stripe("cloudflare_stream", "webhook-signature", Hex, Seconds)
+        .timestamp_entry("time=", Seconds)
+        .signature_prefix("sig1=")
+        .event_key(EventKey::BodyWith("modified"))
+        .default_tolerance(outlasting(24 * HOUR))
+}
+
+/// ElevenLabs. The cap leaves room for a call's audio.
+pub fn elevenlabs() -> Scheme {
+    like_stripe("elevenlabs", "elevenlabs-signature", Hex, Seconds)
+        .signature_prefix("v0=")
+        .event_key(EventKey::Body)
+        .default_tolerance(Duration::from_secs(30 * MINUTE))
+        .default_max_body_size(25 * super::body_only::MIB)
+}
+
+/// Orb.
+pub fn orb() -> Scheme {
+    Scheme::new("orb", "x-orb-signature", Hex)
+        .signature_prefix("v1=")
+        .signature_list(SignatureList::Separated(b' '))
+        .timestamp_header("x-orb-timestamp", Rfc3339)
+        .change(|it| it.assumes_utc = true)
+        .signs("v1:{timestamp}:{body}")
+        .id_in_body("id")
+}
+
+/// Tailscale. A delivery is a batch of events.
+pub fn tailscale() -> Scheme {
+    like_stripe("tailscale", "tailscale-webhook-signature", Hex, Seconds).event_key(EventKey::Body)
+}
+
+/// TikTok for Developers, not TikTok Shop. The key is the client secret.
+pub fn tiktok() -> Scheme {
+    like_stripe("tiktok", "tiktok-signature", Hex, Seconds)
+        .signature_prefix("s=")
+        .event_key(EventKey::Body)
+        .default_tolerance(outlasting(72 * HOUR))
+}

@@ -2,18 +2,14 @@
 
 use std::{borrow::Cow, collections::HashMap};
 
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use crate::senders::url::COMPONENT;
 
 /// What the WHATWG URL standard escapes.
 const IN_BOTH: AsciiSet = CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>');
 const IN_PATH: &AsciiSet = &IN_BOTH.add(b'`').add(b'{').add(b'}');
 const IN_QUERY: &AsciiSet = &IN_BOTH.add(b'\'');
-/// What Node.js's `querystring` module escapes.
-#[rustfmt::skip]
-const IN_LEGACY_QUERY: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-').remove(b'_').remove(b'.').remove(b'!').remove(b'~')
-    .remove(b'*').remove(b'\'').remove(b'(').remove(b')');
-
 struct Url<'a> {
     scheme: &'a str,
     /// With its `@`.
@@ -115,8 +111,7 @@ fn with_legacy_query(path_and_query: &str) -> String {
     let mut fields: Vec<_> = form_urlencoded::parse(query.as_bytes())
         .enumerate()
         .map(|(index, (name, value))| {
-            let [encoded, value] =
-                [&name, &value].map(|it| utf8_percent_encode(it, IN_LEGACY_QUERY));
+            let [encoded, value] = [&name, &value].map(|it| utf8_percent_encode(it, COMPONENT));
             let field = format!("{encoded}={value}");
             // A JavaScript object lists names that are array indices first, in their order.
             let array_index = name

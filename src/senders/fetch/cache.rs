@@ -1,0 +1,206 @@
+//! Decides when to fetch. Anyone can name a key, so a flood of names must cause few fetches and must
+//! not cost a key that is in use.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use futures_util::future::{FutureExt, Shared, WeakShared};
+
+use super::client::Client;
+use crate::{
+    clock::Instant,
+    scheme::{erased::BoxFuture, key::Key},
+    senders::{description::KeyLocation, json::Object},
+    verify::{keys::KeyRing, lookup::Tenant, rules::Rules},
+};
+
+/// How long a key is used before it is fetched again, unless the answer says less.
+const MAX_AGE: Duration = Duration::from_secs(3600);
+const MIN_AGE: Duration = Duration::from_secs(1);
+/// While that fetch fails the key stays in use, and the fetch is tried again after a pause.
+const MAX_STALE: Duration = Duration::from_secs(24 * 3600);
+const RETRY_PAUSE: Duration = Duration::from_secs(60);
+/// Fetches of keys that are not in the cache: this many at once, then one for each interval.
+const BURST: u32 = 16;
+const INTERVAL: Duration = Duration::from_secs(1);
+/// SNS has one or two certificates in each region.
+const CAPACITY: usize = 128;
+
+pub(super) struct Cache {
+    client: Arc<Client>,
+    location: KeyLocation,
+    rules: Arc<Rules>,
+    state: Mutex<State>,
+}
+
+type Fetch = BoxFuture<'static, Result<Entry, String>>;
+
+struct State {
+    entries: HashMap<String, Entry>,
+    /// A fetch lives for as long as a request waits for it.
+    under_way: HashMap<String, WeakShared<Fetch>>,
+    /// Each fetch of a new key moves this on by one interval.
+    busy_until: Instant,
+}
+
+#[derive(Clone)]
+struct Entry {
+    keys: Tenant,
+    ring: Arc<KeyRing>,
+    /// The ids in a key set. A certificate has only its URL.
+    ids: Option<Arc<[String]>>,
+    fetched: Instant,
+    refresh_at: Instant,
+}
+
+enum Step {
+    Use(Tenant),
+    /// With the keys to use if the fetch fails.
+    Await(Shared<Fetch>, Option<Tenant>),
+}
+
+impl Cache {
+    pub(super) fn new(client: Arc<Client>, location: KeyLocation, rules: Arc<Rules>) -> Self {
+        let state = Mutex::new(State {
+            entries: HashMap::new(),
+            under_way: HashMap::new(),
+            busy_until: Instant::now(),
+        });
+        Self {
+            client,
+            location,
+            rules,
+            state,
+        }
+    }
+
+    pub(super) async fn get(self: Arc<Self>, key_id: String) -> Result<Option<Tenant>, String> {
+        match self.next_step(&key_id)? {
+            Step::Use(keys) => Ok(Some(keys)),
+            Step::Await(fetch, stale) => match fetch.await {
+                Ok(entry) => Ok(entry.has(&key_id).then_some(entry.keys)),
+                Err(error) => stale.map(Some).ok_or(error),
+            },
+        }
+    }
+
+    fn next_step(self: &Arc<Self>, key_id: &str) -> Result<Step, String> {
+        let url = match self.location {
+            KeyLocation::Url => key_id,
+            KeyLocation::KeySet(url) => url,
+        };
+        let (now, mut state) = (Instant::now(), self.lock());
+        let usable = state
+            .entries
+            .get_mut(url)
+            .filter(|it| it.has(key_id) && now < it.fetched + MAX_STALE);
+        let stale = match usable {
+            Some(entry) if now < entry.refresh_at => return Ok(Step::Use(entry.keys.clone())),
+            // Other requests go on with the old key meanwhile.
+            Some(entry) => {
+                entry.refresh_at = now + RETRY_PAUSE;
+                Some(entry.keys.clone())
+            }
+            None => None,
+        };
+        if let Some(fetch) = state.under_way.get(url).and_then(WeakShared::upgrade) {
+            return Ok(Step::Await(fetch, stale));
+        }
+        // Refreshing a key needs no turn, so that a flood cannot make one expire.
+        if stale.is_none() {
+            if state.busy_until > now + INTERVAL * (BURST - 1) {
+                return Err(
+                    "too many unknown keys have been named, so this one was not fetched".into(),
+                );
+            }
+            state.busy_until = state.busy_until.max(now) + INTERVAL;
+        }
+        let fetch = self.clone().fetch(url.to_owned()).boxed().shared();
+        state
+            .under_way
+            .extend(fetch.downgrade().map(|fetch| (url.to_owned(), fetch)));
+        Ok(Step::Await(fetch, stale))
+    }
+
+    async fn fetch(self: Arc<Self>, url: String) -> Result<Entry, String> {
+        let _under_way = UnderWay(&self, &url);
+        let failed = |cause: &dyn std::fmt::Display| format!("cannot fetch {url}: {cause}");
+        let response = self
+            .client
+            .get(&url)
+            .await
+            .map_err(|error| failed(&error))?;
+        let keys = Tenant::of(
+            None,
+            vec![Key::new(String::from_utf8_lossy(&response.body))],
+        );
+        let ring = keys
+            .key_ring(std::slice::from_ref(&self.rules))
+            .map_err(|error| failed(&error))?;
+        let ids = matches!(self.location, KeyLocation::KeySet(_)).then(|| {
+            let jwks = Object::parse(&response.body).and_then(|set| set.objects("keys"));
+            jwks.iter()
+                .flatten()
+                .filter_map(|jwk| jwk.text("kid"))
+                .collect()
+        });
+        let fetched = Instant::now();
+        let refresh_at = fetched + response.max_age.unwrap_or(MAX_AGE).clamp(MIN_AGE, MAX_AGE);
+        let entry = Entry {
+            keys,
+            ring,
+            ids,
+            fetched,
+            refresh_at,
+        };
+        self.lock().insert(url.clone(), entry.clone());
+        Ok(entry)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Ends a fetch's entry, whether it finishes or is dropped.
+struct UnderWay<'a>(&'a Cache, &'a str);
+
+impl Drop for UnderWay<'_> {
+    fn drop(&mut self) {
+        self.0.lock().under_way.remove(self.1);
+    }
+}
+
+impl State {
+    /// When the cache is full, a key that has never verified a delivery goes first.
+    fn insert(&mut self, url: String, entry: Entry) {
+        if self
+            .entries
+            .remove(&url)
+            .is_some_and(|old| old.ring.has_matched.load(Relaxed))
+        {
+            entry.ring.has_matched.store(true, Relaxed);
+        }
+        if self.entries.len() >= CAPACITY {
+            let least_useful = self
+                .entries
+                .iter()
+                .min_by_key(|(_, it)| (it.ring.has_matched.load(Relaxed), it.fetched));
+            if let Some(url) = least_useful.map(|(url, _)| url.clone()) {
+                self.entries.remove(&url);
+            }
+        }
+        self.entries.insert(url, entry);
+    }
+}
+
+impl Entry {
+    fn has(&self, key_id: &str) -> bool {
+        self.ids
+            .as_ref()
+            .is_none_or(|ids| ids.iter().any(|id| id == key_id))
+    }
+}

@@ -1,0 +1,113 @@
+//! Keys that a sender publishes over HTTPS. A request names a key, and never chooses its host.
+
+mod cache;
+pub(super) mod client;
+#[cfg(feature = "https")]
+mod https;
+
+use std::{fmt, sync::Arc};
+
+use http::{Request, Response, request::Parts};
+use http_body::Body;
+#[cfg(feature = "https")]
+pub use https::HttpsClient;
+use tower_service::Service;
+
+use self::{cache::Cache, client::Client};
+use super::preset::Preset;
+use crate::{
+    middleware::BufferedBody,
+    scheme::{ConfigErrorKind, Scheme, erased::BoxFuture, error::ConfigError},
+    verify::{
+        keys::KeySource,
+        lookup::{Tenant, TenantLookup, sealed::Sealed},
+        rules::Rules,
+        verifier::Verifier,
+    },
+};
+
+/// The lookup of a [`Verifier::fetching`], with its cache.
+pub struct FetchedKeys(Arc<Cache>);
+
+/// The future of [`FetchedKeys`].
+// A `dyn` in a service's type would keep a server's task from proving `Send`.
+pub struct FetchFuture(BoxFuture<'static, Result<Option<Tenant>, String>>);
+
+impl Verifier<FetchedKeys> {
+    /// A verifier for [`sns`](super::sns), [`paypal`](super::paypal) or
+    /// [`google_pubsub`](super::google_pubsub), which fetches the sender's keys with `client`.
+    ///
+    /// Give it `senders::HttpsClient`, with the feature `https`, or any tower service that sends a
+    /// GET. That service must check the server's certificate and must not follow redirects, since
+    /// HTTPS to the sender's host is all that vouches for a key. The
+    /// [manual](crate::manual::senders#fetched-keys) has the limits.
+    ///
+    /// ```
+    /// # #[cfg(feature = "https")] fn app() -> Result<(), Box<dyn std::error::Error>> {
+    /// use tower_webhook::{Verifier, VerifyWebhookLayer, senders};
+    ///
+    /// let scheme = senders::sns("arn:aws:sns:eu-west-1:123456789012:orders");
+    /// let layer = VerifyWebhookLayer::new(Verifier::fetching(scheme, senders::HttpsClient::new()?)?);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the scheme lacks a setting, or is not one whose keys are fetched.
+    pub fn fetching<S, B>(scheme: Scheme, client: S) -> Result<Self, ConfigError>
+    where
+        S: Service<Request<BufferedBody>, Response = Response<B>> + Clone + Send + Sync + 'static,
+        S::Future: Send,
+        S::Error: Into<client::BoxError>,
+        B: Body<Data: Send, Error: Into<client::BoxError>> + Send,
+    {
+        let Some(location) = Preset::of(&scheme).and_then(|preset| preset.description.key_location)
+        else {
+            let message = format!("{} has no keys to fetch", scheme.id());
+            return Err(ConfigError::new(ConfigErrorKind::InvalidScheme, message)
+                .advise("use Verifier::for_scheme"));
+        };
+        let client = Arc::new(Client::new(client));
+        let rules = Rules::new(&scheme.edit(|preset| preset.client = Some(client.clone())))?;
+        let keys = FetchedKeys(Arc::new(Cache::new(client, location, rules.clone())));
+        Ok(Self::assemble(
+            vec![rules],
+            KeySource::Lookup(Arc::new(keys)),
+        ))
+    }
+}
+
+impl Sealed for FetchedKeys {}
+
+impl TenantLookup for FetchedKeys {
+    type Found = Tenant;
+    type Error = String;
+    type Future = FetchFuture;
+
+    fn lookup(&self, _: &Parts, key_id: &str) -> FetchFuture {
+        FetchFuture(Box::pin(self.0.clone().get(key_id.to_owned())))
+    }
+}
+
+impl Future for FetchFuture {
+    type Output = Result<Option<Tenant>, String>;
+
+    fn poll(
+        mut self: std::pin::Pin<&mut Self>,
+        cx: &mut std::task::Context<'_>,
+    ) -> std::task::Poll<Self::Output> {
+        self.0.as_mut().poll(cx)
+    }
+}
+
+impl fmt::Debug for FetchedKeys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FetchedKeys").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for FetchFuture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FetchFuture").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,193 @@
+//! Adyen's standard webhooks, which sign eight fields of each item.
+
+use std::borrow::Cow;
+
+use http::StatusCode;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::{
+    scheme::{
+        Coverage, Head, Match, Payload, Proof, Scheme, Sender,
+        definition::Outgoing,
+        error::{ConfigError, SignError},
+        key::{Key, Role},
+        rejection::Rejection,
+    },
+    senders::{
+        crypto::algorithm::PreparedKey,
+        encoding::Signature,
+        json::{self, Object, invalid_body, unsignable},
+        preset::{Implementation, Preset, cannot_sign, newest},
+        template::Message,
+        vocabulary::{Algorithm, Encoding, KeyFormat},
+    },
+};
+
+/// Adyen's standard webhooks, as JSON. **Only some fields are signed.**
+///
+/// They are each item's `pspReference`, `originalReference`, `merchantAccountCode`,
+/// `merchantReference`, `amount`, `eventCode` and `success`, and every item must pass. The key is
+/// the HMAC key, in hex. The delivery's id is a hash of those fields.
+pub fn adyen() -> Scheme {
+    Preset::own::<Adyen>(
+        "adyen",
+        "eight fields of each item",
+        Coverage::Fields,
+        |it| it.key_format = KeyFormat::Hex,
+    )
+    .acknowledgement(StatusCode::OK, "[accepted]")
+}
+
+const ITEMS: &str = "notificationItems";
+const ITEM: &str = "NotificationRequestItem";
+
+struct Adyen;
+
+impl Sender for Adyen {
+    type Key = PreparedKey;
+    /// Each item's signed text and its signature.
+    type Pending = Vec<(String, Signature)>;
+
+    fn read_key(&self, key: &Key) -> Result<Vec<PreparedKey>, ConfigError> {
+        Ok(vec![self.read_signing_key(key)?])
+    }
+
+    fn read_head(&self, _: &Head<'_>) -> Result<Self::Pending, Rejection> {
+        Ok(Vec::new())
+    }
+
+    fn read_body(
+        &self,
+        pending: &mut Self::Pending,
+        _: &Head<'_>,
+        body: &[u8],
+    ) -> Result<(), Rejection> {
+        let read = |wrapper: &Object<'_>| {
+            let item = wrapper.object(ITEM)?;
+            let signature = item.object("additionalData")?.string("hmacSignature")?;
+            Some((
+                signed_text(&item)?,
+                Encoding::Base64.decode(signature.as_bytes())?,
+            ))
+        };
+        let items = Object::of_body(body)?
+            .objects(ITEMS)
+            .filter(|items| !items.is_empty());
+        let items = items.and_then(|items| items.iter().map(read).collect());
+        *pending = items.ok_or_else(|| {
+            invalid_body("the body is not a list of items that each have a signature")
+        })?;
+        Ok(())
+    }
+
+    async fn check(
+        &self,
+        items: &Self::Pending,
+        key: &PreparedKey,
+        _: &Head<'_>,
+        _: Payload<'_>,
+    ) -> Result<Match, Rejection> {
+        let mut last = Err(Rejection::no_match());
+        for (text, signature) in items {
+            last = Ok(key
+                .check(&Message::plain(text.as_bytes()), &[signature])
+                .await?);
+        }
+        last
+    }
+
+    fn finish<'a>(
+        &self,
+        items: &'a Self::Pending,
+        _: &Head<'_>,
+        _: &[u8],
+    ) -> Result<Proof<'a>, Rejection> {
+        let hash = items.iter().fold(Sha256::new(), |hash, (text, _)| {
+            hash.chain_update(text.len().to_string())
+                .chain_update(":")
+                .chain_update(text)
+        });
+        Ok(Proof::new(Coverage::Fields).signed_id(const_hex::encode(hash.finalize()).into_bytes()))
+    }
+}
+
+/// The fields are joined by colons, unescaped. Only the merchant's reference may hold one, or the
+/// text could be cut into other fields.
+fn signed_text<'a>(item: &Object<'a>) -> Option<String> {
+    let field = |object: &Object<'a>, name: &str| match object.raw(name) {
+        None => Some(Cow::Borrowed("")),
+        Some(raw) if raw.starts_with(['{', '[']) => None,
+        Some(raw) if raw.starts_with('"') => {
+            json::unquote(raw).filter(|it| name == "merchantReference" || !it.contains(':'))
+        }
+        Some(raw) => Some(raw.into()),
+    };
+    let amount = match item.raw("amount") {
+        Some(_) => item.object("amount")?,
+        None => Object::default(),
+    };
+    let fields = [
+        field(item, "pspReference")?,
+        field(item, "originalReference")?,
+        field(item, "merchantAccountCode")?,
+        field(item, "merchantReference")?,
+        field(&amount, "value")?,
+        field(&amount, "currency")?,
+        field(item, "eventCode")?,
+        field(item, "success")?,
+    ];
+    Some(fields.join(":"))
+}
+
+impl Implementation for Adyen {
+    type SigningKey = PreparedKey;
+
+    fn new(_: &Preset, _: Role) -> Result<Self, ConfigError> {
+        Ok(Self)
+    }
+
+    fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
+        KeyFormat::Hex.prepare(key, Algorithm::HmacSha256, Role::Sign)
+    }
+
+    /// A body without `notificationItems` becomes the one item. `pspReference` defaults to the id.
+    fn sign(
+        &self,
+        keys: &[PreparedKey],
+        request: Outgoing<'_>,
+    ) -> Result<Option<Vec<u8>>, SignError> {
+        let body = json::editable(request.body)?;
+        let mut batch = match body.contains_key(ITEMS) {
+            true => body.into(),
+            false => json!({ "live": "false", ITEMS: [{ ITEM: body }] }),
+        };
+        let malformed =
+            || unsignable("an item is not a NotificationRequestItem, or has a colon in a field");
+        for wrapper in json::editable_items(&mut batch[ITEMS])? {
+            let item = wrapper
+                .get_mut(ITEM)
+                .and_then(|it| it.as_object_mut())
+                .ok_or_else(malformed)?;
+            item.entry("pspReference").or_insert(request.id.into());
+            let written = serde_json::to_vec(item).map_err(|_| malformed())?;
+            let text = Object::parse(&written)
+                .as_ref()
+                .and_then(signed_text)
+                .ok_or_else(malformed)?;
+            let signature = newest(keys)?
+                .sign(&Message::plain(text.as_bytes()))
+                .ok_or_else(cannot_sign)?;
+            let additional = item
+                .entry("additionalData")
+                .or_insert(json!({}))
+                .as_object_mut()
+                .ok_or_else(malformed)?;
+            additional.insert(
+                "hmacSignature".into(),
+                Encoding::Base64.encode(&signature).into(),
+            );
+        }
+        Ok(Some(batch.to_string().into()))
+    }
+}

@@ -1,0 +1,144 @@
+//! Mailgun, which signs a time and a random token in the body, and not the event beside them.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::{
+    scheme::{
+        Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
+        definition::Outgoing,
+        error::{ConfigError, SignError},
+        key::{Key, Role},
+        rejection::Rejection,
+        secret::random_bytes,
+    },
+    senders::{
+        crypto::algorithm::PreparedKey,
+        encoding::Signature,
+        json::{self, Object, invalid_body},
+        preset::{Implementation, Preset, cannot_sign, newest},
+        template::Message,
+        vocabulary::{Algorithm, Encoding, KeyFormat, TimeFormat},
+    },
+};
+
+/// Mailgun's webhooks. **Proves only the caller: `event-data` is not signed.**
+///
+/// The key is the HTTP webhook signing key. Whoever sees one delivery can attach its signature to
+/// any event for as long as the tolerance.
+pub fn mailgun() -> Scheme {
+    Preset::own::<Mailgun>(
+        "mailgun",
+        "{timestamp} and a token, both in the body",
+        Coverage::Caller,
+        |it| it.encoding = Encoding::Hex,
+    )
+    .id_in_body("event-data.id")
+    .changes_on_retry("signature")
+    .default_tolerance(Duration::from_secs(900))
+}
+
+struct Mailgun;
+
+struct Signed {
+    text: String,
+    time: Timestamp,
+    /// A subaccount's event also has one by the parent account's key.
+    signatures: Vec<Signature>,
+}
+
+impl Sender for Mailgun {
+    type Key = PreparedKey;
+    type Pending = Option<Signed>;
+
+    fn read_key(&self, key: &Key) -> Result<Vec<PreparedKey>, ConfigError> {
+        Ok(vec![self.read_signing_key(key)?])
+    }
+
+    fn read_head(&self, _: &Head<'_>) -> Result<Option<Signed>, Rejection> {
+        Ok(None)
+    }
+
+    fn read_body(
+        &self,
+        pending: &mut Option<Signed>,
+        head: &Head<'_>,
+        body: &[u8],
+    ) -> Result<(), Rejection> {
+        let read = |block: Object<'_>| {
+            let timestamp = block.text("timestamp")?;
+            let signatures = ["signature", "parent-signature"]
+                .into_iter()
+                .filter_map(|name| block.string(name));
+            Some(Signed {
+                time: TimeFormat::Seconds.parse(timestamp.as_bytes())?,
+                text: timestamp + &block.string("token")?,
+                signatures: signatures
+                    .filter_map(|text| Encoding::Hex.decode(text.as_bytes()))
+                    .collect(),
+            })
+        };
+        let signed = Object::of_body(body)?.object("signature").and_then(read);
+        let signed = signed.ok_or_else(|| {
+            invalid_body("the body has no signature with a timestamp and a token")
+        })?;
+        head.check_time(pending.insert(signed).time)
+    }
+
+    async fn check(
+        &self,
+        pending: &Option<Signed>,
+        key: &PreparedKey,
+        _: &Head<'_>,
+        _: Payload<'_>,
+    ) -> Result<Match, Rejection> {
+        let signed = pending.as_ref().ok_or_else(Rejection::no_match)?;
+        key.check(&Message::plain(signed.text.as_bytes()), &signed.signatures)
+            .await
+    }
+
+    fn finish<'a>(
+        &self,
+        pending: &'a Option<Signed>,
+        _: &Head<'_>,
+        _: &[u8],
+    ) -> Result<Proof<'a>, Rejection> {
+        let signed = pending.as_ref().ok_or_else(Rejection::no_match)?;
+        Ok(Proof::new(Coverage::Caller).signed_time(signed.time))
+    }
+}
+
+impl Implementation for Mailgun {
+    type SigningKey = PreparedKey;
+
+    fn new(_: &Preset, _: Role) -> Result<Self, ConfigError> {
+        Ok(Self)
+    }
+
+    fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
+        KeyFormat::Text.prepare(key, Algorithm::HmacSha256, Role::Sign)
+    }
+
+    /// A body without `event-data` becomes that.
+    fn sign(
+        &self,
+        keys: &[PreparedKey],
+        request: Outgoing<'_>,
+    ) -> Result<Option<Vec<u8>>, SignError> {
+        let body = json::editable(request.body)?;
+        let mut body = if body.contains_key("event-data") {
+            body.into()
+        } else {
+            json!({ "event-data": body })
+        };
+        let timestamp = TimeFormat::Seconds.format(request.time)?;
+        let token = const_hex::encode(random_bytes::<25>().map_err(|_| cannot_sign())?);
+        let signature =
+            newest(keys)?.sign(&Message::plain(format!("{timestamp}{token}").as_bytes()));
+        let signature = const_hex::encode(signature.ok_or_else(cannot_sign)?);
+        body["signature"] =
+            json!({ "timestamp": timestamp, "token": token, "signature": signature });
+        Ok(Some(body.to_string().into()))
+    }
+}

@@ -1,0 +1,229 @@
+//! PayPal, which signs a few headers, the webhook's id and the body's CRC-32.
+
+use http::{HeaderName, HeaderValue};
+use sha2::{Digest, Sha256};
+
+use super::timed::{HOUR, outlasting};
+use crate::{
+    scheme::{
+        Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
+        definition::Outgoing,
+        error::{ConfigError, SignError},
+        headers::{self, id_value, invalid, invalid_timestamp},
+        key::{Key, Role},
+        rejection::Rejection,
+    },
+    senders::{
+        crypto::rsa::RsaKey,
+        description::{KeyLocation, TimePlace},
+        encoding::Signature,
+        fetch::client::is_key_url,
+        preset::{Implementation, Preset, cannot_sign, header_value, invalid_setting, newest},
+        vocabulary::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
+    },
+};
+
+/// PayPal's live webhooks. **Only a CRC-32 of the body is signed.**
+///
+/// Whoever sees one delivery can fit another body to its signature for as long as the tolerance, so
+/// fetch an order or a payment from PayPal before you act on it. Use
+/// [`Verifier::fetching`](crate::Verifier::fetching). For the sandbox, add
+/// `.setting("environment", "sandbox")`.
+pub fn paypal(webhook_id: &str) -> Scheme {
+    unconfigured().with(WEBHOOK_ID, webhook_id)
+}
+
+pub(crate) fn unconfigured() -> Scheme {
+    let outline = "a transmission id, {timestamp}, the webhook id and a CRC-32 of {body}";
+    let scheme = Preset::own::<PayPal>("paypal", outline, Coverage::Checksum, |it| {
+        (it.algorithm, it.key_format, it.key_location) =
+            (Algorithm::RsaSha256, KeyFormat::Pem, Some(KeyLocation::Url));
+        (it.signature_header, it.time) = (
+            Some(SIGNATURE.clone()),
+            Some((TimePlace::Header(TIME.clone()), TimeFormat::Rfc3339)),
+        );
+    });
+    scheme
+        .takes(WEBHOOK_ID)
+        .takes(ENVIRONMENT)
+        .id_in_body("id")
+        .default_tolerance(outlasting(72 * HOUR))
+}
+
+const WEBHOOK_ID: Setting =
+    Setting::required("webhook_id", "the id that PayPal shows for the webhook");
+const ENVIRONMENT: Setting =
+    Setting::optional("environment", "live, which is the default, or sandbox");
+
+static SIGNATURE: HeaderName = HeaderName::from_static("paypal-transmission-sig");
+static ID: HeaderName = HeaderName::from_static("paypal-transmission-id");
+static TIME: HeaderName = HeaderName::from_static("paypal-transmission-time");
+static CERTIFICATE: HeaderName = HeaderName::from_static("paypal-cert-url");
+static ALGORITHM: HeaderName = HeaderName::from_static("paypal-auth-algo");
+const RSA_SHA256: &str = "SHA256withRSA";
+const CERTIFICATES: &str = "/v1/notifications/certs/";
+
+struct PayPal {
+    webhook_id: String,
+    /// The environment's two names for its API.
+    origins: [&'static str; 2],
+}
+
+struct Signed {
+    /// The hash of all that is signed before the checksum.
+    start: Sha256,
+    signature: Option<Signature>,
+    certificate_url: String,
+    time: Timestamp,
+}
+
+impl Sender for PayPal {
+    type Key = RsaKey;
+    type Pending = Signed;
+
+    fn read_key(&self, key: &Key) -> Result<Vec<RsaKey>, ConfigError> {
+        Ok(vec![RsaKey::from_pem(key, Role::Verify)?])
+    }
+
+    fn read_head(&self, head: &Head<'_>) -> Result<Signed, Rejection> {
+        let signature = Encoding::Base64.decode(head.header(&SIGNATURE)?);
+        if head.header(&ALGORITHM)? != RSA_SHA256.as_bytes() {
+            return Err(invalid(&ALGORITHM, "is not SHA256withRSA"));
+        }
+        let is_ours = |url: &&str| {
+            self.origins
+                .iter()
+                .any(|origin| is_key_url(url, &[origin, CERTIFICATES], ""))
+        };
+        let url = str::from_utf8(head.header(&CERTIFICATE)?)
+            .ok()
+            .filter(is_ours);
+        let problem = "is not at PayPal's host for the environment that is set, live or sandbox";
+        let certificate_url = url
+            .ok_or_else(|| invalid(&CERTIFICATE, problem))?
+            .to_owned();
+
+        let (id, timestamp) = (head.header(&ID)?, head.header(&TIME)?);
+        check_id(id).map_err(|problem| invalid(&ID, problem))?;
+        let time = TimeFormat::Rfc3339
+            .parse(timestamp)
+            .ok_or_else(|| invalid_timestamp(&TIME))?;
+        head.check_time(time)?;
+        Ok(Signed {
+            start: self.start(id, timestamp),
+            signature,
+            certificate_url,
+            time,
+        })
+    }
+
+    fn key_id<'p>(&self, signed: &'p Signed) -> Option<&'p str> {
+        Some(&signed.certificate_url)
+    }
+
+    async fn check(
+        &self,
+        signed: &Signed,
+        key: &RsaKey,
+        _: &Head<'_>,
+        body: Payload<'_>,
+    ) -> Result<Match, Rejection> {
+        let signature = signed.signature.as_ref().ok_or_else(Rejection::no_match)?;
+        let mut checksum = crc32fast::Hasher::new();
+        body.feed(|slice| checksum.update(slice)).await;
+        let hash = signed
+            .start
+            .clone()
+            .chain_update(checksum.finalize().to_string());
+        key.verify_hash::<Sha256>(&hash.finalize(), signature)
+    }
+
+    fn finish<'a>(
+        &self,
+        signed: &'a Signed,
+        _: &Head<'_>,
+        _: &[u8],
+    ) -> Result<Proof<'a>, Rejection> {
+        Ok(Proof::new(Coverage::Checksum).signed_time(signed.time))
+    }
+}
+
+impl PayPal {
+    fn start(&self, id: &[u8], timestamp: &[u8]) -> Sha256 {
+        let parts = [id, timestamp, self.webhook_id.as_bytes()];
+        parts.iter().fold(Sha256::new(), |hash, part| {
+            hash.chain_update(part).chain_update("|")
+        })
+    }
+}
+
+fn check_id(id: &[u8]) -> Result<(), &'static str> {
+    if id.contains(&b'|') {
+        Err("has a vertical bar")
+    } else {
+        headers::check_id(id)
+    }
+}
+
+impl Implementation for PayPal {
+    type SigningKey = RsaKey;
+
+    fn new(preset: &Preset, _: Role) -> Result<Self, ConfigError> {
+        let origins = match preset
+            .value(&ENVIRONMENT)
+            .map(str::to_ascii_lowercase)
+            .as_deref()
+        {
+            None | Some("live" | "production") => {
+                ["https://api.paypal.com", "https://api-m.paypal.com"]
+            }
+            Some("sandbox") => [
+                "https://api.sandbox.paypal.com",
+                "https://api-m.sandbox.paypal.com",
+            ],
+            Some(_) => {
+                return Err(invalid_setting(
+                    "environment must be live or sandbox".into(),
+                ));
+            }
+        };
+        let webhook_id = preset.required(&WEBHOOK_ID)?.to_owned();
+        Ok(Self {
+            webhook_id,
+            origins,
+        })
+    }
+
+    fn read_signing_key(&self, key: &Key) -> Result<RsaKey, ConfigError> {
+        RsaKey::from_pem(key, Role::Sign)
+    }
+
+    fn sign(&self, keys: &[RsaKey], request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {
+        let Outgoing {
+            headers,
+            id,
+            time,
+            body,
+            ..
+        } = request;
+        let timestamp = TimeFormat::Rfc3339.format(time)?;
+        let hash = self
+            .start(id.as_bytes(), timestamp.as_bytes())
+            .chain_update(crc32fast::hash(body).to_string());
+        let signature = newest(keys)?
+            .sign_hash::<Sha256>(&hash.finalize())
+            .ok_or_else(cannot_sign)?;
+        headers.insert(&ID, id_value(id, check_id)?);
+        headers.insert(&TIME, header_value(&timestamp)?);
+        headers.insert(&ALGORITHM, HeaderValue::from_static(RSA_SHA256));
+        headers.insert(
+            &CERTIFICATE,
+            header_value(&format!("{}{CERTIFICATES}CERT-test", self.origins[0]))?,
+        );
+        headers.insert(
+            &SIGNATURE,
+            header_value(&Encoding::Base64.encode(&signature))?,
+        );
+        Ok(None)
+    }
+}

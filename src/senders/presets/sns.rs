@@ -1,0 +1,328 @@
+//! Amazon SNS, which signs some fields of its JSON with a key that the body points to.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use sha1::Sha1;
+use sha2::{Digest, Sha256};
+
+use super::timed::{HOUR, outlasting};
+use crate::{
+    scheme::{
+        Answer, Coverage, Handshake, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
+        definition::Outgoing,
+        error::{ConfigError, SignError},
+        handshake::plain_text,
+        key::{Key, Role},
+        rejection::{Reason, Rejection},
+    },
+    senders::{
+        crypto::rsa::RsaKey,
+        description::KeyLocation,
+        encoding::Signature,
+        fetch::client::{Client, is_key_url},
+        json::{self, Object, invalid_body, unsignable},
+        preset::{
+            HandshakeRule, Implementation, Preset, cannot_sign, invalid_setting, newest,
+            wrong_account,
+        },
+        setting,
+        vocabulary::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
+    },
+    verify::lookup::lookup_failed,
+};
+
+/// Amazon SNS, and so SES. **Only some fields are signed.**
+///
+/// They are `Type`, `MessageId`, `TopicArn`, `Subject`, `Message` and `Timestamp`; `MessageAttributes`
+/// and `UnsubscribeURL` are not. Deliveries must be for `topic_arn`, or for one of several with commas
+/// between them. Use [`Verifier::fetching`](crate::Verifier::fetching), which also confirms
+/// subscriptions to those topics. Raw message delivery has no signature, so leave it off.
+///
+/// The handler gets the `Type`s `Notification` and `UnsubscribeConfirmation`.
+pub fn sns(topic_arn: &str) -> Scheme {
+    unconfigured().with(TOPIC, topic_arn)
+}
+
+pub(crate) fn unconfigured() -> Scheme {
+    let outline = "the message, its topic, {id} and {timestamp}, all in the body";
+    let scheme = Preset::own::<Sns>("sns", outline, Coverage::Fields, |it| {
+        (it.algorithm, it.key_format, it.key_location) =
+            (Algorithm::RsaSha256, KeyFormat::Pem, Some(KeyLocation::Url));
+    });
+    scheme
+        .takes(TOPIC)
+        .answers(HandshakeRule::own("SubscriptionConfirmation"))
+        .default_tolerance(outlasting(HOUR))
+        // A message has up to 256 KiB, and JSON can write a byte as six.
+        .default_max_body_size(2 * super::body_only::MIB)
+}
+
+const TOPIC: Setting = Setting::required("topic_arn", "the topic's ARN, or several with commas");
+
+const NOTIFICATION: &[&str] = &[
+    "Message",
+    "MessageId",
+    "Subject",
+    "Timestamp",
+    "TopicArn",
+    "Type",
+];
+const CONFIRMATION: &[&str] = &[
+    "Message",
+    "MessageId",
+    "SubscribeURL",
+    "Timestamp",
+    "Token",
+    "TopicArn",
+    "Type",
+];
+
+struct Sns {
+    /// Each ARN, with the one origin that its keys and confirmations may have.
+    topics: Vec<(String, String)>,
+    client: Option<Arc<Client>>,
+}
+
+struct Signed {
+    hash: Hash,
+    signature: Signature,
+    certificate_url: String,
+    id: String,
+    time: Timestamp,
+    subscribe_url: Option<String>,
+}
+
+enum Hash {
+    Sha1([u8; 20]),
+    Sha256([u8; 32]),
+}
+
+impl Sender for Sns {
+    type Key = RsaKey;
+    type Pending = Option<Signed>;
+
+    fn read_key(&self, key: &Key) -> Result<Vec<RsaKey>, ConfigError> {
+        Ok(vec![RsaKey::from_pem(key, Role::Verify)?])
+    }
+
+    fn read_head(&self, head: &Head<'_>) -> Result<Option<Signed>, Rejection> {
+        match head.headers().get("x-amz-sns-rawdelivery") {
+            Some(raw) if raw == "true" => Err(invalid_body(
+                "raw message delivery has no signature; turn it off",
+            )),
+            _ => Ok(None),
+        }
+    }
+
+    fn read_body(
+        &self,
+        pending: &mut Option<Signed>,
+        head: &Head<'_>,
+        body: &[u8],
+    ) -> Result<(), Rejection> {
+        let malformed = || invalid_body("the body is not a signed SNS message");
+        let message = Object::of_body(body)?;
+        let field = |name: &str| message.string(name).ok_or_else(malformed);
+        let origin = self
+            .origin_of(&field("TopicArn")?)
+            .ok_or_else(|| wrong_account("topic"))?;
+
+        let certificate_url = field("SigningCertURL")?.into_owned();
+        let subscribe_url = match &*field("Type")? {
+            "SubscriptionConfirmation" => Some(field("SubscribeURL")?.into_owned()),
+            _ => None,
+        };
+        let is_ours = |url: &String| {
+            url.strip_prefix(origin)
+                .is_some_and(|rest| rest.starts_with("/?"))
+        };
+        if !is_key_url(
+            &certificate_url,
+            &[origin, "/SimpleNotificationService-"],
+            ".pem",
+        ) || !subscribe_url.iter().all(is_ours)
+        {
+            let note = "the certificate or the confirmation is not at the topic's own SNS host";
+            return Err(Rejection::new(Reason::NoMatchingSignature, note));
+        }
+
+        let time = TimeFormat::Rfc3339
+            .parse(field("Timestamp")?.as_bytes())
+            .ok_or_else(malformed)?;
+        head.check_time(time)?;
+        *pending = Some(Signed {
+            hash: hash(&message).ok_or_else(malformed)?,
+            signature: Encoding::Base64
+                .decode(field("Signature")?.as_bytes())
+                .ok_or_else(malformed)?,
+            certificate_url,
+            id: field("MessageId")?.into_owned(),
+            time,
+            subscribe_url,
+        });
+        Ok(())
+    }
+
+    fn key_id<'p>(&self, pending: &'p Option<Signed>) -> Option<&'p str> {
+        Some(&pending.as_ref()?.certificate_url)
+    }
+
+    async fn check(
+        &self,
+        pending: &Option<Signed>,
+        key: &RsaKey,
+        _: &Head<'_>,
+        _: Payload<'_>,
+    ) -> Result<Match, Rejection> {
+        let signed = pending.as_ref().ok_or_else(Rejection::no_match)?;
+        match &signed.hash {
+            Hash::Sha1(hash) => key.verify_hash::<Sha1>(hash, &signed.signature),
+            Hash::Sha256(hash) => key.verify_hash::<Sha256>(hash, &signed.signature),
+        }
+    }
+
+    fn finish<'a>(
+        &self,
+        pending: &'a Option<Signed>,
+        _: &Head<'_>,
+        _: &[u8],
+    ) -> Result<Proof<'a>, Rejection> {
+        let signed = pending.as_ref().ok_or_else(Rejection::no_match)?;
+        Ok(Proof::new(Coverage::Fields)
+            .signed_id(signed.id.as_bytes())
+            .signed_time(signed.time))
+    }
+
+    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
+        let url = request.verified()?.0.as_ref()?.subscribe_url.clone()?;
+        let Some(client) = self.client.clone() else {
+            return Some(Answer::refuse(
+                "only a verifier that fetches its keys can confirm a subscription",
+            ));
+        };
+        // The URL holds a token, so the error does not quote it.
+        let failed =
+            |error| lookup_failed(format_args!("cannot confirm the subscription: {error}"));
+        Some(Answer::after(async move {
+            client
+                .get(&url)
+                .await
+                .map(|_| plain_text(""))
+                .map_err(failed)
+        }))
+    }
+}
+
+/// Each field is signed as its name and its value, on a line each. Only the message may have line
+/// breaks of its own, or the text could be cut into other fields.
+fn hash(message: &Object<'_>) -> Option<Hash> {
+    let names = match &*message.string("Type")? {
+        "Notification" => NOTIFICATION,
+        "SubscriptionConfirmation" | "UnsubscribeConfirmation" => CONFIRMATION,
+        _ => return None,
+    };
+    let mut text = Vec::new();
+    for &name in names
+        .iter()
+        .filter(|&&name| name != "Subject" || message.raw(name).is_some())
+    {
+        let value = message
+            .string(name)
+            .filter(|value| name == "Message" || !value.contains('\n'))?;
+        [name, "\n", &value, "\n"]
+            .iter()
+            .for_each(|part| text.extend_from_slice(part.as_bytes()));
+    }
+    match &*message.string("SignatureVersion")? {
+        "1" => Some(Hash::Sha1(Sha1::digest(text).into())),
+        "2" => Some(Hash::Sha256(Sha256::digest(text).into())),
+        _ => None,
+    }
+}
+
+impl Sns {
+    fn origin_of(&self, arn: &str) -> Option<&str> {
+        Some(&self.topics.iter().find(|(ours, _)| ours == arn)?.1)
+    }
+}
+
+/// A pattern such as `sns.*.amazonaws.com` would also admit an S3 bucket, which anyone can have.
+fn origin(arn: &str) -> Option<String> {
+    let ["arn", partition, "sns", region, account, topic] = arn.split(':').collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    let domain = match partition {
+        "aws" | "aws-us-gov" => "amazonaws.com",
+        "aws-cn" => "amazonaws.com.cn",
+        "aws-eusc" => "amazonaws.eu",
+        _ => return None,
+    };
+    let is_region = region
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        && !region.starts_with("s3");
+    let is_whole = [region, account, topic]
+        .iter()
+        .all(|part| !part.is_empty() && !part.contains('*'));
+    (is_region && is_whole).then(|| format!("https://sns.{region}.{domain}"))
+}
+
+impl Implementation for Sns {
+    type SigningKey = RsaKey;
+
+    fn new(preset: &Preset, _: Role) -> Result<Self, ConfigError> {
+        let topics =
+            setting::list(preset.required(&TOPIC)?).map(|arn| Some((arn.to_owned(), origin(arn)?)));
+        let topics = topics
+            .collect::<Option<Vec<_>>>()
+            .filter(|topics| !topics.is_empty());
+        let message = "topic_arn must be a topic's whole ARN, such as arn:aws:sns:eu-west-1:123456789012:orders";
+        Ok(Self {
+            topics: topics.ok_or_else(|| invalid_setting(message.into()))?,
+            client: preset
+                .client
+                .clone()
+                .and_then(|client| client.downcast().ok()),
+        })
+    }
+
+    fn read_signing_key(&self, key: &Key) -> Result<RsaKey, ConfigError> {
+        RsaKey::from_pem(key, Role::Sign)
+    }
+
+    /// A body without `Type` becomes a notification's `Message`. Missing fields are filled in.
+    fn sign(&self, keys: &[RsaKey], request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {
+        let text =
+            str::from_utf8(request.body).map_err(|_| unsignable("the body must be UTF-8"))?;
+        let envelope = json::editable(request.body)
+            .ok()
+            .filter(|body| body.contains_key("Type"));
+        let (topic, origin) = newest(&self.topics)?;
+        let mut message = json!({
+            "Type": "Notification",
+            "MessageId": request.id,
+            "TopicArn": topic,
+            "Message": text,
+            "Timestamp": TimeFormat::Rfc3339.format(request.time)?,
+            "SignatureVersion": "2",
+            "SigningCertURL": format!("{origin}/SimpleNotificationService-test.pem"),
+        });
+        envelope
+            .into_iter()
+            .flatten()
+            .for_each(|(name, value)| message[name] = value);
+        let signature = match Object::parse(message.to_string().as_bytes())
+            .as_ref()
+            .and_then(hash)
+        {
+            Some(Hash::Sha1(hash)) => newest(keys)?.sign_hash::<Sha1>(&hash),
+            Some(Hash::Sha256(hash)) => newest(keys)?.sign_hash::<Sha256>(&hash),
+            None => return Err(unsignable("the body lacks a field that its Type needs")),
+        };
+        message["Signature"] =
+            Value::from(Encoding::Base64.encode(&signature.ok_or_else(cannot_sign)?));
+        Ok(Some(message.to_string().into()))
+    }
+}

@@ -1,0 +1,44 @@
+//! What a preset must be told beside its key.
+
+/// Something that a preset must be told beside its key, with [`Scheme::setting`](crate::scheme::Scheme::setting).
+///
+/// ```
+/// let settings = tower_webhook::senders::meta().summary().settings;
+/// assert_eq!((settings[0].name, settings[0].is_required), ("verify_token", false));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Setting {
+    /// Its name.
+    pub name: &'static str,
+    /// What to set it to.
+    pub meaning: &'static str,
+    /// Whether there is no verifier without it.
+    pub is_required: bool,
+}
+
+impl Setting {
+    pub(crate) const fn required(name: &'static str, meaning: &'static str) -> Self {
+        Self {
+            name,
+            meaning,
+            is_required: true,
+        }
+    }
+
+    pub(crate) const fn optional(name: &'static str, meaning: &'static str) -> Self {
+        Self {
+            name,
+            meaning,
+            is_required: false,
+        }
+    }
+}
+
+/// The values of a setting that takes several.
+pub(crate) fn list(value: &str) -> impl Iterator<Item = &str> {
+    value
+        .split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+}
