@@ -2,15 +2,18 @@
 
 use std::{
     ffi::OsStr,
+    fs,
     io::{Seek, Write},
     net::SocketAddr,
     process::Command,
     sync::mpsc,
 };
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use http::{Request, Response};
 use http_body_util::Full;
+use serde_json::Value;
 use tempfile::NamedTempFile;
 use tokio::runtime::Runtime;
 use tower_webhook::Signer;
@@ -124,11 +127,52 @@ pub(crate) fn key_pair(scheme: &str) -> (String, String) {
     let text = cli(&format!("secret --key-pair --scheme {scheme}"))
         .exits(0)
         .text;
-    let ["private", private, "public", public] = text.split_whitespace().collect::<Vec<_>>()[..]
-    else {
+    let lines: Vec<_> = text.lines().map(|line| line.split_once(' ')).collect();
+    let [Some(("private", private)), Some(("public", public))] = lines[..] else {
         panic!("{text}");
     };
     (private.into(), public.into())
+}
+
+/// The lines of a file in `tests/vectors`.
+pub(crate) fn vectors(name: &str) -> Vec<Value> {
+    let path = format!("{}/tests/vectors/{name}.jsonl", env!("CARGO_MANIFEST_DIR"));
+    let lines = fs::read_to_string(path).unwrap();
+    lines
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+pub(crate) fn setting_flags(vector: &Value) -> String {
+    let settings = vector["settings"].as_object().into_iter().flatten();
+    settings
+        .map(|(name, value)| format!(" --setting {name}={}", value.as_str().unwrap()))
+        .collect()
+}
+
+pub(crate) fn body_of(vector: &Value) -> Vec<u8> {
+    STANDARD
+        .decode(vector["body_base64"].as_str().unwrap())
+        .unwrap()
+}
+
+/// `verify` with all that a vector holds.
+pub(crate) fn verify_vector(vector: &Value) -> Cli {
+    let text = |field: &str| vector[field].as_str().unwrap();
+    let (scheme, method, url, now) = (text("scheme"), text("method"), text("url"), &vector["now"]);
+    let mut command = cli(&format!(
+        "verify --body - --scheme {scheme} --method {method} --url {url} --at {now} {}",
+        setting_flags(vector)
+    ));
+    for header in vector["headers"].as_array().unwrap() {
+        let [name, value] = [0, 1].map(|index| header[index].as_str().unwrap());
+        command = command.arg("--header").arg(format!("{name}: {value}"));
+    }
+    if let Some(endpoint_id) = vector["endpoint_id"].as_str() {
+        command = command.arg("--endpoint-id").arg(endpoint_id);
+    }
+    command.secret(text("secret")).stdin(body_of(vector))
 }
 
 /// The head of a POST of `body`, signed at `time`, without a `content-length`.

@@ -14,6 +14,7 @@ mod https;
 mod inbox;
 mod listen;
 mod presets;
+mod proofs;
 mod reports;
 mod secrets;
 mod send;

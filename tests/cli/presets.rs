@@ -1,27 +1,21 @@
 //! Every command with every preset, and `verify` with other people's signatures.
 
-use std::fs;
-
-use base64::{Engine, engine::general_purpose::STANDARD};
-use serde_json::Value;
-use tower_webhook::senders;
-
-use crate::{
-    harness::{cli, key_pair},
-    support::SECRET,
+use tower_webhook::{
+    scheme::{Algorithm, Coverage},
+    senders,
 };
 
-fn round_trip(flags: &str, private: &str, public: &str) -> String {
+use crate::harness::{cli, key_pair, setting_flags, vectors, verify_vector};
+
+/// Returns what `check` and `listen` printed.
+fn round_trip(flags: &str, private: &str, public: &str) -> (String, String) {
     let saved = tempfile::tempdir().unwrap();
     let listener = cli(&format!("listen {flags} --save"))
         .arg(saved.path())
         .secret(public)
         .start();
     let url = format!("http://{}/hook?a=b%3Ac", listener.address);
-    cli(&format!("send {url} {flags}"))
-        .secret(private)
-        .exits(0)
-        .says("200 OK");
+    cli(&format!("send {url} {flags}")).secret(private).exits(0);
     let verify = |file: &str| {
         cli(&format!("verify {flags}"))
             .arg(saved.path().join(file))
@@ -32,7 +26,7 @@ fn round_trip(flags: &str, private: &str, public: &str) -> String {
     let check = cli(&format!("check {url} {flags}"))
         .secret(private)
         .exits(0);
-    // The third request was the tampered one.
+    // The third request was the first bad one.
     verify("000003.http").exits(1).says("no_matching_signature");
     let output = listener.output();
     assert!(
@@ -45,29 +39,56 @@ fn round_trip(flags: &str, private: &str, public: &str) -> String {
         2 - check.text.matches("signs no time").count(),
         "{output}"
     );
-    check.text
+    (check.text, output)
 }
 
 #[test]
 fn every_preset_sends_listens_checks_and_verifies() {
+    let (vectors, rsa_pair) = (vectors("more-senders"), key_pair("sns"));
     for scheme in senders::all() {
         let (id, summary) = (scheme.id(), scheme.summary());
-        let (private, public) = if summary.algorithm.uses_public_key() {
-            key_pair(id)
-        } else {
-            (SECRET.into(), SECRET.into())
+        let (private, public) = match summary.algorithm {
+            // Such a key is slow to make, and only Google's has a form of its own.
+            Algorithm::RsaSha256 if id != "google_pubsub" => rsa_pair.clone(),
+            algorithm if algorithm.uses_public_key() => key_pair(id),
+            _ => {
+                let secret = cli(&format!("secret --scheme {id}")).exits(0).text;
+                (secret.trim().into(), secret.trim().into())
+            }
         };
-        let endpoint = if id == "standard_v2a" {
-            "--endpoint-id ep_1"
-        } else {
-            ""
+        let flags = match id {
+            "standard_v2a" => "--endpoint-id ep_1".into(),
+            "kick" => "--setting broadcaster_user_id=7,8".into(),
+            "wise" => "--setting subscription_id=a-1".into(),
+            _ => vectors
+                .iter()
+                .find(|vector| vector["scheme"] == id)
+                .map(setting_flags)
+                .unwrap_or_default(),
         };
-        let report = round_trip(&format!("--scheme {id} {endpoint}"), &private, &public);
+        let (report, output) = round_trip(&format!("--scheme {id} {flags}"), &private, &public);
+        for (line, is_expected) in [
+            ("ok       stale time", summary.tolerance.is_some()),
+            (
+                "ok       tampered body",
+                summary.coverage != Coverage::Caller,
+            ),
+            ("ok       truncated signature", true),
+        ] {
+            assert_eq!(report.contains(line), is_expected, "{id}: {report}");
+        }
         assert_eq!(
-            report.contains("ok       stale time"),
-            summary.tolerance.is_some(),
-            "{id}: {report}"
+            output.contains("note: this proves only") || output.contains("note: only"),
+            summary.coverage != Coverage::Body,
+            "{id}: {output}"
         );
+        for untrue in [
+            "another sender",
+            "invalid_body: the body is not a JSON",
+            "apart from that",
+        ] {
+            assert!(!output.contains(untrue), "{id}: {output}");
+        }
     }
 }
 
@@ -75,7 +96,11 @@ fn every_preset_sends_listens_checks_and_verifies() {
 fn the_default_scheme_takes_both_kinds_of_key_pair() {
     let (private, public) = key_pair("standard");
     for flags in ["", "--endpoint-id ep_1"] {
-        assert!(round_trip(flags, &private, &public).contains("ok       label alone"));
+        assert!(
+            round_trip(flags, &private, &public)
+                .0
+                .contains("ok       label alone")
+        );
     }
 }
 
@@ -96,6 +121,7 @@ fn schemes_lists_every_preset() {
     assert!(rows.contains(&vec![
         "twilio",
         "secret",
+        "fields",
         "no",
         "time",
         "--url",
@@ -104,6 +130,7 @@ fn schemes_lists_every_preset() {
     assert!(rows.contains(&vec![
         "telnyx",
         "pair",
+        "body",
         "300",
         "s",
         "-",
@@ -113,37 +140,12 @@ fn schemes_lists_every_preset() {
 
 #[test]
 fn verify_agrees_with_the_vectors() {
-    for name in ["senders", "standard"] {
-        let lines = fs::read_to_string(format!(
-            "{}/tests/vectors/{name}.jsonl",
-            env!("CARGO_MANIFEST_DIR")
-        ))
-        .unwrap();
-        assert!(lines.lines().count() > 50);
-        for line in lines.lines() {
-            let vector: Value = serde_json::from_str(line).unwrap();
-            let text = |field: &str| vector[field].as_str().unwrap();
-            let (scheme, method, url, now) =
-                (text("scheme"), text("method"), text("url"), &vector["now"]);
-            let mut command = cli(&format!(
-                "verify --body - --scheme {scheme} --method {method} --url {url} --at {now}"
-            ));
-            for header in vector["headers"].as_array().unwrap() {
-                let line = format!(
-                    "{}: {}",
-                    header[0].as_str().unwrap(),
-                    header[1].as_str().unwrap()
-                );
-                command = command.arg("--header").arg(line);
-            }
-            if let Some(endpoint_id) = vector["endpoint_id"].as_str() {
-                command = command.arg("--endpoint-id").arg(endpoint_id);
-            }
-            let run = command
-                .secret(text("secret"))
-                .stdin(STANDARD.decode(text("body_base64")).unwrap())
-                .run();
-            let (code, start) = match text("expect") {
+    for name in ["senders", "standard", "more-senders"] {
+        let vectors = vectors(name);
+        assert!(vectors.len() > 50);
+        for vector in vectors {
+            let run = verify_vector(&vector).run();
+            let (code, start) = match vector["expect"].as_str().unwrap() {
                 "ok" => (0, "verified".to_owned()),
                 "config_error" => (2, "error".to_owned()),
                 "reject" => (1, "refused".to_owned()),
@@ -151,7 +153,7 @@ fn verify_agrees_with_the_vectors() {
             };
             assert!(
                 run.code == Some(code) && run.text.starts_with(&start),
-                "{line}\n{}",
+                "{vector}\n{}",
                 run.text
             );
         }

@@ -2,15 +2,17 @@
 
 use std::{env, path::PathBuf};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use http::HeaderName;
 use tower_webhook::{
     ConfigError, Key, Signer, Verifier,
-    scheme::{ConfigErrorKind, Scheme, SignatureList, Summary},
+    scheme::{ConfigErrorKind, Coverage, Scheme, SignatureForm, SignatureList, Summary},
     senders,
 };
 use zeroize::Zeroizing;
 
 use crate::{
+    argument::SECRET_VARIABLE,
     outcome::{Error, Result},
     secret::{self, Flaw},
     url::Url,
@@ -50,6 +52,8 @@ pub(crate) struct Endpoint {
     pub(crate) scheme: Scheme,
     pub(crate) secret: Zeroizing<String>,
     pub(crate) endpoint_id: Option<String>,
+    /// Each `--setting`, by name. `scheme` has them already.
+    pub(crate) settings: Vec<(String, String)>,
 }
 
 fn preset(id: &str) -> std::result::Result<Scheme, &'static str> {
@@ -78,8 +82,8 @@ pub(crate) fn verify_token() -> Option<String> {
         .filter(|token| !token.trim().is_empty())
 }
 
-/// Applies one `--setting`. No error quotes it, since a secret may have been put there.
-fn with_setting(scheme: Scheme, flag: &str) -> Result<Scheme> {
+/// Reads one `--setting`. No error quotes it, since a secret may have been put there.
+fn read_setting(scheme: &Scheme, flag: &str) -> Result<(String, String)> {
     let (name, value) = flag
         .split_once('=')
         .ok_or_else(|| Error::new("--setting takes NAME=VALUE"))?;
@@ -96,14 +100,28 @@ fn with_setting(scheme: Scheme, flag: &str) -> Result<Scheme> {
             "a secret is never an argument, where others can see it: set {VERIFY_TOKEN_VARIABLE}"
         )));
     }
-    Ok(scheme.setting(&name, value))
+    if value.trim().is_empty() {
+        // An optional account would otherwise go unchecked.
+        return Err(Error::new(format!(
+            "--setting {name} is empty; is its variable unset?"
+        )));
+    }
+    Ok((name, value.trim().to_owned()))
 }
 
 impl EndpointFlags {
     pub(crate) fn load(self) -> Result<Endpoint> {
         let mut scheme = self.preset.scheme;
+        let mut settings = Vec::new();
         for flag in &self.setting {
-            scheme = with_setting(scheme, flag)?;
+            let (name, value) = read_setting(&scheme, flag)?;
+            if settings.iter().any(|(earlier, _)| *earlier == name) {
+                return Err(Error::new(format!(
+                    "--setting {name} is given twice; where it takes several values, put commas between them"
+                )));
+            }
+            scheme = scheme.setting(&name, &value);
+            settings.push((name, value));
         }
         let summary = scheme.summary();
         let has_v2a = is_standard_webhooks(&summary) && summary.signature_prefix != V1A;
@@ -113,10 +131,18 @@ impl EndpointFlags {
                 "--endpoint-id is for v2a keys, and {id} has none"
             )));
         }
+        let secret = secret::load(self.secret_file.as_deref())?.ok_or_else(|| {
+            let what = match summary.fetches_keys {
+                true => "; no key is fetched, so give the sender's certificate or JWKS, or a key from `secret`",
+                false => "",
+            };
+            Error::new(format!("no secret: set {SECRET_VARIABLE} or give --secret-file{what}"))
+        })?;
         Ok(Endpoint {
             scheme,
-            secret: secret::load(self.secret_file.as_deref())?,
+            secret,
             endpoint_id: self.endpoint_id,
+            settings,
         })
     }
 }
@@ -148,6 +174,7 @@ impl Endpoint {
             scheme: self.scheme.clone(),
             secret: secret.to_owned().into(),
             endpoint_id: self.endpoint_id.clone(),
+            settings: self.settings.clone(),
         }
     }
 
@@ -186,6 +213,43 @@ impl Endpoint {
         self.scheme.summary().algorithm.uses_public_key()
             || self.endpoint_id.is_some()
             || self.is_v1a()
+    }
+
+    /// Whether a body with other bytes fails, even if a parser reads the same from it.
+    pub(crate) fn signs_body_bytes(&self) -> bool {
+        let summary = self.scheme.summary();
+        // Such a scheme signs the hash of any body that is not a form.
+        summary.signs_form || matches!(summary.coverage, Coverage::Body | Coverage::Checksum)
+    }
+
+    /// Whether the signature covers the URL or a part of it.
+    pub(crate) fn signs_part_of_url(&self) -> bool {
+        let summary = self.scheme.summary();
+        summary.signs_url || summary.signs.contains("query")
+    }
+
+    /// Whether a delivery carries the secret itself, in place of a signature.
+    pub(crate) fn sends_the_secret(&self) -> bool {
+        self.scheme.summary().signature_form == SignatureForm::Token
+    }
+
+    /// A receiver's answer without the secret, which it has been sent and may echo.
+    pub(crate) fn conceal_secret(&self, answer: Vec<u8>) -> Vec<u8> {
+        if !self.sends_the_secret() {
+            return answer;
+        }
+        let secret = self.secret.as_str();
+        let in_json = serde_json::Value::from(secret).to_string();
+        let forms = [
+            &STANDARD.encode(secret),
+            &in_json[1..in_json.len() - 1],
+            secret,
+        ];
+        let text = String::from_utf8_lossy(&answer).into_owned();
+        forms
+            .iter()
+            .fold(text, |text, form| text.replace(form, "[secret]"))
+            .into()
     }
 
     /// The text before each signature, which in Standard Webhooks depends on the key.

@@ -11,6 +11,7 @@ mod curl;
 mod diagnosis;
 mod endpoint;
 mod input;
+mod layout;
 mod outcome;
 mod payload;
 mod received;

@@ -1,6 +1,6 @@
 //! The verdict on a delivery, as `verify` and `listen` print it.
 
-use tower_webhook::{Rejection, Verified};
+use tower_webhook::{Reason, Rejection, Verified, scheme::Coverage};
 
 use crate::{
     diagnosis::{Finding, Kind, diagnose, diagnose_scheme, diagnose_secret_text},
@@ -20,7 +20,28 @@ pub(crate) fn accepted(
         .map(|id| format!(", id {id}"))
         .unwrap_or_default();
     let mut lines = vec![format!("verified: {scheme}, {len} bytes{id}")];
-    let cap = endpoint.scheme.summary().max_body_size;
+    let summary = endpoint.scheme.summary();
+    let limit = match verified.coverage() {
+        Coverage::Body => None,
+        Coverage::Fields => {
+            Some("only some fields are signed, not the whole body; trust no others")
+        }
+        Coverage::Checksum => {
+            Some("only a checksum of the body is signed, and another body can be made to fit it")
+        }
+        _ => Some("this proves only the caller; the body is not signed, and may have been changed"),
+    };
+    lines.extend(limit.map(|limit| format!("  note: {limit}")));
+    if let Some(account) = summary.settings.first()
+        && summary.algorithm.uses_public_key()
+        && endpoint.settings.is_empty()
+    {
+        lines.push(format!(
+            "  note: all of the sender's customers share this key, and no account was checked; give --setting {}",
+            account.name
+        ));
+    }
+    let cap = summary.max_body_size;
     if len > cap {
         lines.push(format!(
             "  note: a receiver with this scheme's default cap of {cap} bytes answers 413"
@@ -45,6 +66,12 @@ pub(crate) fn refused(
         if !lines.contains(&fix) {
             lines.push(fix);
         }
+    }
+    if rejection.reason() == Reason::WrongAccount && !endpoint.settings.is_empty() {
+        lines.push(
+            "  fix: check each --setting; if they are right, the delivery is not for this endpoint"
+                .to_owned(),
+        );
     }
     if findings.iter().any(|finding| finding.kind == Kind::Undone) {
         lines

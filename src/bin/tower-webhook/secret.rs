@@ -7,7 +7,7 @@ use zeroize::Zeroizing;
 use crate::{
     argument::SECRET_VARIABLE as VARIABLE,
     input,
-    outcome::{Context, Error, Result},
+    outcome::{Context, Result},
     terminal,
 };
 
@@ -61,21 +61,17 @@ const OTHER_CREDENTIALS: [(&str, &[&str], Flaw); 4] = [
 
 const STRIPE_FIX: &str = "use the endpoint's signing secret, which starts with `whsec_`";
 
-/// Reads `file` if there is one, and the variable if not.
+/// Reads `file` if there is one, and the variable if not. Returns `None` if that is unset.
 ///
 /// Any text can be a password, so none is refused for its look before it has been tried.
-pub(crate) fn load(file: Option<&Path>) -> Result<Zeroizing<String>> {
+pub(crate) fn load(file: Option<&Path>) -> Result<Option<Zeroizing<String>>> {
     let (source, bytes) = match (file, env::var_os(VARIABLE)) {
         (Some(path), _) => (
             "--secret-file",
             input::read(path, MAX_FILE_LEN).context("--secret-file")?,
         ),
         (None, Some(value)) => (VARIABLE, value.into_encoded_bytes()),
-        (None, None) => {
-            return Err(Error::new(format!(
-                "no secret: set {VARIABLE} or give --secret-file"
-            )));
-        }
+        (None, None) => return Ok(None),
     };
     let bytes = Zeroizing::new(bytes);
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -84,7 +80,7 @@ pub(crate) fn load(file: Option<&Path>) -> Result<Zeroizing<String>> {
         return Err("the secret is not text; save it as UTF-8").context(source);
     }
     let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}';
-    Ok(text.trim_matches(is_padding).to_owned().into())
+    Ok(Some(text.trim_matches(is_padding).to_owned().into()))
 }
 
 /// What no sender's form for a shared secret would let a person enter.

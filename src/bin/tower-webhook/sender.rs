@@ -11,8 +11,9 @@ use tower_webhook::{Signer, scheme::TimeFormat};
 
 use crate::{
     capture,
+    client::{self, Answer},
     endpoint::{Endpoint, EndpointFlags},
-    input,
+    input, layout,
     outcome::{Context, Error, Result},
     payload,
     url::Url,
@@ -49,7 +50,7 @@ pub(crate) struct Sender {
     pub(crate) signer: Signer,
     pub(crate) public_url: Url,
     pub(crate) own_body: Option<Vec<u8>>,
-    pub(crate) timeout: Duration,
+    timeout: Duration,
     head: Parts,
 }
 
@@ -108,13 +109,29 @@ impl Sender {
             self.head.method,
             Method::GET | Method::HEAD | Method::DELETE
         );
-        if is_bodiless && self.endpoint.scheme.summary().timestamp_in_body.is_none() {
+        let summary = self.endpoint.scheme.summary();
+        let needs_body = summary.timestamp_in_body.is_some() || summary.signature_header.is_none();
+        if is_bodiless && !needs_body {
             Ok(Vec::new())
-        } else if self.endpoint.scheme.summary().signs_form {
+        } else if summary.signs_form {
             Ok(payload::form_sample(id))
         } else {
-            self.with_id_and_time(payload::json_sample(id), id, time)
+            self.with_id_and_time(self.with_account(payload::json_sample(id)), id, time)
         }
+    }
+
+    /// Names the first account that is set, if the scheme looks for it in the body.
+    fn with_account(&self, mut body: Vec<u8>) -> Vec<u8> {
+        for (name, accounts) in &self.endpoint.settings {
+            if let Some(path) = layout::account_path(&self.endpoint.scheme, name) {
+                let account = accounts.split(',').next().unwrap_or_default().trim();
+                let value = account
+                    .parse::<serde_json::Number>()
+                    .map_or(account.into(), Value::Number);
+                body = payload::with_json_field(&body, path, &value).unwrap_or(body);
+            }
+        }
+        body
     }
 
     /// Writes the id and the time into a JSON body, if the scheme keeps them there.
@@ -124,21 +141,28 @@ impl Sender {
         id: &str,
         time: SystemTime,
     ) -> Result<Vec<u8>> {
-        let summary = self.endpoint.scheme.summary();
-        if let Some(path) = summary.id_in_body {
+        let scheme = &self.endpoint.scheme;
+        if let Some(path) = layout::id_path(scheme) {
             // Slack's forms have no id.
             body = payload::with_json_field(&body, path, &id.into()).unwrap_or(body);
         }
-        if let Some(path) = summary.timestamp_in_body {
+        if let Some((path, format)) = layout::time_path(scheme) {
             let time = jiff::Timestamp::try_from(time).context("the clock")?;
-            let value: Value = match summary.timestamp_format {
-                Some(TimeFormat::Seconds) => time.as_second().into(),
-                Some(TimeFormat::Milliseconds) => time.as_millisecond().into(),
+            let value: Value = match format {
+                TimeFormat::Seconds => time.as_second().into(),
+                TimeFormat::Milliseconds => time.as_millisecond().into(),
                 _ => time.to_string().into(),
             };
-            body = payload::with_json_field(&body, path, &value).ok_or_else(|| {
-                Error::new(format!("--body must be a JSON object, to hold {path}"))
-            })?;
+            match payload::with_json_field(&body, path, &value) {
+                Some(timed) => body = timed,
+                // The signer wraps such a body in one that holds the time.
+                None if scheme.summary().signature_header.is_none() => {}
+                None => {
+                    return Err(Error::new(format!(
+                        "--body must be a JSON object, to hold {path}"
+                    )));
+                }
+            }
         }
         Ok(body)
     }
@@ -161,9 +185,19 @@ impl Sender {
         Ok(signed.context("cannot sign")?.map(Vec::from))
     }
 
-    /// A line for after a good delivery was refused, if the secret's look may explain that.
+    /// The error says why there was no answer.
+    pub(crate) fn post(&self, delivery: Delivery) -> std::result::Result<Answer, String> {
+        let mut answer = client::post(delivery, self.timeout)?;
+        answer.body = self.endpoint.conceal_secret(answer.body);
+        Ok(answer)
+    }
+
+    /// A line for after a good delivery was refused, if the secret may explain that.
     pub(crate) fn note_on_secret(&self) -> Option<String> {
-        let doubt = self.endpoint.doubt_about_secret()?;
+        let doubt = match self.endpoint.scheme.summary().fetches_keys {
+            true => "a receiver that fetches the sender's keys refuses a test key, so give it the pair's public key instead".to_owned(),
+            false => self.endpoint.doubt_about_secret()?,
+        };
         Some(format!("  note: {doubt}"))
     }
 }

@@ -1,6 +1,9 @@
 //! `schemes`: a table of the presets and their settings.
 
-use tower_webhook::{scheme::Scheme, senders};
+use tower_webhook::{
+    scheme::{Coverage, Scheme, SignatureForm},
+    senders,
+};
 
 use crate::{
     endpoint::{V2A, VERIFY_TOKEN_SETTING},
@@ -8,13 +11,20 @@ use crate::{
     terminal,
 };
 
-const HEADINGS: [&str; 5] = ["ID", "KEY", "TOLERANCE", "NEEDS", "SIGNATURE HEADER"];
+const HEADINGS: [&str; 6] = [
+    "ID",
+    "KEY",
+    "PROVES",
+    "TOLERANCE",
+    "NEEDS",
+    "SIGNATURE HEADER",
+];
 
 pub(super) fn run() -> Result<Outcome> {
     let width = senders::all().map(|scheme| scheme.id().len()).max();
     let width = width.unwrap_or_default();
-    let line = |[id, key, tolerance, needs, header]: [String; 5]| {
-        format!("{id:<width$} {key:<7} {tolerance:<10} {needs:<14} {header}")
+    let line = |[id, key, proves, tolerance, needs, header]: [String; 6]| {
+        format!("{id:<width$} {key:<8} {proves:<9} {tolerance:<10} {needs:<14} {header}")
     };
     let mut lines = vec![line(HEADINGS.map(String::from))];
     for scheme in senders::all() {
@@ -25,12 +35,19 @@ pub(super) fn run() -> Result<Outcome> {
     Ok(Outcome::Success)
 }
 
-fn row(scheme: &Scheme) -> [String; 5] {
+fn row(scheme: &Scheme) -> [String; 6] {
     let summary = scheme.summary();
-    let key = if summary.algorithm.uses_public_key() {
-        "pair"
-    } else {
-        "secret"
+    let key = match summary.signature_form {
+        _ if summary.fetches_keys => "fetched",
+        _ if summary.algorithm.uses_public_key() => "pair",
+        SignatureForm::Token => "token",
+        _ => "secret",
+    };
+    let proves = match summary.coverage {
+        Coverage::Body => "body",
+        Coverage::Fields => "fields",
+        Coverage::Checksum => "checksum",
+        _ => "caller",
     };
     let needs = if summary.signs_url {
         "--url"
@@ -47,7 +64,7 @@ fn row(scheme: &Scheme) -> [String; 5] {
     let tolerance = tolerance.as_deref().unwrap_or("no time");
     let header = summary.signature_header.as_ref();
     let header = header.map_or("none; see the body", |name| name.as_str());
-    [scheme.id(), key, tolerance, needs, header].map(String::from)
+    [scheme.id(), key, proves, tolerance, needs, header].map(String::from)
 }
 
 /// A line under the preset's row for each that `--setting` takes.

@@ -22,11 +22,16 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     if args.key_pair || scheme.summary().algorithm.uses_public_key() {
         let pair = Signer::generate_key_pair(&scheme).context("no key pair")?;
         terminal::print([
-            format!("private {}", pair.private_key()),
-            format!("public {}", pair.public_key()),
+            format!("private {}", on_one_line(pair.private_key())),
+            format!("public {}", on_one_line(pair.public_key())),
         ])?;
     } else {
         terminal::print([Signer::generate_secret_for(&scheme).map_err(Error::new)?])?;
     }
     Ok(Outcome::Success)
+}
+
+/// PEM as an environment variable holds it, which the library reads too.
+fn on_one_line(key: &str) -> String {
+    key.trim_end().replace('\n', "\\n")
 }

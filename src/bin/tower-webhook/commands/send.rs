@@ -3,8 +3,8 @@
 use std::time::SystemTime;
 
 use crate::{
-    client::{self, Answer},
-    curl,
+    client::Answer,
+    curl, layout,
     outcome::{Error, Outcome, Result},
     sender::{Sender, SenderFlags, new_id},
     terminal,
@@ -24,6 +24,12 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: Args) -> Result<Outcome> {
     let mut sender = args.sender.load()?;
+    if args.curl && sender.endpoint.sends_the_secret() {
+        return Err(Error::new(format!(
+            "{} sends the secret itself, which a curl command would show; leave out --curl",
+            sender.endpoint.scheme.id()
+        )));
+    }
     let own_body = sender.own_body.take();
     let is_sample = own_body.is_none();
     let (id, now) = (args.id.clone().map_or_else(new_id, Ok)?, SystemTime::now());
@@ -44,6 +50,8 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
 
     let what = if is_sample {
         "the built-in sample"
+    } else if sender.endpoint.scheme.summary().signature_header.is_none() {
+        "--body in the sender's envelope"
     } else {
         "--body"
     };
@@ -56,7 +64,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         "sending {what}, {} bytes{id}",
         delivery.body().len()
     )];
-    let answer = client::post(delivery, sender.timeout);
+    let answer = sender.post(delivery);
     let is_accepted = answer
         .as_ref()
         .is_ok_and(|answer| answer.status.is_success());
@@ -92,8 +100,8 @@ fn describe(answer: &Answer) -> Vec<String> {
 }
 
 fn time_note(sender: &Sender) -> Option<String> {
-    let path = sender.endpoint.scheme.summary().timestamp_in_body?;
+    let (path, _) = layout::time_path(&sender.endpoint.scheme)?;
     Some(format!(
-        "  note: --body is sent as it is, so its {path} must be the present time"
+        "  note: the time in --body is not replaced, so its {path} must be the present time"
     ))
 }

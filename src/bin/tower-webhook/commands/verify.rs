@@ -79,7 +79,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     };
     match &received.body_loss {
         Some(BodyLoss::Misframed(note)) => lines.push(format!("  note: {note}")),
-        Some(BodyLoss::Parsed) if verdict.is_ok() => lines.push(
+        Some(BodyLoss::Parsed) if verdict.is_ok() && endpoint.signs_body_bytes() => lines.push(
             "  note: this export keeps only the parsed body, so the signed bytes of other deliveries may be gone".into(),
         ),
         _ => {}

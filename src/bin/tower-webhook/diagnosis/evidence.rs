@@ -14,25 +14,61 @@ const CAPTURE_AGAIN: &str = "capture the one request whole; `listen --save` does
 
 pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
     [
-        missing_body,
-        printed_object,
         other_credential,
         // A probe's signature may be malformed on purpose too.
         unknown::deliberate_probe,
         shape::diagnose,
-        body::unreadable_compression,
-        misframed_body,
-        malformed_json,
+        in_signed_body,
         damaged_secret,
         parsed_export_without_a_match,
         rebuilt_query,
+        other_token,
     ]
     .iter()
     .find_map(|diagnose| diagnose(case))
 }
 
+/// What is wrong with a body explains a mismatch only if its bytes are signed.
+pub(super) fn in_signed_body(case: &Case<'_>) -> Option<Finding> {
+    case.endpoint.signs_body_bytes().then(|| in_body(case))?
+}
+
+pub(super) fn in_body(case: &Case<'_>) -> Option<Finding> {
+    [
+        missing_body,
+        printed_object,
+        body::unreadable_compression,
+        misframed_body,
+        malformed_json,
+    ]
+    .iter()
+    .find_map(|diagnose| diagnose(case))
+}
+
+pub(super) fn in_handshake(case: &Case<'_>) -> Option<Finding> {
+    no_verify_token(case).or_else(|| {
+        case.endpoint.scheme.summary().fetches_keys.then(|| {
+            Finding::cause(
+                "the signature is right, but `listen` never calls the sender back",
+                "open the request's SubscribeURL yourself; `listen --save` keeps it",
+            )
+        })
+    })
+}
+
+/// A token is compared as it is, so nothing else can be at fault.
+fn other_token(case: &Case<'_>) -> Option<Finding> {
+    case.endpoint.sends_the_secret().then(|| {
+        Finding::cause(
+            "the request carries a token that is not this secret",
+            "compare the secret with the whole value that was entered at the sender; a log or an export may also have masked the token",
+        )
+    })
+}
+
 pub(super) fn parsed_export(case: &Case<'_>) -> Option<Finding> {
-    matches!(case.received.body_loss, Some(BodyLoss::Parsed)).then(|| {
+    let is_parsed = matches!(case.received.body_loss, Some(BodyLoss::Parsed));
+    (is_parsed && case.endpoint.signs_body_bytes()).then(|| {
         Finding::cause(
             "this export keeps only the parsed body, so the signed bytes are gone",
             body::KEEP_THE_BYTES,
@@ -46,7 +82,7 @@ fn parsed_export_without_a_match(case: &Case<'_>) -> Option<Finding> {
     Some(finding)
 }
 
-pub(super) fn no_verify_token(case: &Case<'_>) -> Option<Finding> {
+fn no_verify_token(case: &Case<'_>) -> Option<Finding> {
     let settings = case.endpoint.scheme.summary().settings;
     let takes_one = settings
         .iter()

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use http::HeaderMap;
+use http::{HeaderMap, header::AUTHORIZATION};
 use tower_webhook::{
-    scheme::{Scheme, Summary},
+    scheme::{Coverage, Scheme, SignatureForm, Summary},
     senders,
 };
 
@@ -60,11 +60,23 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
     let (endpoint, received) = (case.endpoint, case.received);
     let (ours, prefix) = (endpoint.scheme.summary(), endpoint.signature_prefix());
     let headers = &received.head.headers;
-    let has_ours = has_signature(headers, &ours, &prefix);
+    // A signature in the body is not for the headers to show.
+    let has_ours = ours.signature_header.is_none() || has_signature(headers, &ours, &prefix);
     let mut others = presets_with_a_signature(headers);
     others.retain(|other| {
         let theirs = other.summary();
         theirs.signature_prefix != prefix || signature_headers(&theirs) != signature_headers(&ours)
+    });
+
+    let is_beside_ours = |other: &Summary| {
+        ours.signature_header.is_some()
+            && has_ours
+            && other.signature_header != ours.signature_header
+    };
+    // A good token beside our signature says nothing of the body.
+    others.retain(|other| {
+        let theirs = other.summary();
+        theirs.coverage == Coverage::Body || !is_beside_ours(&theirs)
     });
 
     let matching = others.iter().position(|other| {
@@ -72,7 +84,7 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
     });
     if let Some(index) = matching {
         // GitHub's SHA-1 header is also Intercom's, and is no way out.
-        if has_ours && !is_standard_webhooks(&ours) {
+        if is_beside_ours(&others[index].summary()) && !is_standard_webhooks(&ours) {
             let cause = format!(
                 "another signature in the request matches, so only {} is damaged",
                 ours.signature_header?
@@ -90,6 +102,7 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
     if has_ours {
         return None;
     }
+    others.retain(names_its_sender);
     let Some(other) = others.first().map(Scheme::summary) else {
         return has_signature(headers, &ours, "").then(|| {
             Finding::cause(
@@ -110,13 +123,27 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
             format!("{fix}, under `--scheme standard`"),
         ));
     }
+    of_another_sender(case)
+}
+
+/// For a request without this scheme's signature.
+pub(super) fn of_another_sender(case: &Case<'_>) -> Option<Finding> {
+    let (ours, headers) = (&case.endpoint.scheme, &case.received.head.headers);
+    if has_signature(headers, &ours.summary(), &case.endpoint.signature_prefix()) {
+        return None;
+    }
+    let mut others = presets_with_a_signature(headers);
+    others.retain(|other| names_its_sender(other) && other.id() != ours.id());
     if headers.contains_key(SHA256_HEADER) {
         others.retain(|other| other.id() != "intercom");
     }
-    Some(Finding::cause(
-        "the headers belong to another sender",
-        try_schemes(&others),
-    ))
+    (!others.is_empty())
+        .then(|| Finding::cause("the headers belong to another sender", try_schemes(&others)))
+}
+
+/// Any sender or proxy may add `Authorization`.
+fn names_its_sender(scheme: &Scheme) -> bool {
+    scheme.summary().signature_header != Some(AUTHORIZATION)
 }
 
 fn try_schemes(schemes: &[Scheme]) -> String {
@@ -139,6 +166,12 @@ fn presets_with_a_signature(headers: &HeaderMap) -> Vec<Scheme> {
 }
 
 fn has_signature(headers: &HeaderMap, summary: &Summary, prefix: &str) -> bool {
+    // `Bearer` and `Basic` may be in any case, and are no part of a signature.
+    let prefix = if summary.signature_form == SignatureForm::Plain {
+        prefix
+    } else {
+        ""
+    };
     let names = signature_headers(summary);
     let mut values = names.iter().flat_map(|name| headers.get_all(name));
     values.any(|value| {

@@ -15,7 +15,7 @@ mod shape;
 mod time;
 mod unknown;
 
-use tower_webhook::{Reason, Rejection};
+use tower_webhook::{Reason, Rejection, scheme::Match};
 
 use crate::{endpoint::Endpoint, received::Received};
 use case::Case;
@@ -29,13 +29,18 @@ pub(crate) fn diagnose(
     let case = Case::new(endpoint, received);
     match rejection.reason() {
         Reason::MissingHeaders => Vec::from_iter(headers::diagnose(&case)),
-        Reason::NoMatchingSignature => mismatch(&case),
-        // The rejection itself names this cause, but not how the body came to be so.
-        Reason::InvalidBody if !case.is_signed_for(case.verifier_of(endpoint)) => {
-            let mut findings = mismatch(&case);
-            findings.retain(|finding| finding.kind != Kind::Unknown);
-            findings
+        Reason::NoMatchingSignature if is_bare_mismatch(rejection) => mismatch(&case),
+        // The rejection itself says what is wrong, but not how it came to be so. It is not the key.
+        Reason::NoMatchingSignature => {
+            search(&case).unwrap_or_else(|| Vec::from_iter(evidence::in_signed_body(&case)))
         }
+        Reason::InvalidBody if !case.is_signed_for(case.verifier_of(endpoint)) => search(&case)
+            .or_else(|| {
+                Some(vec![
+                    evidence::in_body(&case).or_else(|| headers::of_another_sender(&case))?,
+                ])
+            })
+            .unwrap_or_default(),
         // The time is checked first, so it can hide a second mistake.
         Reason::TimestampTooOld | Reason::TimestampTooNew => {
             let matches = case.is_signed_for(case.verifier_of(endpoint));
@@ -43,7 +48,7 @@ pub(crate) fn diagnose(
             let others = if matches { Vec::new() } else { mismatch(&case) };
             time.into_iter().chain(others).collect()
         }
-        Reason::InvalidHandshake => Vec::from_iter(evidence::no_verify_token(&case)),
+        Reason::InvalidHandshake => Vec::from_iter(evidence::in_handshake(&case)),
         _ => Vec::new(),
     }
 }
@@ -59,16 +64,15 @@ pub(crate) fn diagnose_scheme(endpoint: &Endpoint, received: &Received) -> Optio
     headers::diagnose(&case).or_else(|| key::diagnose(&case))
 }
 
+/// Whether the rejection is that of a failed comparison, and says no more.
+fn is_bare_mismatch(rejection: &Rejection) -> bool {
+    Match::public_key(Err(())).is_err_and(|bare| bare.to_string() == rejection.to_string())
+}
+
 fn mismatch(case: &Case<'_>) -> Vec<Finding> {
-    match search(case) {
-        // The export is where the change came from.
-        Some(matched) if matched.iter().any(|finding| finding.kind == Kind::Undone) => {
-            let export = evidence::parsed_export(case);
-            export.into_iter().chain(matched).collect()
-        }
-        Some(matched) => matched,
-        None => vec![evidence::diagnose(case).unwrap_or_else(|| unknown::describe(case))],
-    }
+    search(case).unwrap_or_else(|| {
+        vec![evidence::diagnose(case).unwrap_or_else(|| unknown::describe(case))]
+    })
 }
 
 /// Cheap and single mistakes come first, since a large body leaves no time for all.
@@ -78,7 +82,7 @@ fn search(case: &Case<'_>) -> Option<Vec<Finding>> {
         finding.map(|finding| vec![finding])
     };
     let mut body = body::Search::new(case);
-    first_of(&[
+    let matched = first_of(&[
         headers::diagnose,
         secret_text::diagnose_briefly,
         key::diagnose,
@@ -91,5 +95,9 @@ fn search(case: &Case<'_>) -> Option<Vec<Finding>> {
             secret_text::diagnose,
         ])
     })
-    .or_else(|| body.remaining_rounds())
+    .or_else(|| body.remaining_rounds())?;
+    // The export is where the change came from.
+    let is_changed = matched.iter().any(|finding| finding.kind == Kind::Undone);
+    let export = evidence::parsed_export(case).filter(|_| is_changed);
+    Some(export.into_iter().chain(matched).collect())
 }

@@ -2,7 +2,7 @@
 
 use tower_webhook::{
     limits::MAX_PUBLIC_KEY_CHECKS,
-    scheme::{Algorithm, Encoding},
+    scheme::{Algorithm, Encoding, SignatureForm},
 };
 
 use super::{case::Case, finding::Finding};
@@ -11,6 +11,9 @@ use crate::endpoint::signature_headers;
 pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
     let (endpoint, received) = (case.endpoint, case.received);
     let (summary, label) = (endpoint.scheme.summary(), endpoint.signature_prefix());
+    if summary.signature_form != SignatureForm::Plain {
+        return None;
+    }
     let mut lengths = Vec::new();
     for name in signature_headers(&summary) {
         for line in received.head.headers.get_all(name) {
@@ -37,6 +40,8 @@ pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
     }
     let bytes: usize = match summary.algorithm {
         Algorithm::EcdsaP256Sha256 => return None,
+        // As long as the key, which has at least 2,048 bits.
+        Algorithm::RsaSha256 => 256,
         _ if endpoint.uses_key_pair() => 64,
         Algorithm::HmacSha1 => 20,
         Algorithm::HmacSha512 => 64,
@@ -47,10 +52,13 @@ pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
         Encoding::Base64Url => ((4 * bytes).div_ceil(3), "URL-safe base64"),
         _ => (4 * bytes.div_ceil(3), "base64"),
     };
-    let found = lengths.first().filter(|_| !lengths.contains(&wanted))?;
+    let may_be_longer = summary.algorithm == Algorithm::RsaSha256;
+    let fits = |&len: &usize| len == wanted || may_be_longer && len > wanted;
+    let found = lengths.first().filter(|_| !lengths.iter().any(fits))?;
+    let at_least = if may_be_longer { "at least " } else { "" };
     Some(Finding::cause(
         format!(
-            "the signature has {found} characters, and this scheme's have {wanted}, in {alphabet}"
+            "the signature has {found} characters, and this scheme's have {at_least}{wanted}, in {alphabet}"
         ),
         "copy it whole and without quotes, or have the sender encode it that way",
     ))

@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use tower_webhook::{
     Reason, Rejection,
-    scheme::{Summary, TimeFormat},
+    scheme::{SignatureForm, Summary, TimeFormat},
 };
 
 use super::finding::Finding;
@@ -33,19 +33,25 @@ pub(super) fn diagnose(
         )
     };
     let (seconds, at) = (skew.as_secs(), signed.as_secs());
-    Some(match summary.timestamp_format? {
-        TimeFormat::Seconds if u128::from(at) > 1000 * UNIT_BOUNDARY => {
+    Some(match summary.timestamp_format {
+        Some(TimeFormat::Seconds) if u128::from(at) > 1000 * UNIT_BOUNDARY => {
             wrong_unit("microseconds or less", "seconds")
         }
-        TimeFormat::Seconds if u128::from(at) > UNIT_BOUNDARY => {
+        Some(TimeFormat::Seconds) if u128::from(at) > UNIT_BOUNDARY => {
             wrong_unit("milliseconds", "seconds")
         }
-        TimeFormat::Milliseconds if signed.as_millis() < UNIT_BOUNDARY => {
+        Some(TimeFormat::Milliseconds) if signed.as_millis() < UNIT_BOUNDARY => {
             wrong_unit("seconds", "milliseconds")
         }
         _ if !signature_matches => return None,
         _ if is_old => Finding::cause(
-            format!("the signature is right, but {seconds} seconds old"),
+            match summary.signature_form {
+                // The skew may count from when the token expired.
+                SignatureForm::Jwt => {
+                    format!("the signature is right, but at least {seconds} seconds old")
+                }
+                _ => format!("the signature is right, but {seconds} seconds old"),
+            },
             format!(
                 "for a capture, use `verify --at {at}`; for a live delivery, check both clocks and any queue between them"
             ),

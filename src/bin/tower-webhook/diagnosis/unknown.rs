@@ -5,22 +5,32 @@ use crate::{capture::json::Json, endpoint::V2A};
 
 pub(super) fn describe(case: &Case<'_>) -> Finding {
     let endpoint = case.endpoint;
-    let key = if endpoint.uses_key_pair() {
+    let summary = endpoint.scheme.summary();
+    let key = if summary.fetches_keys {
+        "certificate or key set"
+    } else if endpoint.uses_key_pair() {
         "public key"
     } else {
         "secret"
     };
     let also = if endpoint.signature_prefix() == V2A {
         ", and check --endpoint-id"
-    } else if endpoint.scheme.summary().signs_url {
+    } else if endpoint.signs_part_of_url() {
         ", and check --url"
+    } else if !endpoint.settings.is_empty() {
+        ", and check each --setting"
     } else {
         ""
     };
-    let mut text = format!(
-        "either this is not the {key} for this delivery, or the request changed in a way that \
-         cannot be undone, such as in a value or in the order of JSON's keys"
-    );
+    let change = if endpoint.signs_body_bytes() {
+        "the request changed in a way that cannot be undone, such as in a value or in the order of JSON's keys".to_owned()
+    } else {
+        format!(
+            "what is signed has changed: {}",
+            summary.signs.replace(['{', '}'], "")
+        )
+    };
+    let mut text = format!("either this is not the {key} for this delivery, or {change}");
     if case.was_cut_short() {
         text.push_str("; the search stopped at its time limit, before all mistakes were tried");
     }

@@ -4,7 +4,6 @@ mod judge;
 mod probe;
 
 use crate::{
-    client,
     outcome::{Outcome, Result},
     sender::{Sender, SenderFlags},
     terminal,
@@ -26,8 +25,12 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         } else {
             "the secret"
         };
+        let settings = match sender.endpoint.settings.is_empty() {
+            true => "",
+            false => ", each --setting",
+        };
         let stopped = format!(
-            "stopped: refusals prove nothing until a good delivery passes; check the URL, --scheme and {key}, and give --body if the handler needs a real event"
+            "stopped: refusals prove nothing until a good delivery passes; check the URL, --scheme{settings} and {key}, and give --body if the handler needs a real event"
         );
         terminal::print([stopped].into_iter().chain(sender.note_on_secret()))?;
         return Ok(Outcome::Refusal);
@@ -53,7 +56,7 @@ fn try_probe(sender: &Sender, probe: Probe) -> Result<Grade> {
             remark: why.to_owned(),
         },
         None => {
-            let answer = client::post(probe.delivery(sender)?, sender.timeout);
+            let answer = sender.post(probe.delivery(sender)?);
             judge::judge(probe, &answer, &sender.endpoint.scheme)
         }
     };

@@ -4,16 +4,20 @@
 use std::time::{Duration, SystemTime};
 
 use http::HeaderValue;
-use tower_webhook::scheme::Coverage;
+use tower_webhook::scheme::{Coverage, SignatureForm};
 
 use crate::{
-    outcome::{Context, Result},
+    layout,
+    outcome::{Context, Error, Result},
     payload,
     sender::{Delivery, Sender, new_id},
 };
 
 /// How far past the scheme's tolerance a bad time lies. A receiver may allow a little more.
 const TIME_MARGIN: Duration = Duration::from_secs(10 * 60);
+
+/// The longest that a sender's JWT is valid, Google's. The tolerance counts from its end.
+const JWT_LIFETIME: Duration = Duration::from_secs(60 * 60);
 
 /// The field that makes each copy of the user's own body unique.
 const NONCE_FIELD: &str = "tower_webhook_check";
@@ -80,12 +84,7 @@ impl Probe {
             && summary.timestamp_in_body.is_none();
         let edits_the_header = matches!(
             self,
-            Self::MissingSignature
-                | Self::EmptySignature
-                | Self::LabelAlone
-                | Self::TruncatedSignature
-                | Self::TimestampAlone
-                | Self::Unsigned
+            Self::MissingSignature | Self::LabelAlone | Self::TimestampAlone | Self::Unsigned
         );
         Ok(match self {
             _ if edits_the_header && summary.signature_header.is_none() => {
@@ -113,7 +112,9 @@ impl Probe {
     pub(super) fn delivery(self, sender: &Sender) -> Result<Delivery> {
         let summary = sender.endpoint.scheme.summary();
         let skew = summary.tolerance.unwrap_or_default() + TIME_MARGIN;
+        let is_jwt = summary.signature_form == SignatureForm::Jwt;
         let time = match self {
+            Self::StaleTime if is_jwt => SystemTime::now() - skew - JWT_LIFETIME,
             Self::StaleTime => SystemTime::now() - skew,
             Self::FutureTime => SystemTime::now() + skew,
             _ => SystemTime::now(),
@@ -132,6 +133,10 @@ impl Probe {
         }
         let mut delivery = sender.sign(signer, &id, time, body)?;
 
+        let Some(name) = summary.signature_header else {
+            self.edit_signature_in_body(sender, delivery.body_mut(), time)?;
+            return Ok(delivery);
+        };
         if self == Self::TamperedBody {
             // Another well-formed body, so that no parser refuses it in the verifier's place.
             *delivery.body_mut() = unique_body(sender, &new_id()?, time)?;
@@ -142,16 +147,48 @@ impl Probe {
                 headers.remove(name);
             }
         }
-        if let Some(name) = summary.signature_header
-            && let Some(value) = headers.remove(&name)
-        {
-            let line = value.to_str().context("the signature")?;
-            if let Some(line) = self.signature_line(line, &sender.endpoint.signature_prefix()) {
+        if let Some(value) = headers.remove(&name) {
+            let line = str::from_utf8(value.as_bytes()).context("the signature")?;
+            let label = match line.rfind('.') {
+                // The claims stay whole, so that no parser refuses them in the verifier's place.
+                Some(dot) if is_jwt && self == Self::TruncatedSignature => line[..=dot].to_owned(),
+                _ => sender.endpoint.signature_prefix(),
+            };
+            if let Some(line) = self.signature_line(line, &label) {
                 let value = HeaderValue::from_str(&line).context("the signature")?;
                 headers.insert(name, value);
             }
         }
         Ok(delivery)
+    }
+
+    /// For a scheme whose signature is in the body, which stays well-formed.
+    fn edit_signature_in_body(
+        self,
+        sender: &Sender,
+        body: &mut Vec<u8>,
+        time: SystemTime,
+    ) -> Result<()> {
+        let range_in = |body: &[u8]| {
+            layout::signature_range(&sender.endpoint.scheme, body)
+                .ok_or_else(|| Error::new("cannot find the signature in the body"))
+        };
+        let range = range_in(body)?;
+        let signature = match self {
+            Self::EmptySignature => Vec::new(),
+            Self::TruncatedSignature => {
+                first_half(&String::from_utf8_lossy(&body[range.clone()])).into()
+            }
+            // A good signature, of other content.
+            Self::TamperedBody => {
+                let id = new_id()?;
+                let other = sender.sign(&sender.signer, &id, time, sender.sample(&id, time)?)?;
+                other.body()[range_in(other.body())?].to_vec()
+            }
+            _ => return Ok(()),
+        };
+        body.splice(range, signature);
+        Ok(())
     }
 
     /// What is sent in place of the signature header's `line`. A timestamp in it is kept.
@@ -163,12 +200,16 @@ impl Probe {
             Self::TimestampAlone => return Some(before.trim_end_matches([',', ';']).to_owned()),
             Self::EmptySignature => return Some(String::new()),
             Self::LabelAlone => "",
-            // About half, in whole groups of four, so that it still decodes as base64 or hex.
-            Self::TruncatedSignature => first.get(..first.len() / 8 * 4)?,
+            Self::TruncatedSignature => first_half(first),
             _ => signatures,
         };
         Some([before, label, kept].concat())
     }
+}
+
+/// About half, in whole groups of four, so that it still decodes as base64 or hex.
+fn first_half(signature: &str) -> &str {
+    signature.get(..signature.len() / 8 * 4).unwrap_or_default()
 }
 
 fn unique_body(sender: &Sender, id: &str, time: SystemTime) -> Result<Vec<u8>> {

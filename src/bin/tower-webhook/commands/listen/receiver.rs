@@ -113,15 +113,18 @@ impl Receiver {
             .clone()
             .or_else(own)
             .unwrap_or_else(|| self.own_url.clone());
-        self.endpoint.scheme.summary().signs_url.then_some(url)
+        self.endpoint.signs_part_of_url().then_some(url)
     }
 
     /// The answer has the `Verified` or the `Rejection` in its extensions; a handshake's has neither.
     async fn run_layer(&self, received: &Received) -> Result<Answer> {
         let verifier = received.on_arrival(self.endpoint.verifier(received.url.as_ref())?);
         let acknowledge = service_fn(|request: Request<BufferedBody>| async {
-            // Several senders take only 200 for success.
-            let mut answer = Answer::default();
+            let verified = request.extensions().get::<Verified>();
+            let mut answer: Answer = verified
+                .map(Verified::acknowledgement)
+                .unwrap_or_default()
+                .map(Full::new);
             *answer.extensions_mut() = request.into_parts().0.extensions;
             Ok::<_, Infallible>(answer)
         });
@@ -137,16 +140,24 @@ impl Receiver {
 
     /// Returns false if the delivery should have been saved and was not.
     fn record(&self, heading: String, received: &Received, verdict: &Extensions) -> Result<bool> {
+        let summary = self.endpoint.scheme.summary();
         let mut lines = vec![heading];
         let is_delivery = match (verdict.get::<Verified>(), verdict.get::<Rejection>()) {
             (Some(verified), _) => {
                 lines.extend(report::accepted(&self.endpoint, received, verified));
-                lines.extend(terminal::excerpt(&received.body));
+                if self.endpoint.sends_the_secret() && summary.signature_header.is_none() {
+                    lines.push(
+                        "  note: the body is not shown, since it holds the secret".to_owned(),
+                    );
+                } else {
+                    lines.extend(terminal::excerpt(&received.body));
+                }
                 true
             }
             (None, Some(rejection)) => {
                 lines.extend(report::refused(&self.endpoint, received, rejection));
-                rejection.reason() != Reason::InvalidHandshake
+                // A handshake that needs a fetch is kept, for a person to answer.
+                rejection.reason() != Reason::InvalidHandshake || summary.fetches_keys
             }
             (None, None) => {
                 lines.push("answered the sender's handshake".to_owned());
