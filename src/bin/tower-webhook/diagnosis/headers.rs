@@ -102,7 +102,7 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
     if has_ours {
         return None;
     }
-    others.retain(names_its_sender);
+    others.retain(|other| stands_out(&other.summary(), &ours));
     let Some(other) = others.first().map(Scheme::summary) else {
         return has_signature(headers, &ours, "").then(|| {
             Finding::cause(
@@ -128,12 +128,12 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
 
 /// For a request without this scheme's signature.
 pub(super) fn of_another_sender(case: &Case<'_>) -> Option<Finding> {
-    let (ours, headers) = (&case.endpoint.scheme, &case.received.head.headers);
-    if has_signature(headers, &ours.summary(), &case.endpoint.signature_prefix()) {
+    let (ours, headers) = (case.endpoint.scheme.summary(), &case.received.head.headers);
+    if has_signature(headers, &ours, &case.endpoint.signature_prefix()) {
         return None;
     }
     let mut others = presets_with_a_signature(headers);
-    others.retain(|other| names_its_sender(other) && other.id() != ours.id());
+    others.retain(|other| stands_out(&other.summary(), &ours));
     if headers.contains_key(SHA256_HEADER) {
         others.retain(|other| other.id() != "intercom");
     }
@@ -141,9 +141,13 @@ pub(super) fn of_another_sender(case: &Case<'_>) -> Option<Finding> {
         .then(|| Finding::cause("the headers belong to another sender", try_schemes(&others)))
 }
 
-/// Any sender or proxy may add `Authorization`.
-fn names_its_sender(scheme: &Scheme) -> bool {
-    scheme.summary().signature_header != Some(AUTHORIZATION)
+/// Whether the header of `theirs` is evidence of that sender. Anyone may add `Authorization`, and
+/// in our own header only another label counts.
+fn stands_out(theirs: &Summary, ours: &Summary) -> bool {
+    theirs.signature_header.as_ref().is_some_and(|name| {
+        let is_ours = signature_headers(ours).contains(name);
+        name != AUTHORIZATION && !(is_ours && theirs.signature_prefix.is_empty())
+    })
 }
 
 fn try_schemes(schemes: &[Scheme]) -> String {
