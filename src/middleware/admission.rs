@@ -10,7 +10,7 @@ use crate::{
     limits::MAX_FIELD_LEN,
     scheme::{
         Answer, Head,
-        erased::{BoxFuture, KeyPlace, Search},
+        erased::{BoxFuture, Genuine, KeyPlace, Search},
         rejection::{Reason, Rejection},
         time::{UnixTime, Window},
     },
@@ -63,12 +63,36 @@ impl Admission {
         Head::of(&self.request, verifier.window(rules, self.arrived))
     }
 
+    #[inline]
+    pub(super) fn note_arrival<L>(&mut self, verifier: &Verifier<L>) {
+        self.arrived = verifier.now();
+    }
+
+    /// Every step in one go, for a body that came with its head.
+    #[inline]
+    pub(super) fn judge_at_once<L>(
+        &mut self,
+        verifier: &Verifier<L>,
+        ring: &KeyRing,
+        body: Bytes,
+    ) -> Verdict {
+        self.body = body;
+        let head = self.head(verifier, &ring.rules);
+        match ring.rules.sender.admit(&ring.search(&head, &self.body)) {
+            Ok(genuine) => self.accept(genuine),
+            // The head says whether the request may yet be an unsigned handshake.
+            Err(rejection) => match self.read_head(verifier) {
+                Ok(()) => self.refuse(verifier, rejection),
+                Err(_) => Verdict::Refuse(rejection),
+            },
+        }
+    }
+
     /// Fails if the body is not worth keeping: the head is refused, and is no handshake's.
     #[inline]
     pub(super) fn read_head<L>(&mut self, verifier: &Verifier<L>) -> Result<(), Rejection> {
-        self.arrived = verifier.now();
         let rules = &verifier.schemes[0];
-        self.pending = rules.read_head(&self.head(verifier, rules));
+        self.pending = rules.sender.read_head(&self.head(verifier, rules));
         match self.pending {
             Ok(_) => Ok(()),
             Err(_) => self.find_closest_scheme(verifier),
@@ -89,7 +113,7 @@ impl Admission {
         };
         let mut best = fit(self, &verifier.schemes[0], &self.pending);
         for (index, rules) in verifier.schemes.iter().enumerate().skip(1) {
-            let pending = rules.read_head(&self.head(verifier, rules));
+            let pending = rules.sender.read_head(&self.head(verifier, rules));
             let fit = fit(self, rules, &pending);
             if fit > best {
                 (best, self.scheme, self.pending) = (fit, index, pending);
@@ -113,7 +137,7 @@ impl Admission {
         // Among several schemes, the tenant's is not known yet.
         if let (Ok(pending), [rules]) = (&mut self.pending, &*verifier.schemes) {
             let head = Head::of(&self.request, verifier.window(rules, self.arrived));
-            if let Err(rejection) = rules.read_body(pending, &head, &self.body) {
+            if let Err(rejection) = rules.sender.read_body(&mut **pending, &head, &self.body) {
                 self.pending = Err(rejection);
             }
         }
@@ -123,7 +147,7 @@ impl Admission {
     /// The key that the request names, for a lookup.
     pub(super) fn key_id<L>(&self, verifier: &Verifier<L>) -> Result<&str, Rejection> {
         let pending = self.pending.as_ref().map_err(Rejection::clone)?;
-        match self.rules(verifier).sender.key_id(pending.opaque()) {
+        match self.rules(verifier).sender.key_id(&**pending) {
             Some(id) if id.len() > MAX_FIELD_LEN => Err(Rejection::no_match()),
             id => Ok(id.unwrap_or_default()),
         }
@@ -157,7 +181,7 @@ impl Admission {
         let head = self.head(verifier, &ring.rules);
         ring.rules
             .sender
-            .search_now(pending.opaque(), &ring.search(&head, &self.body))
+            .search_now(&**pending, &ring.search(&head, &self.body))
     }
 
     /// Searches `ring` a slice of the body at a time. The search owns what it reads, and hands the
@@ -176,7 +200,7 @@ impl Admission {
                 Ok(pending) => {
                     ring.rules
                         .sender
-                        .search(pending.opaque(), ring.search(&head, &body))
+                        .search(&**pending, ring.search(&head, &body))
                         .await
                 }
                 Err(rejection) => Err(rejection.clone()),
@@ -206,16 +230,22 @@ impl Admission {
         };
         let head = self.head(verifier, &ring.rules);
         let (sender, search) = (&ring.rules.sender, ring.search(&head, &self.body));
-        let mut verified = match sender.finish(pending.opaque(), &search, place) {
-            Ok(verified) => verified,
-            Err(rejection) => return self.refuse(verifier, rejection),
-        };
-        if let Some(answer) = sender.handshake(&search, Some((pending.opaque(), place))) {
-            return Verdict::Handshake(answer);
+        match sender.finish(&**pending, &search, place) {
+            Ok(genuine) => self.accept(genuine),
+            Err(rejection) => self.refuse(verifier, rejection),
         }
-        verified.share_body(&self.body);
-        self.request.extensions.insert(verified);
-        Verdict::Accept
+    }
+
+    #[inline(always)]
+    fn accept(&mut self, genuine: Genuine) -> Verdict {
+        match genuine {
+            Genuine::Handshake(answer) => Verdict::Handshake(answer),
+            Genuine::Delivery(mut verified) => {
+                verified.share_body(&self.body);
+                self.request.extensions.insert(verified);
+                Verdict::Accept
+            }
+        }
     }
 
     /// The verdict on a whole request that failed its checks, which may yet be an unsigned handshake.
@@ -231,7 +261,7 @@ impl Admission {
         let search = ring
             .as_ref()
             .map_or(without_keys, |ring| ring.search(head, body));
-        let answer = rules.sender.handshake(&search, None);
+        let answer = rules.sender.unverified_handshake(&search);
         answer.map_or(Verdict::Refuse(rejection), Verdict::Handshake)
     }
 

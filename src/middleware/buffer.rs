@@ -73,9 +73,7 @@ impl Buffer {
     /// the connection on it, and the sender sees a broken pipe instead of the reason.
     pub(super) fn is_worth_draining(&self, headers: &HeaderMap, cap: usize) -> bool {
         // Reading would tell a waiting client to send a body that nobody wants.
-        let expects = headers.get(header::EXPECT).filter(|_| self.received == 0);
-        let is_waiting =
-            expects.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"100-continue"));
+        let is_waiting = self.received == 0 && expects_continue(headers);
         !is_waiting && self.declared.max(self.received) <= drain_limit(cap)
     }
 
@@ -156,6 +154,13 @@ impl Buffer {
         self.joined.extend_from_slice(&mem::take(&mut self.first));
         self.joined.put(data);
     }
+}
+
+/// Whether the client holds its body back until the server reads it.
+#[inline]
+pub(super) fn expects_continue(headers: &HeaderMap) -> bool {
+    let expects = headers.get(header::EXPECT);
+    expects.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"100-continue"))
 }
 
 /// A sender that is further over the cap than this does not get to read the reason.

@@ -1,4 +1,7 @@
 //! A request's way through the layer: head, body, keys, check, call. It enters each state once.
+//!
+//! A small body that came with its head, and whose keys are at hand, has nothing to wait for. It
+//! goes from the head straight to the call.
 
 use std::{
     fmt,
@@ -18,7 +21,7 @@ use super::{
     admission::{Admission, Found, Verdict},
     body::{BufferedBody, ResponseBody},
     budget::Share,
-    buffer::Buffer,
+    buffer::{Buffer, expects_continue},
     config::Config,
     deadline::Deadline,
     response::{Protocol, refuse},
@@ -142,11 +145,7 @@ where
         loop {
             let next = match this.state.as_mut().project() {
                 StateProjection::Head => {
-                    let size = buffer.open(&admission.request.headers, &*this.body, cap);
-                    match admission.read_head(verifier).and(size) {
-                        Ok(()) => State::Body,
-                        Err(rejection) => State::abandon(admission, buffer, cap, rejection),
-                    }
+                    State::on_arrival(config, admission, buffer, this.body.as_mut(), cx)
                 }
                 StateProjection::Body => {
                     match ready!(buffer.poll_collect(this.body.as_mut(), cap, cx)) {
@@ -268,8 +267,42 @@ where
     }
 }
 
-/// The transitions that more than one state makes.
+/// The transitions between states.
 impl<Lookup, Call> State<Lookup, Call> {
+    #[inline]
+    fn on_arrival<L: TenantLookup>(
+        config: &Config<L>,
+        admission: &mut Admission,
+        buffer: &mut Buffer,
+        body: Pin<&mut impl Body>,
+        cx: &mut Context<'_>,
+    ) -> Self {
+        let (verifier, cap) = (&config.verifier, config.max_body_size);
+        admission.note_arrival(verifier);
+        let headers = &admission.request.headers;
+        let mut readable = buffer.open(headers, &*body, cap);
+        let most = body.size_hint().upper();
+        let is_small = most.is_some_and(|len| len <= CHECKED_AT_ONCE as u64);
+        // A client that waits must not be told to send its body before its head has passed.
+        if readable.is_ok()
+            && is_small
+            && !expects_continue(headers)
+            && let Some(ring) = verifier.keys.at_hand()
+        {
+            match buffer.poll_collect(body, cap, cx) {
+                Poll::Ready(Ok(body)) => {
+                    return Self::of(admission.judge_at_once(verifier, &ring, body));
+                }
+                Poll::Ready(Err(rejection)) => readable = Err(rejection),
+                Poll::Pending => {}
+            }
+        }
+        match readable.and(admission.read_head(verifier)) {
+            Ok(()) => Self::Body,
+            Err(rejection) => Self::abandon(admission, buffer, cap, rejection),
+        }
+    }
+
     /// Refuses a request whose body is not whole. It cannot be a handshake either.
     #[cold]
     fn abandon(

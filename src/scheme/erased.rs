@@ -6,6 +6,7 @@
 
 use std::{
     any::Any,
+    iter,
     pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll, Waker},
@@ -23,11 +24,14 @@ pub(crate) type Opaque = dyn Any + Send + Sync;
 
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-/// Which key matched: its place in the user's list, and among the keys that it stands for.
+/// Which of the prepared keys matched.
 #[derive(Clone, Copy)]
-pub(crate) struct KeyPlace {
-    index: usize,
-    variant: usize,
+pub(crate) struct KeyPlace(usize);
+
+/// What a request with a matching signature turns out to be.
+pub(crate) enum Genuine {
+    Delivery(Verified),
+    Handshake(Answer),
 }
 
 /// A request whose body is whole, and the keys to check it against.
@@ -47,6 +51,8 @@ pub(crate) trait AnySender: Any + Send + Sync {
     ) -> Result<Box<Opaque>, ConfigError>;
     /// Every step in one go, with the pending check on the stack.
     fn verify(&self, search: &Search<'_>) -> Result<Verified, Rejection>;
+    /// The same for the layer, which also answers handshakes.
+    fn admit(&self, search: &Search<'_>) -> Result<Genuine, Rejection>;
 
     fn read_head(&self, head: &Head<'_>) -> Result<Box<Opaque>, Rejection>;
     fn read_body(
@@ -69,19 +75,16 @@ pub(crate) trait AnySender: Any + Send + Sync {
         pending: &Opaque,
         search: &Search<'_>,
         found: KeyPlace,
-    ) -> Result<Verified, Rejection>;
+    ) -> Result<Genuine, Rejection>;
 
     fn may_be_handshake(&self, head: &Head<'_>) -> bool;
-    fn handshake(
-        &self,
-        search: &Search<'_>,
-        verified: Option<(&Opaque, KeyPlace)>,
-    ) -> Option<Answer>;
+    fn unverified_handshake(&self, search: &Search<'_>) -> Option<Answer>;
 }
 
 struct Keys<K> {
-    /// For each of the user's keys, those that it stands for.
-    prepared: Vec<Vec<K>>,
+    /// Newest first. One of the user's keys may stand for several.
+    prepared: Vec<K>,
+    /// One for each prepared key.
     origins: Vec<Arc<Origin>>,
 }
 
@@ -91,16 +94,20 @@ impl<S: Sender> AnySender for S {
         keys: &[Key],
         origins: Vec<Arc<Origin>>,
     ) -> Result<Box<Opaque>, ConfigError> {
-        let prepared = read_each(keys, |key| self.read_key(key))?;
+        let (prepared, origins) = read_each(keys, |key| self.read_key(key))?
+            .into_iter()
+            .zip(origins)
+            .flat_map(|(keys, origin)| keys.into_iter().zip(iter::repeat(origin)))
+            .unzip();
         Ok(Box::new(Keys { prepared, origins }))
     }
 
     fn verify(&self, search: &Search<'_>) -> Result<Verified, Rejection> {
-        // Borrowed where it stands, since a pending check can be too large to move cheaply.
-        let mut read = Sender::read_head(self, search.head);
-        let pending = read.as_mut().map_err(|rejection| rejection.clone())?;
-        Sender::read_body(self, pending, search.head, search.body)?;
-        AnySender::finish(self, pending, search, self.search_now(pending, search)?)
+        Steps::new(self, search)?.at_once(Steps::prove)
+    }
+
+    fn admit(&self, search: &Search<'_>) -> Result<Genuine, Rejection> {
+        Steps::new(self, search)?.at_once(Steps::conclude)
     }
 
     fn read_head(&self, head: &Head<'_>) -> Result<Box<Opaque>, Rejection> {
@@ -121,26 +128,8 @@ impl<S: Sender> AnySender for S {
         Sender::key_id(self, pending.downcast_ref()?)
     }
 
-    #[inline(always)]
     fn search_now(&self, pending: &Opaque, search: &Search<'_>) -> Result<KeyPlace, Rejection> {
-        let (pending, mut last_failure) = (typed(pending)?, None);
-        let body = Payload {
-            bytes: search.body,
-            yields: false,
-        };
-        for (place, key) in typed::<Keys<S::Key>>(search.keys)?.iter() {
-            // A payload that does not yield leaves nothing to wait for, so one poll is enough.
-            let check = pin!(self.check(pending, key, search.head, body));
-            match check.poll(&mut Context::from_waker(Waker::noop())) {
-                Poll::Ready(Ok(_)) => return Ok(place),
-                Poll::Ready(Err(rejection)) => last_failure = Some(rejection),
-                Poll::Pending => {
-                    let note = "Sender::check awaited something other than its payload";
-                    return Err(Rejection::new(Reason::KeyLookupFailed, note));
-                }
-            }
-        }
-        Err(last_failure.unwrap_or_else(Rejection::no_match))
+        Steps::new(self, search)?.search_now(typed(pending)?)
     }
 
     fn search<'a>(
@@ -154,10 +143,10 @@ impl<S: Sender> AnySender for S {
                 bytes: search.body,
                 yields: true,
             };
-            let keys: Vec<_> = typed::<Keys<S::Key>>(search.keys)?.iter().collect();
-            for (place, key) in keys {
+            let keys: &Keys<S::Key> = typed(search.keys)?;
+            for (place, key) in keys.prepared.iter().enumerate() {
                 match self.check(pending, key, search.head, body).await {
-                    Ok(_) => return Ok(place),
+                    Ok(_) => return Ok(KeyPlace(place)),
                     Err(rejection) => last_failure = Some(rejection),
                 }
                 body.pause().await;
@@ -166,55 +155,106 @@ impl<S: Sender> AnySender for S {
         })
     }
 
-    #[inline(always)]
     fn finish(
         &self,
         pending: &Opaque,
         search: &Search<'_>,
         found: KeyPlace,
-    ) -> Result<Verified, Rejection> {
-        let origin = typed::<Keys<S::Key>>(search.keys)?.origins.get(found.index);
-        let proof = Sender::finish(self, typed(pending)?, search.head, search.body)?;
-        Verified::new(
-            proof,
-            origin.ok_or_else(Rejection::no_match)?,
-            search.head.window,
-        )
+    ) -> Result<Genuine, Rejection> {
+        Steps::new(self, search)?.conclude(typed(pending)?, found)
     }
 
     fn may_be_handshake(&self, head: &Head<'_>) -> bool {
         Sender::may_be_handshake(self, head)
     }
 
-    fn handshake(
-        &self,
-        search: &Search<'_>,
-        verified: Option<(&Opaque, KeyPlace)>,
-    ) -> Option<Answer> {
+    fn unverified_handshake(&self, search: &Search<'_>) -> Option<Answer> {
         let keys = search.keys.downcast_ref::<Keys<S::Key>>();
-        let keys = keys.map_or(&[][..], |keys| &keys.prepared);
-        let is_newest = verified.is_some_and(|(_, place)| place.index == 0);
-        let verified = verified.and_then(|(pending, KeyPlace { index, variant })| {
-            Some((pending.downcast_ref()?, keys.get(index)?.get(variant)?))
-        });
-        let request = Handshake {
+        self.handshake(&Handshake {
             head: search.head,
             body: search.body,
-            verified,
-            newest_match: verified.filter(|_| is_newest).map(|(_, key)| key),
-            keys,
-        };
-        Sender::handshake(self, &request)
+            verified: None,
+            newest_match: None,
+            keys: keys.map_or(&[], |keys| &keys.prepared),
+        })
     }
 }
 
-impl<K> Keys<K> {
-    #[inline]
-    fn iter(&self) -> impl Iterator<Item = (KeyPlace, &K)> {
-        self.prepared.iter().enumerate().flat_map(|(index, keys)| {
-            keys.iter()
-                .enumerate()
-                .map(move |(variant, key)| (KeyPlace { index, variant }, key))
+/// A [`Search`] whose sender and keys have their own types again.
+struct Steps<'a, S: Sender> {
+    sender: &'a S,
+    keys: &'a Keys<S::Key>,
+    head: &'a Head<'a>,
+    body: &'a [u8],
+}
+
+impl<'a, S: Sender> Steps<'a, S> {
+    #[inline(always)]
+    fn new(sender: &'a S, search: &Search<'a>) -> Result<Self, Rejection> {
+        Ok(Self {
+            sender,
+            keys: typed(search.keys)?,
+            head: search.head,
+            body: search.body,
+        })
+    }
+
+    /// Reads the request and finds its key, and then takes the `last` step.
+    #[inline(always)]
+    fn at_once<T>(
+        &self,
+        last: impl FnOnce(&Self, &S::Pending, KeyPlace) -> Result<T, Rejection>,
+    ) -> Result<T, Rejection> {
+        // Borrowed where it stands, since a pending check can be too large to move cheaply.
+        let mut read = self.sender.read_head(self.head);
+        let pending = read.as_mut().map_err(|rejection| rejection.clone())?;
+        self.sender.read_body(pending, self.head, self.body)?;
+        last(self, pending, self.search_now(pending)?)
+    }
+
+    #[inline(always)]
+    fn search_now(&self, pending: &S::Pending) -> Result<KeyPlace, Rejection> {
+        let mut last_failure = None;
+        let body = Payload {
+            bytes: self.body,
+            yields: false,
+        };
+        for (place, key) in self.keys.prepared.iter().enumerate() {
+            // A payload that does not yield leaves nothing to wait for, so one poll is enough.
+            let check = pin!(self.sender.check(pending, key, self.head, body));
+            match check.poll(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(Ok(_)) => return Ok(KeyPlace(place)),
+                Poll::Ready(Err(rejection)) => last_failure = Some(rejection),
+                Poll::Pending => {
+                    let note = "Sender::check awaited something other than its payload";
+                    return Err(Rejection::new(Reason::KeyLookupFailed, note));
+                }
+            }
+        }
+        Err(last_failure.unwrap_or_else(Rejection::no_match))
+    }
+
+    #[inline(always)]
+    fn prove(&self, pending: &S::Pending, found: KeyPlace) -> Result<Verified, Rejection> {
+        let origin = self.keys.origins.get(found.0).ok_or_else(Rejection::no_match)?;
+        let proof = self.sender.finish(pending, self.head, self.body)?;
+        Verified::new(proof, origin, self.head.window)
+    }
+
+    #[inline(always)]
+    fn conclude(&self, pending: &S::Pending, found: KeyPlace) -> Result<Genuine, Rejection> {
+        let verified = self.prove(pending, found)?;
+        let key = self.keys.prepared.get(found.0);
+        let answer = self.sender.handshake(&Handshake {
+            head: self.head,
+            body: self.body,
+            verified: key.map(|key| (pending, key)),
+            newest_match: key.filter(|_| verified.key_index() == 0),
+            keys: &self.keys.prepared,
+        });
+        Ok(match answer {
+            Some(answer) => Genuine::Handshake(answer),
+            None => Genuine::Delivery(verified),
         })
     }
 }

@@ -18,7 +18,7 @@ pub struct Handshake<'a, S: Sender + ?Sized> {
     pub(crate) verified: Option<(&'a S::Pending, &'a S::Key)>,
     /// The newest key's match, if that is what verified the request.
     pub(crate) newest_match: Option<&'a S::Key>,
-    pub(crate) keys: &'a [Vec<S::Key>],
+    pub(crate) keys: &'a [S::Key],
 }
 
 impl<'a, S: Sender + ?Sized> Handshake<'a, S> {
@@ -43,7 +43,7 @@ impl<'a, S: Sender + ?Sized> Handshake<'a, S> {
         // Where one text stands for several keys, the one that matched is the sender's.
         self.newest_match
             .into_iter()
-            .chain(self.keys.iter().flatten())
+            .chain(self.keys)
     }
 }
 

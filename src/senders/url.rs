@@ -16,6 +16,8 @@ const LACKS_QUERY: &str = "the request lacks the public URL's query";
 #[derive(Clone)]
 pub(crate) struct PublicUrl {
     text: String,
+    /// Where the query's `?` is, or the text's length.
+    query_start: usize,
     /// The request's path is appended to it.
     is_base: bool,
 }
@@ -44,7 +46,8 @@ impl PublicUrl {
             url
         }
         .to_owned();
-        Ok(Self { text, is_base })
+        let query_start = text.find('?').unwrap_or(text.len());
+        Ok(Self { text, query_start, is_base })
     }
 
     /// The URL that `request` was sent to. Its query is the request's own, since that is the one
@@ -54,12 +57,13 @@ impl PublicUrl {
         let Some(request) = request else {
             return Ok(Cow::Borrowed(&self.text));
         };
-        let (before_query, required) = self.text.split_once('?').unwrap_or((&self.text, ""));
+        let (before_query, query) = self.text.split_at(self.query_start);
         // Nothing separates the URL from the body, so a longer query could swallow part of that.
-        let rest = request.query().unwrap_or_default().strip_prefix(required);
-        if !required.is_empty()
-            && !rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('&'))
-        {
+        let has = |required: &str| {
+            let rest = request.query().and_then(|it| it.strip_prefix(required));
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('&'))
+        };
+        if query.len() > 1 && !has(&query[1..]) {
             return Err(Rejection::new(Reason::NoMatchingSignature, LACKS_QUERY));
         }
         let path = Some(request.path()).filter(|path| self.is_base && *path != "/");

@@ -148,7 +148,7 @@ impl Verifier {
             pending.is_ok_and(|it| {
                 ring.rules
                     .sender
-                    .search_now(it.opaque(), &ring.search(head, body))
+                    .search_now(&*it, &ring.search(head, body))
                     .is_ok()
             })
         })
