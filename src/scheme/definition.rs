@@ -75,6 +75,11 @@ pub enum EventKey {
 pub(crate) trait Blueprint: Any + Send + Sync {
     fn sender(&self) -> Result<Arc<dyn AnySender>, ConfigError>;
     fn signer(&self, keys: &[Key]) -> Result<Box<dyn Sign>, ConfigError>;
+
+    /// Whether a delivery may carry a time to check.
+    fn needs_clock(&self) -> bool {
+        true
+    }
 }
 
 /// The sending end of a scheme, with its keys.

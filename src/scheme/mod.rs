@@ -13,6 +13,7 @@ pub(crate) mod handshake;
 pub(crate) mod head;
 pub(crate) mod headers;
 pub(crate) mod key;
+pub(crate) mod mac;
 pub(crate) mod payload;
 pub(crate) mod proof;
 pub(crate) mod rejection;

@@ -5,7 +5,6 @@ use base64::{
     engine::{GeneralPurpose, general_purpose::PAD_INDIFFERENT},
     prelude::BASE64_STANDARD,
 };
-use hmac::KeyInit;
 use zeroize::Zeroizing;
 
 use super::{ConfigErrorKind, error::ConfigError};
@@ -126,11 +125,6 @@ pub(crate) fn decode_base64(text: &str) -> Result<KeyBytes, ConfigError> {
         Err(_) => "the key is not base64; was it cut off, or is it for another scheme?",
     };
     Err(malformed(message))
-}
-
-/// An HMAC that is keyed once, and cloned for each message.
-pub(crate) fn keyed<M: KeyInit>(key: &[u8]) -> M {
-    M::new_from_slice(key).expect("HMAC takes a key of any length")
 }
 
 pub(crate) fn random_bytes<const N: usize>() -> Result<Zeroizing<[u8; N]>, ConfigError> {

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use hmac::{Hmac, Mac};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use memchr::{memchr, memchr3};
 use sha2::Sha256;
 use smallvec::SmallVec;
+use zeroize::Zeroizing;
 
 use super::{
     Answer, Coverage, Handshake, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
@@ -20,9 +20,10 @@ use super::{
     error::{ConfigError, SignError, SignErrorKind},
     headers::{self, Family, invalid, invalid_timestamp},
     key::{AsymmetricKey, Form, Key, Role, raw_key_refused, read_each},
+    mac::MacKey,
     proof::Id,
     rejection::Rejection,
-    secret::{self, SECRET_PREFIX, keyed},
+    secret::{self, SECRET_PREFIX},
     time::UnixTime,
 };
 use crate::limits::MAX_FIELD_LEN;
@@ -50,7 +51,7 @@ pub(crate) type KeysIn = fn(&str) -> Result<Vec<Key>, ConfigError>;
 
 pub(crate) enum StandardKey {
     V1 {
-        mac: Hmac<Sha256>,
+        mac: MacKey<Sha256>,
         /// A person may have chosen it, so nothing derived from it may reach a stranger.
         guessable: bool,
     },
@@ -123,10 +124,10 @@ impl Sender for Standard {
         match key {
             // One MAC for each key, however long the list is.
             StandardKey::V1 { mac, .. } => {
-                let mut mac = mac.clone();
+                let mut mac = mac.start();
                 start.into_iter().for_each(|part| mac.update(part));
                 body.feed(|slice| mac.update(slice)).await;
-                Match::any(mac.finalize().as_bytes(), offered().filter_map(decode_mac))
+                Match::any(mac.finish(), offered().filter_map(decode_mac))
             }
             StandardKey::Asymmetric(key) => {
                 let signatures = offered()
@@ -234,9 +235,9 @@ fn parse_seconds(text: &[u8]) -> Option<Timestamp> {
         .map(Timestamp::from_seconds)
 }
 
-fn challenge_response(label: &str, mac: Hmac<Sha256>, challenge: &[u8]) -> Option<Response<Bytes>> {
-    let derived: Hmac<Sha256> = keyed(mac.chain_update("wev-v1").finalize().as_bytes());
-    let proof = BASE64_STANDARD.encode(derived.chain_update(challenge).finalize().as_bytes());
+fn challenge_response(label: &str, mac: MacKey<Sha256>, challenge: &[u8]) -> Option<Response<Bytes>> {
+    let derived = MacKey::<Sha256>::new(&Zeroizing::new(mac.sign(&[b"wev-v1"])));
+    let proof = BASE64_STANDARD.encode(derived.sign(&[challenge]));
     let response = Response::builder()
         .status(StatusCode::NO_CONTENT)
         .header(&CHALLENGE_RESPONSE, format!("{label}{proof}"));
@@ -272,12 +273,12 @@ impl StandardKey {
     fn new(key: &Key, role: Role) -> Result<Self, ConfigError> {
         Ok(match &key.form {
             Form::Text(text) => Self::V1 {
-                mac: keyed(&secret::decode(text, SECRET_PREFIX)?),
+                mac: MacKey::new(&secret::decode(text, SECRET_PREFIX)?),
                 // Without its prefix, a secret may be a password that happens to be base64.
                 guessable: !secret::without_label(text).starts_with(SECRET_PREFIX),
             },
             Form::Raw(bytes) => Self::V1 {
-                mac: keyed(secret::check_raw(bytes)?),
+                mac: MacKey::new(secret::check_raw(bytes)?),
                 guessable: true,
             },
             Form::Asymmetric(read) => Self::Asymmetric(read(role)?),
@@ -291,10 +292,10 @@ impl StandardKey {
         }
     }
 
-    fn endpoint_mac(&self) -> Option<Hmac<Sha256>> {
+    fn endpoint_mac(&self) -> Option<MacKey<Sha256>> {
         match self {
             Self::V1 { mac, .. } => Some(mac.clone()),
-            Self::Asymmetric(key) => Some(keyed(&key.endpoint_key()?)),
+            Self::Asymmetric(key) => Some(MacKey::new(&key.endpoint_key()?)),
         }
     }
 
@@ -302,8 +303,7 @@ impl StandardKey {
         let mut entry = self.label().to_owned();
         match self {
             Self::V1 { mac, .. } => {
-                let mac = mac.clone().chain_update(start).chain_update(body);
-                BASE64_STANDARD.encode_string(mac.finalize().as_bytes(), &mut entry);
+                BASE64_STANDARD.encode_string(mac.sign(&[start, body]), &mut entry);
             }
             Self::Asymmetric(key) => {
                 BASE64_STANDARD.encode_string(key.sign(start, body)?, &mut entry)

@@ -53,6 +53,12 @@ pub(crate) struct UnixTime {
 }
 
 impl UnixTime {
+    /// Stands in for a clock that was not read. Every real time is then too old.
+    pub(crate) const UNREAD: Self = Self {
+        seconds: i64::MAX,
+        millis: 0,
+    };
+
     #[inline]
     pub(crate) fn after_epoch(distance: Duration) -> Self {
         Self {

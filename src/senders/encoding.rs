@@ -4,7 +4,7 @@ use base64::{
     Engine,
     engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
 };
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// How a signature's bytes are written in its header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,11 +31,15 @@ impl Encoding {
     }
 
     /// Returns `None` for text that is malformed or not canonical.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decode(self, text: &[u8]) -> Option<Signature> {
-        let mut bytes: Signature = match self {
-            Self::Hex => smallvec![0; text.len() / 2],
-            _ => smallvec![0; text.len() * 3 / 4],
+        let room = match self {
+            Self::Hex => text.len() / 2,
+            _ => text.len() * 3 / 4,
+        };
+        let mut bytes = match room {
+            ..=64 => Signature::from_buf_and_len([0; 64], room),
+            _ => vec![0; room].into(),
         };
         let len = match self {
             Self::Base64 => STANDARD.decode_slice(text, &mut bytes).ok()?,

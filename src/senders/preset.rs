@@ -125,6 +125,10 @@ impl Blueprint for Preset {
         self.check()?;
         (self.code.signer)(self, keys)
     }
+
+    fn needs_clock(&self) -> bool {
+        !self.code.follows_description || self.description.time.is_some()
+    }
 }
 
 impl Preset {

@@ -53,6 +53,7 @@ impl PublicUrl {
     /// The URL that `request` was sent to. Its query is the request's own, since that is the one
     /// that the handler reads.
     /// Without a request it is the URL as it was configured.
+    #[inline]
     pub(crate) fn resolve(&self, request: Option<&Uri>) -> Result<Cow<'_, str>, Rejection> {
         let Some(request) = request else {
             return Ok(Cow::Borrowed(&self.text));
@@ -75,9 +76,14 @@ impl PublicUrl {
     }
 
     /// A nested router shows its root as `/`, whether or not the public URL ends in one.
+    #[inline]
+    pub(crate) fn may_end_in_slash(&self, request: Option<&Uri>) -> bool {
+        self.is_base && request.is_some_and(|request| request.path() == "/")
+    }
+
     pub(crate) fn with_final_slash(&self, request: Option<&Uri>) -> Option<Cow<'_, str>> {
-        let request = request.filter(|request| self.is_base && request.path() == "/")?;
-        Some(join(&self.text, "/", request.query()))
+        let query = request?.query();
+        self.may_end_in_slash(request).then(|| join(&self.text, "/", query))
     }
 }
 

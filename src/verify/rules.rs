@@ -13,6 +13,7 @@ use crate::scheme::{
 pub(crate) struct Rules {
     pub(crate) profile: Arc<Profile>,
     pub(crate) sender: Arc<dyn AnySender>,
+    pub(crate) needs_clock: bool,
 }
 
 /// What a sender has read of one request.
@@ -24,6 +25,7 @@ impl Rules {
         Ok(Arc::new(Self {
             sender: scheme.blueprint.sender()?,
             profile: Arc::new(scheme.profile.clone()),
+            needs_clock: scheme.blueprint.needs_clock(),
         }))
     }
 

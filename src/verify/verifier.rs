@@ -51,6 +51,8 @@ pub struct Verifier<L = NoTenants> {
     /// In place of the scheme's.
     tolerance: Option<Duration>,
     clock: Option<Arc<dyn Fn() -> SystemTime + Send + Sync>>,
+    /// Reading the clock takes a tenth of a small delivery's check, and many senders sign no time.
+    needs_clock: bool,
 }
 
 /// Stands in for the tenant lookup of a [`Verifier`] that has keys of its own.
@@ -176,7 +178,10 @@ impl Verifier {
 
 impl<L> Verifier<L> {
     pub(crate) fn assemble(schemes: Vec<Arc<Rules>>, keys: KeySource<L>) -> Self {
+        // A tenant may bring a scheme that is not listed.
+        let is_lookup = matches!(keys, KeySource::Lookup(_));
         Self {
+            needs_clock: is_lookup || schemes.iter().any(|rules| rules.needs_clock),
             schemes: schemes.into(),
             keys,
             tolerance: None,
@@ -202,6 +207,7 @@ impl<L> Verifier<L> {
     #[inline]
     pub(crate) fn now(&self) -> UnixTime {
         match &self.clock {
+            _ if !self.needs_clock => UnixTime::UNREAD,
             Some(clock) => clock().into(),
             None => UnixTime::after_epoch(clock::since_epoch()),
         }
@@ -221,6 +227,7 @@ impl<L> Clone for Verifier<L> {
             keys: self.keys.clone(),
             tolerance: self.tolerance,
             clock: self.clock.clone(),
+            needs_clock: self.needs_clock,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Every algorithm behind one interface: sign a message, or check signatures of it.
 
-use hmac::{Hmac, Mac, digest::CtOutput};
+use hmac::EagerHash;
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
@@ -10,8 +10,8 @@ use crate::{
         Match,
         error::ConfigError,
         key::Role,
+        mac::MacKey,
         rejection::{Reason, Rejection},
-        secret::keyed,
     },
     senders::template::Message,
 };
@@ -46,9 +46,9 @@ impl Algorithm {
 
 /// A key, set up once for its algorithm. Each variant wipes its secret on drop.
 pub(crate) enum PreparedKey {
-    HmacSha256(Hmac<Sha256>),
-    HmacSha512(Hmac<Sha512>),
-    HmacSha1(Hmac<Sha1>),
+    HmacSha256(MacKey<Sha256>),
+    HmacSha512(MacKey<Sha512>),
+    HmacSha1(MacKey<Sha1>),
     #[allow(dead_code, reason = "each public-key algorithm has a feature")]
     Pair {
         key: Box<dyn PairKey>,
@@ -67,9 +67,9 @@ impl PreparedKey {
     pub(crate) fn new(algorithm: Algorithm, key: &[u8], role: Role) -> Result<Self, ConfigError> {
         let _ = role;
         Ok(match algorithm {
-            Algorithm::HmacSha256 => Self::HmacSha256(keyed(key)),
-            Algorithm::HmacSha512 => Self::HmacSha512(keyed(key)),
-            Algorithm::HmacSha1 => Self::HmacSha1(keyed(key)),
+            Algorithm::HmacSha256 => Self::HmacSha256(MacKey::new(key)),
+            Algorithm::HmacSha512 => Self::HmacSha512(MacKey::new(key)),
+            Algorithm::HmacSha1 => Self::HmacSha1(MacKey::new(key)),
             #[cfg(feature = "ed25519")]
             Algorithm::Ed25519 | Algorithm::Ed25519OverSha256 => Self::Pair {
                 key: Box::new(crate::scheme::ed25519::Ed25519Key::new(key, role)?),
@@ -124,13 +124,13 @@ impl PreparedKey {
     pub(crate) fn check_at_once(
         &self,
         message: &Message<'_>,
-        signatures: impl Iterator<Item: AsRef<[u8]>>,
+        signatures: &[impl AsRef<[u8]>],
     ) -> Option<Result<Match, Rejection>> {
         match self {
             _ if message.body.yields => None,
-            Self::HmacSha256(mac) => Some(Match::any(mac_of(mac, message).as_bytes(), signatures)),
-            Self::HmacSha1(mac) => Some(Match::any(mac_of(mac, message).as_bytes(), signatures)),
-            Self::HmacSha512(mac) => Some(Match::any(mac_of(mac, message).as_bytes(), signatures)),
+            Self::HmacSha256(mac) => Some(check_mac_at_once(mac, message, signatures)),
+            Self::HmacSha1(mac) => Some(check_mac_at_once(mac, message, signatures)),
+            Self::HmacSha512(mac) => Some(check_mac_at_once(mac, message, signatures)),
             Self::Pair { .. } => None,
         }
     }
@@ -138,9 +138,9 @@ impl PreparedKey {
     /// Returns `None` for a public key.
     pub(crate) fn sign(&self, message: &Message<'_>) -> Option<Vec<u8>> {
         match self {
-            Self::HmacSha256(mac) => Some(mac_of(mac, message).as_bytes().to_vec()),
-            Self::HmacSha512(mac) => Some(mac_of(mac, message).as_bytes().to_vec()),
-            Self::HmacSha1(mac) => Some(mac_of(mac, message).as_bytes().to_vec()),
+            Self::HmacSha256(mac) => Some(mac.sign(&message.parts())),
+            Self::HmacSha512(mac) => Some(mac.sign(&message.parts())),
+            Self::HmacSha1(mac) => Some(mac.sign(&message.parts())),
             Self::Pair {
                 key,
                 signs_sha256: false,
@@ -158,18 +158,22 @@ impl PreparedKey {
 
 #[inline]
 async fn check_mac(
-    keyed: &(impl Mac + Clone),
+    key: &MacKey<impl EagerHash>,
     message: &Message<'_>,
     signatures: &[impl AsRef<[u8]>],
 ) -> Result<Match, Rejection> {
-    let mut mac = keyed.clone();
+    let mut mac = key.start();
     message.feed(|slice| mac.update(slice)).await;
-    Match::any(mac.finalize().as_bytes(), signatures)
+    Match::any(mac.finish(), signatures)
 }
 
 #[inline(always)]
-fn mac_of<M: Mac + Clone>(keyed: &M, message: &Message<'_>) -> CtOutput<M> {
-    let mut mac = keyed.clone();
+fn check_mac_at_once(
+    key: &MacKey<impl EagerHash>,
+    message: &Message<'_>,
+    signatures: &[impl AsRef<[u8]>],
+) -> Result<Match, Rejection> {
+    let mut mac = key.start();
     message.feed_at_once(|slice| mac.update(slice));
-    mac.finalize()
+    Match::any(mac.finish(), signatures)
 }

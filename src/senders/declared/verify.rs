@@ -25,10 +25,14 @@ use crate::{
     },
 };
 
+/// No algorithm's signature is shorter than HMAC-SHA1's. Without this bound, a list of tiny entries
+/// would take many times its own size in memory.
+const MIN_SIGNATURE_LEN: usize = 20;
+
 /// A request's headers, parsed.
 pub(crate) struct Signed {
-    /// Every line of the signature header.
-    list: SmallVec<[u8; 96]>,
+    /// Those that are well-formed.
+    signatures: SmallVec<[Signature; 1]>,
     id: Id,
     /// As it was sent, which is how it was signed.
     timestamp: SmallVec<[u8; 32]>,
@@ -96,8 +100,15 @@ impl Sender for Declared {
             head.check_time(time.ok_or_else(|| invalid_timestamp(name))?)?;
         }
         let timestamp = SmallVec::from_slice(text.filter(|_| time.is_some()).unwrap_or_default());
+        let mut signatures = SmallVec::new();
+        for text in self.entries(&list, &description.prefix) {
+            match description.encoding.decode(text) {
+                Some(bytes) if bytes.len() >= MIN_SIGNATURE_LEN => signatures.push(bytes),
+                _ => {}
+            }
+        }
         Ok(Signed {
-            list: SmallVec::from_slice(&list),
+            signatures,
             id: Id::from_slice(id),
             timestamp,
             time,
@@ -122,21 +133,19 @@ impl Sender for Declared {
         body: Payload<'_>,
     ) -> Result<Match, Rejection> {
         let url = self.url(head)?;
-        let message = self.message(&url, signed, head, body);
-        let outcome = match key.check_at_once(&message, self.signatures(signed)) {
-            Some(outcome) => outcome,
-            None => self.check_at(&url, signed, key, head, body).await,
-        };
-        if outcome.is_ok() {
+        if let Some(outcome) = self.check_at_once(&url, signed, key, head, body) {
             return outcome;
         }
-        match self.url_with_final_slash(head) {
-            Some(url) => self.check_at(&url, signed, key, head, body).await,
-            None => outcome,
+        match self.check_at(&url, signed, key, head, body).await {
+            Err(rejection) => match self.url_with_final_slash(head) {
+                Some(url) => self.check_at(&url, signed, key, head, body).await,
+                None => Err(rejection),
+            },
+            matched => matched,
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish<'a>(
         &self,
         signed: &'a Signed,
@@ -179,30 +188,40 @@ impl Declared {
         entries.filter_map(move |entry| after_prefix(entry, prefix))
     }
 
-    /// The signatures that are well-formed.
-    #[inline(always)]
-    fn signatures<'a>(&'a self, signed: &'a Signed) -> impl Iterator<Item = Signature> {
-        let description = self.description();
-        self.entries(&signed.list, &description.prefix)
-            .filter_map(|text| description.encoding.decode(text))
-    }
-
     #[inline]
     pub(super) fn check_id(&self, id: &[u8]) -> Result<(), &'static str> {
         headers::check_id(id).and_then(|()| self.guard.check_id(id))
     }
 
     /// The URL that the sender called, or nothing if it is not signed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn url(&self, head: &Head<'_>) -> Result<Cow<'_, str>, Rejection> {
-        self.public_url
-            .as_ref()
-            .map_or(Ok("".into()), |url| url.resolve(head.uri()))
+        match &self.public_url {
+ Some(url) => url.resolve(head.uri()),
+ None => Ok("".into()),
+ }
     }
 
     #[inline]
     pub(crate) fn url_with_final_slash(&self, head: &Head<'_>) -> Option<Cow<'_, str>> {
         self.public_url.as_ref()?.with_final_slash(head.uri())
+    }
+
+    /// The usual check, without the cost of futures: a MAC over a small body, at the only URL that
+    /// the sender can have called. Returns `None` for anything else.
+    #[inline(always)]
+    pub(crate) fn check_at_once(
+        &self,
+        url: &str,
+        signed: &Signed,
+        key: &PreparedKey,
+        head: &Head<'_>,
+        body: Payload<'_>,
+    ) -> Option<Result<Match, Rejection>> {
+        match &self.public_url {
+            Some(public) if public.may_end_in_slash(head.uri()) => None,
+            _ => key.check_at_once(&self.message(url, signed, head, body), &signed.signatures),
+        }
     }
 
     pub(crate) async fn check_at_any(
@@ -231,12 +250,11 @@ impl Declared {
         head: &Head<'_>,
         body: Payload<'_>,
     ) -> Result<Match, Rejection> {
-        let signatures: Vec<_> = self.signatures(signed).collect();
-        key.check(&self.message(url, signed, head, body), &signatures)
+        key.check(&self.message(url, signed, head, body), &signed.signatures)
             .await
     }
 
-    #[inline]
+    #[inline(always)]
     fn message<'a>(
         &'a self,
         url: &'a str,

@@ -1,7 +1,10 @@
 //! The requests by which senders check an endpoint. None of them reaches the handler.
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
 use http::{HeaderValue, Method, Response, header};
+use memchr::memmem::Finder;
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -30,6 +33,9 @@ pub(super) const VERIFY_TOKEN: Setting = Setting::optional(
     "verify_token",
     "the token that you typed into Meta's dashboard",
 );
+
+/// Text that a handshake's body must hold. Preparing the search costs more than running it.
+type Marker = LazyLock<Finder<'static>>;
 
 type Respond = fn(&Probe<'_>) -> Option<Answer>;
 
@@ -63,9 +69,9 @@ fn is_form(head: &Head<'_>) -> bool {
 
 impl<'a> Probe<'a> {
     /// The body, if it is verified JSON. `marker` spares ordinary deliveries the parsing.
-    fn signed_json(&self, marker: &str) -> Option<Object<'a>> {
+    fn signed_json(&self, marker: &Marker) -> Option<Object<'a>> {
         self.matched?;
-        memchr::memmem::find(self.small_body()?, marker.as_bytes())?;
+        marker.find(self.small_body()?)?;
         Object::parse(self.body)
     }
 
@@ -95,7 +101,8 @@ fn json(body: impl Into<Bytes>) -> Response<Bytes> {
 
 #[cfg(feature = "ed25519")]
 fn discord(request: &Probe<'_>) -> Option<Answer> {
-    let body = request.signed_json("type")?;
+    static MARKER: Marker = Marker::new(|| Finder::new("type"));
+    let body = request.signed_json(&MARKER)?;
     match body.raw("type")? {
         "0" => {
             let mut response = json("");
@@ -134,24 +141,26 @@ fn meta(request: &Probe<'_>) -> Option<Answer> {
 }
 
 fn slack(request: &Probe<'_>) -> Option<Answer> {
+    static MARKER: Marker = Marker::new(|| Finder::new("url_verification"));
     // Only in a form: a message's text, inside JSON, may well contain `&ssl_check=1&`.
     if is_form(request.head)
         && form::field(request.small_body()?, "ssl_check").is_some_and(|it| it == "1")
     {
         return Some(Answer::echo(""));
     }
-    let body = request.signed_json("url_verification")?;
+    let body = request.signed_json(&MARKER)?;
     body.text("type")
         .filter(|kind| kind == "url_verification")?;
     body.text("challenge").map(Answer::echo)
 }
 
 fn twitch(request: &Probe<'_>) -> Option<Answer> {
+    static MARKER: Marker = Marker::new(|| Finder::new("challenge"));
     let kind = request.head.headers().get("twitch-eventsub-message-type");
     kind.filter(|kind| *kind == "webhook_callback_verification")?;
     // The header is unsigned, so the signed body must agree.
     request
-        .signed_json("challenge")?
+        .signed_json(&MARKER)?
         .text("challenge")
         .map(Answer::echo)
 }
@@ -162,14 +171,16 @@ fn woocommerce(request: &Probe<'_>) -> Option<Answer> {
 }
 
 fn xero(request: &Probe<'_>) -> Option<Answer> {
-    let events = request.signed_json("events")?.raw("events")?;
+    static MARKER: Marker = Marker::new(|| Finder::new("events"));
+    let events = request.signed_json(&MARKER)?.raw("events")?;
     let events = events.strip_prefix('[')?.strip_suffix(']')?;
     events.trim().is_empty().then(|| Answer::echo(""))
 }
 
 /// The answer is a MAC under the signing key, so giving it to a stranger would sign anything.
 fn zoom(request: &Probe<'_>) -> Option<Answer> {
-    let body = request.signed_json("endpoint.url_validation")?;
+    static MARKER: Marker = Marker::new(|| Finder::new("endpoint.url_validation"));
+    let body = request.signed_json(&MARKER)?;
     body.text("event")
         .filter(|event| event == "endpoint.url_validation")?;
     let token = body.text("payload.plainToken")?;

@@ -40,10 +40,12 @@ impl Sender for HubSpot {
         self.0.read_key(key)
     }
 
+    #[inline(always)]
     fn read_head(&self, head: &Head<'_>) -> Result<Signed, Rejection> {
         self.0.read_head(head)
     }
 
+    #[inline(always)]
     fn read_body(
         &self,
         signed: &mut Signed,
@@ -61,7 +63,10 @@ impl Sender for HubSpot {
         body: Payload<'_>,
     ) -> Result<Match, Rejection> {
         let url = self.0.url(head)?;
-        if !url.contains('%') {
+        if memchr::memchr(b'%', url.as_bytes()).is_none() {
+            if let Some(outcome) = self.0.check_at_once(&url, signed, key, head, body) {
+                return outcome;
+            }
             return self.0.check(signed, key, head, body).await;
         }
         // HubSpot's documents differ on whether the path is decoded too, so both are tried.
@@ -75,6 +80,7 @@ impl Sender for HubSpot {
             .await
     }
 
+    #[inline(always)]
     fn finish<'a>(
         &self,
         signed: &'a Signed,
