@@ -10,7 +10,7 @@ use bytes::{Buf, BufMut, Bytes};
 use http::{HeaderMap, header};
 use http_body::Body;
 
-use crate::scheme::rejection::{Reason, Rejection};
+use crate::scheme::{headers::find_rare, rejection::{Reason, Rejection}};
 
 /// After this much in one poll, a body that is always ready lets other tasks run.
 const FRAMES_PER_POLL: usize = 64;
@@ -159,7 +159,7 @@ impl Buffer {
 /// Whether the client holds its body back until the server reads it.
 #[inline]
 pub(super) fn expects_continue(headers: &HeaderMap) -> bool {
-    let expects = headers.get(header::EXPECT);
+    let expects = find_rare(headers, &header::EXPECT);
     expects.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"100-continue"))
 }
 

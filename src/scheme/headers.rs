@@ -92,6 +92,12 @@ pub(crate) fn join<'a>(lines: impl IntoIterator<Item = &'a HeaderValue>, separat
         .join(&separator)
 }
 
+/// A header that few requests have. Passing over their names is faster than hashing one.
+#[inline(always)]
+pub(crate) fn find_rare<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a HeaderValue> {
+    headers.get(headers.keys().find(|it| *it == name)?)
+}
+
 /// Returns the first family of which the request has every `required` header, and those headers.
 #[inline(always)]
 pub(crate) fn find_family<'a, 'f>(

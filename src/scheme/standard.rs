@@ -118,27 +118,28 @@ impl Sender for Standard {
         _: &Head<'_>,
         body: Payload<'_>,
     ) -> Result<Match, Rejection> {
-        let start = [&signed.id[..], b".", &signed.timestamp, b"."];
-        let label = key.label().as_bytes();
-        let offered = || entries(&signed.list).filter_map(|entry| entry.strip_prefix(label));
         match key {
             // One MAC for each key, however long the list is.
             StandardKey::V1 { mac, .. } => {
                 let mut mac = mac.start();
-                start.into_iter().for_each(|part| mac.update(part));
+                mac.update(&signed.id);
+mac.update(b".");
+mac.update(&signed.timestamp);
+mac.update(b".");
                 body.feed(|slice| mac.update(slice)).await;
-                Match::any(mac.finish(), offered().filter_map(decode_mac))
+                Match::any(mac.finish(), signed.offered(V1).filter_map(decode_mac))
             }
             StandardKey::Asymmetric(key) => {
-                let signatures = offered()
+                let start = [&signed.id[..], b".", &signed.timestamp, b"."].concat();
+let signatures = signed.offered(key.label())
                     .filter_map(|text| BASE64_STANDARD.decode(text).ok())
                     .collect();
-                key.check(&start.concat(), body, signatures).await
+                key.check(&start, body, signatures).await
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish<'a>(
         &self,
         signed: &'a Signed,
@@ -157,7 +158,7 @@ impl Sender for Standard {
     /// The endpoint challenge: proof that we hold the newest key, without a delivery.
     #[inline]
     fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
-        let challenge = request.head.headers.get(&CHALLENGE)?.as_bytes();
+        let challenge = headers::find_rare(request.head.headers, &CHALLENGE)?.as_bytes();
         let is_verified = request.verified().is_some();
         match request
             .keys()
@@ -181,6 +182,14 @@ impl Sender for Standard {
                 is_verified.then(|| Answer::refuse("only v1 and v2a keys can answer a challenge"))
             }
         }
+    }
+}
+
+impl Signed {
+    /// The signatures of one version, as text.
+    #[inline(always)]
+    fn offered(&self, label: &'static str) -> impl Iterator<Item = &[u8]> {
+        entries(&self.list).filter_map(move |entry| entry.strip_prefix(label.as_bytes()))
     }
 }
 

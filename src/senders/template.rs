@@ -115,11 +115,13 @@ impl<'a> Message<'a> {
 
     #[inline(always)]
     pub(crate) fn feed_at_once(&self, mut update: impl FnMut(&[u8])) {
-        self.values
-            .fill(&self.template.before_body)
-            .for_each(&mut update);
+        for part in self.values.fill(&self.template.before_body) {
+            update(part);
+        }
         update(self.body.bytes());
-        self.values.fill(&self.template.after_body).for_each(update);
+        for part in self.values.fill(&self.template.after_body) {
+            update(part);
+        }
     }
 
     pub(crate) fn parts(&self) -> Vec<&'a [u8]> {
