@@ -10,7 +10,10 @@ use bytes::{Buf, BufMut, Bytes};
 use http::{HeaderMap, header};
 use http_body::Body;
 
-use crate::scheme::{headers::find_rare, rejection::{Reason, Rejection}};
+use crate::scheme::{
+    headers::find_rare,
+    rejection::{Reason, Rejection},
+};
 
 /// After this much in one poll, a body that is always ready lets other tasks run.
 const FRAMES_PER_POLL: usize = 64;

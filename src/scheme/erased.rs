@@ -236,7 +236,11 @@ impl<'a, S: Sender> Steps<'a, S> {
 
     #[inline(always)]
     fn prove(&self, pending: &S::Pending, found: KeyPlace) -> Result<Verified, Rejection> {
-        let origin = self.keys.origins.get(found.0).ok_or_else(Rejection::no_match)?;
+        let origin = self
+            .keys
+            .origins
+            .get(found.0)
+            .ok_or_else(Rejection::no_match)?;
         let proof = self.sender.finish(pending, self.head, self.body)?;
         Verified::new(proof, origin, self.head.window)
     }

@@ -41,9 +41,7 @@ impl<'a, S: Sender + ?Sized> Handshake<'a, S> {
     /// answer would show which tenants exist.
     pub fn keys(&self) -> impl Iterator<Item = &'a S::Key> + use<'a, S> {
         // Where one text stands for several keys, the one that matched is the sender's.
-        self.newest_match
-            .into_iter()
-            .chain(self.keys)
+        self.newest_match.into_iter().chain(self.keys)
     }
 }
 

@@ -67,8 +67,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Every line, with `separator` between them. A single one, which is the usual case, is not
-    /// looked up again.
+    /// Every line, with `separator` between them.
     #[inline(always)]
     pub(crate) fn joined(
         self,
@@ -77,19 +76,22 @@ impl<'a> Field<'a> {
         separator: u8,
     ) -> Result<Cow<'a, [u8]>, Rejection> {
         self.check_len(name)?;
-        Ok(match self.lines {
-            1 => self.first.into(),
-            _ => join(headers.get_all(name), separator).into(),
-        })
+        Ok(self.join(|| headers.get_all(name), separator))
     }
-}
 
-pub(crate) fn join<'a>(lines: impl IntoIterator<Item = &'a HeaderValue>, separator: u8) -> Vec<u8> {
-    lines
-        .into_iter()
-        .map(HeaderValue::as_bytes)
-        .collect::<Vec<_>>()
-        .join(&separator)
+    /// `lines` finds the lines again, unless there is only one, which is the usual case.
+    #[inline(always)]
+    pub(crate) fn join<'l, I: IntoIterator<Item = &'l HeaderValue>>(
+        self,
+        lines: impl FnOnce() -> I,
+        separator: u8,
+    ) -> Cow<'a, [u8]> {
+        if self.lines == 1 {
+            return self.first.into();
+        }
+        let lines: Vec<_> = lines().into_iter().map(HeaderValue::as_bytes).collect();
+        lines.join(&separator).into()
+    }
 }
 
 /// A header that few requests have. Passing over their names is faster than hashing one.

@@ -49,13 +49,15 @@ impl<D: EagerHash> MacKey<D> {
 impl<D: EagerHash> Mac<D> {
     #[inline(always)]
     pub(crate) fn update(&mut self, bytes: &[u8]) {
-        self.buffer.digest_blocks(bytes, |blocks| self.core.update_blocks(blocks));
+        self.buffer
+            .digest_blocks(bytes, |blocks| self.core.update_blocks(blocks));
     }
 
     /// Call it once, after the last update.
     #[inline(always)]
     pub(crate) fn finish(&mut self) -> &[u8] {
-        self.core.finalize_fixed_core(&mut self.buffer, &mut self.output);
+        self.core
+            .finalize_fixed_core(&mut self.buffer, &mut self.output);
         &self.output
     }
 }

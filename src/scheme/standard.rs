@@ -123,15 +123,16 @@ impl Sender for Standard {
             StandardKey::V1 { mac, .. } => {
                 let mut mac = mac.start();
                 mac.update(&signed.id);
-mac.update(b".");
-mac.update(&signed.timestamp);
-mac.update(b".");
+                mac.update(b".");
+                mac.update(&signed.timestamp);
+                mac.update(b".");
                 body.feed(|slice| mac.update(slice)).await;
                 Match::any(mac.finish(), signed.offered(V1).filter_map(decode_mac))
             }
             StandardKey::Asymmetric(key) => {
                 let start = [&signed.id[..], b".", &signed.timestamp, b"."].concat();
-let signatures = signed.offered(key.label())
+                let signatures = signed
+                    .offered(key.label())
                     .filter_map(|text| BASE64_STANDARD.decode(text).ok())
                     .collect();
                 key.check(&start, body, signatures).await
@@ -244,7 +245,11 @@ fn parse_seconds(text: &[u8]) -> Option<Timestamp> {
         .map(Timestamp::from_seconds)
 }
 
-fn challenge_response(label: &str, mac: MacKey<Sha256>, challenge: &[u8]) -> Option<Response<Bytes>> {
+fn challenge_response(
+    label: &str,
+    mac: MacKey<Sha256>,
+    challenge: &[u8],
+) -> Option<Response<Bytes>> {
     let derived = MacKey::<Sha256>::new(&Zeroizing::new(mac.sign(&[b"wev-v1"])));
     let proof = BASE64_STANDARD.encode(derived.sign(&[challenge]));
     let response = Response::builder()

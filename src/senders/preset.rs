@@ -6,7 +6,12 @@ use std::{any::Any, sync::Arc};
 use http::HeaderName;
 use zeroize::Zeroizing;
 
-use super::{crypto::algorithm::PreparedKey, description::Description, url::PublicUrl};
+use super::{
+    crypto::algorithm::PreparedKey,
+    description::{Description, TimePlace},
+    template::Part,
+    url::PublicUrl,
+};
 use crate::scheme::{
     Answer, ConfigErrorKind, Handshake, Head, Scheme, Sender,
     definition::{Blueprint, Outgoing, Sign},
@@ -127,7 +132,10 @@ impl Blueprint for Preset {
     }
 
     fn needs_clock(&self) -> bool {
-        !self.code.follows_description || self.description.time.is_some()
+        let Description { template, time, .. } = &self.description;
+        !self.code.follows_description
+            || template.covers(&Part::Timestamp)
+            || matches!(time, Some((TimePlace::Body(_), _)))
     }
 }
 

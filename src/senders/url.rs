@@ -47,7 +47,11 @@ impl PublicUrl {
         }
         .to_owned();
         let query_start = text.find('?').unwrap_or(text.len());
-        Ok(Self { text, query_start, is_base })
+        Ok(Self {
+            text,
+            query_start,
+            is_base,
+        })
     }
 
     /// The URL that `request` was sent to. Its query is the request's own, since that is the one
@@ -83,7 +87,8 @@ impl PublicUrl {
 
     pub(crate) fn with_final_slash(&self, request: Option<&Uri>) -> Option<Cow<'_, str>> {
         let query = request?.query();
-        self.may_end_in_slash(request).then(|| join(&self.text, "/", query))
+        self.may_end_in_slash(request)
+            .then(|| join(&self.text, "/", query))
     }
 }
 

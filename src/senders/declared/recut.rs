@@ -123,7 +123,8 @@ impl RecutGuard {
             return Err("the body is not JSON, so its edge could have been moved");
         }
         // Brackets are common inside a query, and an array of objects has braces too.
-        if memchr::memchr3(b'{', b'}', b'"', url.as_bytes()).is_some() || url.ends_with(['[', ']']) {
+        if memchr::memchr3(b'{', b'}', b'"', url.as_bytes()).is_some() || url.ends_with(['[', ']'])
+        {
             return Err("the URL could be mistaken for the edge of the body");
         }
         Ok(())

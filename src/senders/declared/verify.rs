@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use http::{HeaderName, HeaderValue};
+use http::HeaderName;
 use smallvec::SmallVec;
 
 use super::{Declared, stem};
@@ -64,7 +64,7 @@ impl Sender for Declared {
         let description = self.description();
         let separator = description.list.line_separator();
         let list = match is_numbered {
-            true => headers::join(numbered_lines(head, signature_name)?, separator).into(),
+            true => numbered_lines(head, signature_name, separator)?,
             false => signatures.joined(head.headers, signature_name, separator)?,
         };
         headers::check_count(signature_name, &list, self.entries(&list, ""))?;
@@ -197,9 +197,9 @@ impl Declared {
     #[inline(always)]
     pub(crate) fn url(&self, head: &Head<'_>) -> Result<Cow<'_, str>, Rejection> {
         match &self.public_url {
- Some(url) => url.resolve(head.uri()),
- None => Ok("".into()),
- }
+            Some(url) => url.resolve(head.uri()),
+            None => Ok("".into()),
+        }
     }
 
     #[inline]
@@ -277,11 +277,12 @@ impl Declared {
     }
 }
 
-/// The lines of all headers whose names are `first` with another number.
+/// The lines of all headers whose names are `first` with another number, joined.
 fn numbered_lines<'a>(
     head: &Head<'a>,
-    first: &'a HeaderName,
-) -> Result<impl Iterator<Item = &'a HeaderValue> + use<'a>, Rejection> {
+    first: &HeaderName,
+    separator: u8,
+) -> Result<Cow<'a, [u8]>, Rejection> {
     let (stem, headers, mut all) = (stem(first), head.headers, Field::default());
     let lines = move || {
         headers
@@ -290,7 +291,7 @@ fn numbered_lines<'a>(
     };
     lines().for_each(|(_, line)| all.add(line));
     all.check_len(first)?;
-    Ok(lines().map(|(_, line)| line))
+    Ok(all.join(|| lines().map(|(_, line)| line), separator))
 }
 
 /// Prefixes are short or empty, and for those a call to `memcmp` costs more than this loop.
