@@ -162,6 +162,18 @@ async fn a_body_that_nobody_wants_is_not_waited_for() {
 }
 
 #[tokio::test]
+async fn a_client_that_waits_is_not_asked_for_a_small_body_after_a_refused_head() {
+    for address in servers(layer()).await {
+        let stale = with_header(signed(""), "webhook-timestamp", "1");
+        let framing = "connection: close\r\nexpect: 100-continue\r\ncontent-length: 2";
+        let mut stream = TcpStream::connect(address).await.unwrap();
+        let head = raw_head(&stale, framing);
+        stream.write_all(head.as_bytes()).await.unwrap();
+        assert!(read_answer(stream).await.starts_with("HTTP/1.1 400"));
+    }
+}
+
+#[tokio::test]
 async fn a_body_that_is_cut_off_never_passes() {
     let (report, mut reasons) = tokio::sync::mpsc::unbounded_channel();
     let layer = layer().on_rejection(move |rejection| {
