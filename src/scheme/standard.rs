@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use hmac::{Hmac, Mac};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use memchr::{memchr, memchr3};
 use sha2::Sha256;
 use smallvec::SmallVec;
+use zeroize::Zeroizing;
 
 use super::{
     Answer, Coverage, Handshake, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
@@ -20,9 +20,10 @@ use super::{
     error::{ConfigError, SignError, SignErrorKind},
     headers::{self, Family, invalid, invalid_timestamp},
     key::{AsymmetricKey, Form, Key, Role, raw_key_refused, read_each},
+    mac::MacKey,
     proof::Id,
     rejection::Rejection,
-    secret::{self, SECRET_PREFIX, keyed},
+    secret::{self, SECRET_PREFIX},
     time::UnixTime,
 };
 use crate::limits::MAX_FIELD_LEN;
@@ -50,7 +51,7 @@ pub(crate) type KeysIn = fn(&str) -> Result<Vec<Key>, ConfigError>;
 
 pub(crate) enum StandardKey {
     V1 {
-        mac: Hmac<Sha256>,
+        mac: MacKey<Sha256>,
         /// A person may have chosen it, so nothing derived from it may reach a stranger.
         guessable: bool,
     },
@@ -117,27 +118,29 @@ impl Sender for Standard {
         _: &Head<'_>,
         body: Payload<'_>,
     ) -> Result<Match, Rejection> {
-        let start = [&signed.id[..], b".", &signed.timestamp, b"."];
-        let label = key.label().as_bytes();
-        let offered = || entries(&signed.list).filter_map(|entry| entry.strip_prefix(label));
         match key {
             // One MAC for each key, however long the list is.
             StandardKey::V1 { mac, .. } => {
-                let mut mac = mac.clone();
-                start.into_iter().for_each(|part| mac.update(part));
+                let mut mac = mac.start();
+                mac.update(&signed.id);
+                mac.update(b".");
+                mac.update(&signed.timestamp);
+                mac.update(b".");
                 body.feed(|slice| mac.update(slice)).await;
-                Match::any(mac.finalize().as_bytes(), offered().filter_map(decode_mac))
+                Match::any(mac.finish(), signed.offered(V1).filter_map(decode_mac))
             }
             StandardKey::Asymmetric(key) => {
-                let signatures = offered()
+                let start = [&signed.id[..], b".", &signed.timestamp, b"."].concat();
+                let signatures = signed
+                    .offered(key.label())
                     .filter_map(|text| BASE64_STANDARD.decode(text).ok())
                     .collect();
-                key.check(&start.concat(), body, signatures).await
+                key.check(&start, body, signatures).await
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish<'a>(
         &self,
         signed: &'a Signed,
@@ -156,7 +159,7 @@ impl Sender for Standard {
     /// The endpoint challenge: proof that we hold the newest key, without a delivery.
     #[inline]
     fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
-        let challenge = request.head.headers.get(&CHALLENGE)?.as_bytes();
+        let challenge = headers::find_rare(request.head.headers, &CHALLENGE)?.as_bytes();
         let is_verified = request.verified().is_some();
         match request
             .keys()
@@ -180,6 +183,14 @@ impl Sender for Standard {
                 is_verified.then(|| Answer::refuse("only v1 and v2a keys can answer a challenge"))
             }
         }
+    }
+}
+
+impl Signed {
+    /// The signatures of one version, as text.
+    #[inline(always)]
+    fn offered(&self, label: &'static str) -> impl Iterator<Item = &[u8]> {
+        entries(&self.list).filter_map(move |entry| entry.strip_prefix(label.as_bytes()))
     }
 }
 
@@ -234,9 +245,13 @@ fn parse_seconds(text: &[u8]) -> Option<Timestamp> {
         .map(Timestamp::from_seconds)
 }
 
-fn challenge_response(label: &str, mac: Hmac<Sha256>, challenge: &[u8]) -> Option<Response<Bytes>> {
-    let derived: Hmac<Sha256> = keyed(mac.chain_update("wev-v1").finalize().as_bytes());
-    let proof = BASE64_STANDARD.encode(derived.chain_update(challenge).finalize().as_bytes());
+fn challenge_response(
+    label: &str,
+    mac: MacKey<Sha256>,
+    challenge: &[u8],
+) -> Option<Response<Bytes>> {
+    let derived = MacKey::<Sha256>::new(&Zeroizing::new(mac.sign(&[b"wev-v1"])));
+    let proof = BASE64_STANDARD.encode(derived.sign(&[challenge]));
     let response = Response::builder()
         .status(StatusCode::NO_CONTENT)
         .header(&CHALLENGE_RESPONSE, format!("{label}{proof}"));
@@ -272,12 +287,12 @@ impl StandardKey {
     fn new(key: &Key, role: Role) -> Result<Self, ConfigError> {
         Ok(match &key.form {
             Form::Text(text) => Self::V1 {
-                mac: keyed(&secret::decode(text, SECRET_PREFIX)?),
+                mac: MacKey::new(&secret::decode(text, SECRET_PREFIX)?),
                 // Without its prefix, a secret may be a password that happens to be base64.
                 guessable: !secret::without_label(text).starts_with(SECRET_PREFIX),
             },
             Form::Raw(bytes) => Self::V1 {
-                mac: keyed(secret::check_raw(bytes)?),
+                mac: MacKey::new(secret::check_raw(bytes)?),
                 guessable: true,
             },
             Form::Asymmetric(read) => Self::Asymmetric(read(role)?),
@@ -291,10 +306,10 @@ impl StandardKey {
         }
     }
 
-    fn endpoint_mac(&self) -> Option<Hmac<Sha256>> {
+    fn endpoint_mac(&self) -> Option<MacKey<Sha256>> {
         match self {
             Self::V1 { mac, .. } => Some(mac.clone()),
-            Self::Asymmetric(key) => Some(keyed(&key.endpoint_key()?)),
+            Self::Asymmetric(key) => Some(MacKey::new(&key.endpoint_key()?)),
         }
     }
 
@@ -302,8 +317,7 @@ impl StandardKey {
         let mut entry = self.label().to_owned();
         match self {
             Self::V1 { mac, .. } => {
-                let mac = mac.clone().chain_update(start).chain_update(body);
-                BASE64_STANDARD.encode_string(mac.finalize().as_bytes(), &mut entry);
+                BASE64_STANDARD.encode_string(mac.sign(&[start, body]), &mut entry);
             }
             Self::Asymmetric(key) => {
                 BASE64_STANDARD.encode_string(key.sign(start, body)?, &mut entry)
