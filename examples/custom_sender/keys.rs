@@ -10,6 +10,7 @@ use axum::body::{Body, to_bytes};
 use http::{Request, StatusCode};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use tower::BoxError;
 use tower_webhook::Key;
 
@@ -17,12 +18,14 @@ use tower_webhook::Key;
 const MAX_AGE: Duration = Duration::from_secs(3600);
 /// Anyone can make up key ids, and each fetch counts against your API quota.
 const TIME_BETWEEN_FETCHES: Duration = Duration::from_millis(100);
+const MAX_WAITING: usize = 32;
 const MAX_RESPONSE_LEN: usize = 64 * 1024;
 
 #[derive(Clone)]
 pub(crate) struct KeyService {
     url: String,
     cache: Arc<Mutex<HashMap<String, (Key, Instant)>>>,
+    queue: Arc<Semaphore>,
     turn: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -31,30 +34,48 @@ impl KeyService {
         Self {
             url: format!("{origin}/webhook_verification_key/get"),
             cache: Arc::default(),
+            queue: Arc::new(Semaphore::new(MAX_WAITING)),
             turn: Arc::default(),
         }
     }
 
     pub(crate) async fn get(self, id: String) -> Result<Option<Key>, BoxError> {
-        if let Some(key) = self.cached(&id) {
-            return Ok(Some(key));
+        // A known key is refreshed out of turn, so made-up ids cannot hold it up.
+        if let Some((key, is_due)) = self.known(&id) {
+            return match is_due {
+                true => Ok(self.refresh(&id).await.unwrap_or(Some(key))),
+                false => Ok(Some(key)),
+            };
         }
-        // Misses wait their turn, for no longer than the layer's deadline.
+        // The layer answers an error with 503, and Plaid retries.
+        let _place = self.queue.try_acquire()?;
         let _turn = self.turn.lock().await;
-        if let Some(key) = self.cached(&id) {
+        if let Some((key, _)) = self.known(&id) {
             return Ok(Some(key));
         }
         tokio::time::sleep(TIME_BETWEEN_FETCHES).await;
-        let key = self.fetch(&id).await?;
-        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
-        cache.extend(key.clone().map(|key| (id, (key, Instant::now()))));
-        Ok(key)
+        self.refresh(&id).await
     }
 
-    fn cached(&self, id: &str) -> Option<Key> {
-        let cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
-        let (key, fetched) = cache.get(id)?;
-        (fetched.elapsed() < MAX_AGE).then(|| key.clone())
+    /// The cached key, and whether this caller is the one to refresh it.
+    fn known(&self, id: &str) -> Option<(Key, bool)> {
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let (key, asked) = cache.get_mut(id)?;
+        let is_due = asked.elapsed() >= MAX_AGE;
+        if is_due {
+            *asked = Instant::now();
+        }
+        Some((key.clone(), is_due))
+    }
+
+    async fn refresh(&self, id: &str) -> Result<Option<Key>, BoxError> {
+        let key = self.fetch(id).await?;
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        match &key {
+            Some(key) => cache.insert(id.to_owned(), (key.clone(), Instant::now())),
+            None => cache.remove(id),
+        };
+        Ok(key)
     }
 
     /// The real service needs an HTTPS connector, and your own credentials.

@@ -25,6 +25,9 @@ use crate::{
     },
 };
 
+/// What a waiting request costs beside its head and body: its task, its stream and its future.
+const REQUEST_OVERHEAD: usize = 4096;
+
 pub(super) struct Admission {
     pub(super) request: Parts,
     /// Empty until it is whole.
@@ -55,6 +58,17 @@ impl Admission {
             scheme: 0,
             pending: Err(Rejection::no_match()),
         }
+    }
+
+    /// The memory of a waiting request beside its body.
+    #[inline]
+    pub(super) fn head_cost(&self) -> usize {
+        let Parts { uri, headers, .. } = &self.request;
+        let lines = headers
+            .iter()
+            .map(|(name, line)| name.as_str().len() + line.len());
+        let target = uri.path_and_query().map_or(0, |it| it.as_str().len());
+        REQUEST_OVERHEAD + target + lines.sum::<usize>()
     }
 
     pub(super) fn rules<'v, L>(&self, verifier: &'v Verifier<L>) -> &'v Arc<Rules> {
@@ -257,17 +271,19 @@ impl Admission {
     /// The verdict on a whole request that failed its checks, which may yet be an unsigned handshake.
     #[cold]
     pub(super) fn refuse<L>(&self, verifier: &Verifier<L>, rejection: Rejection) -> Verdict {
-        let (rules, ring) = (self.rules(verifier), verifier.keys.at_hand());
-        let (head, body) = (&self.head(verifier, rules), &*self.body);
-        let without_keys = Search {
-            keys: &(),
-            head,
-            body,
-        };
-        let search = ring
-            .as_ref()
-            .map_or(without_keys, |ring| ring.search(head, body));
-        let answer = rules.sender.unverified_handshake(&search);
+        let (ring, body) = (verifier.keys.at_hand(), &*self.body);
+        let answer = verifier.schemes.iter().find_map(|rules| {
+            let head = &self.head(verifier, rules);
+            let without_keys = Search {
+                keys: &(),
+                head,
+                body,
+            };
+            let search = ring
+                .as_ref()
+                .map_or(without_keys, |ring| ring.search(head, body));
+            rules.sender.unverified_handshake(&search)
+        });
         answer.map_or(Verdict::Refuse(rejection), Verdict::Handshake)
     }
 

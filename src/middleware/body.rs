@@ -4,12 +4,15 @@ use std::{
     convert::Infallible,
     fmt,
     pin::Pin,
+    sync::{Arc, OnceLock, Weak},
     task::{Context, Poll},
 };
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
+
+use super::budget::Share;
 
 /// The request body that an inner service gets: exactly the signed bytes, whole and in memory.
 ///
@@ -23,18 +26,27 @@ use pin_project_lite::pin_project;
 /// assert_eq!(body.into_bytes(), "{}");
 /// ```
 #[derive(Clone, Default)]
-pub struct BufferedBody(Bytes);
+pub struct BufferedBody {
+    bytes: Bytes,
+    share: Option<Arc<OnceLock<Share>>>,
+}
 
 impl BufferedBody {
     /// The bytes that have not been read yet, without an `await` or a copy.
     pub fn into_bytes(self) -> Bytes {
-        self.0
+        self.bytes
+    }
+
+    /// A place for a share of the budget, which returns when this body is read or dropped.
+    #[inline]
+    pub(super) fn until_read(&mut self) -> Weak<OnceLock<Share>> {
+        Arc::downgrade(self.share.insert(Arc::default()))
     }
 }
 
 impl From<Bytes> for BufferedBody {
     fn from(bytes: Bytes) -> Self {
-        Self(bytes)
+        Self { bytes, share: None }
     }
 }
 
@@ -47,25 +59,25 @@ impl Body for BufferedBody {
         mut self: Pin<&mut Self>,
         _: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let bytes = std::mem::take(&mut self.0);
+        let bytes = std::mem::take(&mut *self).bytes;
         Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(bytes))))
     }
 
     #[inline]
     fn is_end_stream(&self) -> bool {
-        self.0.is_empty()
+        self.bytes.is_empty()
     }
 
     #[inline]
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.0.len() as u64)
+        SizeHint::with_exact(self.bytes.len() as u64)
     }
 }
 
 impl fmt::Debug for BufferedBody {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("BufferedBody")
-            .field("len", &self.0.len())
+            .field("len", &self.bytes.len())
             .finish()
     }
 }

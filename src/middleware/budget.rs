@@ -5,44 +5,108 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     task::Waker,
 };
 
-#[derive(Clone, Default)]
-pub(super) struct Budget(Arc<Mutex<Ledger>>);
+/// What a request waits as. Heads and uploads queue apart, so a flood of one spares the other.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Class {
+    /// Little more than a head, which costs a stranger next to nothing to send.
+    Head,
+    Upload,
+    /// A whole body that waits only for our CPU. It is never evicted.
+    Hashing,
+    /// It is never evicted.
+    Verified,
+}
+
+#[derive(Clone)]
+pub(super) struct Budget {
+    pub(super) limit: usize,
+    ledger: Arc<Ledger>,
+}
 
 #[derive(Default)]
 struct Ledger {
-    /// Bytes and wakers by ticket, so the longest wait comes first.
-    unverified: BTreeMap<u64, (usize, Waker)>,
-    unverified_bytes: usize,
-    verified_bytes: usize,
+    /// By class. They change under the lock, and a request that never waits reads them without it.
+    totals: [AtomicUsize; 4],
+    queues: Mutex<Queues>,
+}
+
+#[derive(Default)]
+struct Queues {
+    /// By class, then by ticket, so the longest wait comes first.
+    claims: [BTreeMap<u64, (usize, Waker)>; 4],
     last_ticket: u64,
 }
 
 /// One request's share of a budget, which returns to it on drop.
 #[derive(Default)]
-pub(super) struct Share(Option<(Budget, Claim)>);
+pub(super) struct Share(Option<(Arc<Ledger>, Class, u64)>);
 
-enum Claim {
-    Unverified { ticket: u64 },
-    Verified { bytes: usize },
+impl Budget {
+    pub(super) fn new(limit: usize) -> Self {
+        let ledger = Arc::default();
+        Self { limit, ledger }
+    }
+
+    /// Whether `bytes` fit beside what `class` must leave alone. One request alone always fits.
+    #[inline]
+    pub(super) fn has_room(&self, class: Class, bytes: usize) -> bool {
+        let mut kept = self.ledger.total(Class::Verified);
+        if matches!(class, Class::Upload | Class::Hashing) {
+            kept += self.ledger.total(Class::Hashing);
+        }
+        kept == 0 || kept.saturating_add(bytes) <= self.limit
+    }
+
+    /// Counts `bytes`, and evicts others to make room. An eviction of this share wakes `waker`.
+    pub(super) fn claim(&self, class: Class, bytes: usize, waker: &Waker) -> Share {
+        let (ledger, mut evicted) = (&self.ledger, Vec::new());
+        let mut queues = ledger.lock();
+        while ledger.sum().saturating_add(bytes) > self.limit {
+            let heads = ledger.total(Class::Head) + if class == Class::Head { bytes } else { 0 };
+            let order = match heads > self.limit / 4 {
+                true => [Class::Head, Class::Upload],
+                false => [Class::Upload, Class::Head],
+            };
+            let oldest = |it: Class| Some((it, *queues.claims[it as usize].keys().next()?));
+            let Some((loser, ticket)) = order.into_iter().find_map(oldest) else {
+                break;
+            };
+            evicted.extend(ledger.remove(&mut queues, loser, ticket));
+        }
+        queues.last_ticket += 1;
+        let ticket = queues.last_ticket;
+        queues.claims[class as usize].insert(ticket, (bytes, waker.clone()));
+        ledger.totals[class as usize].fetch_add(bytes, Relaxed);
+        drop(queues);
+        evicted.into_iter().for_each(Waker::wake);
+        Share(Some((ledger.clone(), class, ticket)))
+    }
 }
 
 impl Share {
-    /// Counts an unverified request that waits with `bytes`. Returns `false` if it has been evicted,
-    /// or if verified deliveries leave no room. An eviction wakes `waker`.
+    #[inline]
+    pub(super) fn class(&self) -> Option<Class> {
+        self.0.as_ref().map(|(_, class, _)| *class)
+    }
+
+    /// Counts a request that waits with `bytes`. Returns `false` if it was evicted or finds no room.
     pub(super) fn hold(
         &mut self,
         budget: &Budget,
-        limit: usize,
+        class: Class,
         bytes: usize,
         waker: &Waker,
     ) -> bool {
-        if let Some((_, Claim::Unverified { ticket })) = &self.0 {
-            match budget.lock().unverified.get_mut(ticket) {
-                Some((held, known)) if *held == bytes => {
+        if let Some((ledger, held_as, ticket)) = &self.0 {
+            match ledger.lock().claims[*held_as as usize].get_mut(ticket) {
+                Some((held, known)) if (*held_as, *held) == (class, bytes) => {
                     known.clone_from(waker);
                     return true;
                 }
@@ -52,51 +116,20 @@ impl Share {
                 None => return false,
             }
         }
-        self.claim(budget, limit, bytes, Some(waker))
-    }
-
-    /// Counts a verified delivery, which is never evicted. Returns `false` if there is no room.
-    pub(super) fn hold_verified(&mut self, budget: &Budget, limit: usize, bytes: usize) -> bool {
-        matches!(self.0, Some((_, Claim::Verified { .. })))
-            || self.claim(budget, limit, bytes, None)
+        self.release();
+        let has_room = budget.has_room(class, bytes);
+        if has_room {
+            *self = budget.claim(class, bytes, waker);
+        }
+        has_room
     }
 
     #[inline]
     pub(super) fn release(&mut self) {
-        match self.0.take() {
-            Some((budget, Claim::Unverified { ticket })) => {
-                // A waker may own its task, so it is dropped only once the lock is free.
-                let _waker = budget.lock().remove(ticket);
-            }
-            Some((budget, Claim::Verified { bytes })) => budget.lock().verified_bytes -= bytes,
-            None => {}
+        if let Some((ledger, class, ticket)) = self.0.take() {
+            // A waker may own its task, so it is dropped only once the lock is free.
+            let _waker = ledger.remove(&mut ledger.lock(), class, ticket);
         }
-    }
-
-    fn claim(
-        &mut self,
-        budget: &Budget,
-        limit: usize,
-        bytes: usize,
-        waker: Option<&Waker>,
-    ) -> bool {
-        self.release();
-        let mut ledger = budget.lock();
-        // A request that is alone always fits, so no budget is too small for the cap.
-        let room = match limit.checked_sub(ledger.verified_bytes.saturating_add(bytes)) {
-            None if ledger.verified_bytes > 0 => return false,
-            room => room.unwrap_or(0),
-        };
-        let mut evicted = Vec::new();
-        while ledger.unverified_bytes > room
-            && let Some(&oldest) = ledger.unverified.keys().next()
-        {
-            evicted.extend(ledger.remove(oldest));
-        }
-        self.0 = Some((budget.clone(), ledger.add(bytes, waker)));
-        drop(ledger);
-        evicted.into_iter().for_each(Waker::wake);
-        true
     }
 }
 
@@ -107,30 +140,23 @@ impl Drop for Share {
     }
 }
 
-impl Budget {
-    fn lock(&self) -> MutexGuard<'_, Ledger> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl Ledger {
-    fn add(&mut self, bytes: usize, waker: Option<&Waker>) -> Claim {
-        let Some(waker) = waker else {
-            self.verified_bytes += bytes;
-            return Claim::Verified { bytes };
-        };
-        self.last_ticket += 1;
-        self.unverified
-            .insert(self.last_ticket, (bytes, waker.clone()));
-        self.unverified_bytes += bytes;
-        Claim::Unverified {
-            ticket: self.last_ticket,
-        }
+    fn lock(&self) -> MutexGuard<'_, Queues> {
+        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn remove(&mut self, ticket: u64) -> Option<Waker> {
-        let (bytes, waker) = self.unverified.remove(&ticket)?;
-        self.unverified_bytes -= bytes;
+    #[inline]
+    fn total(&self, class: Class) -> usize {
+        self.totals[class as usize].load(Relaxed)
+    }
+
+    fn sum(&self) -> usize {
+        self.totals.iter().map(|total| total.load(Relaxed)).sum()
+    }
+
+    fn remove(&self, queues: &mut Queues, class: Class, ticket: u64) -> Option<Waker> {
+        let (bytes, waker) = queues.claims[class as usize].remove(&ticket)?;
+        self.totals[class as usize].fetch_sub(bytes, Relaxed);
         Some(waker)
     }
 }

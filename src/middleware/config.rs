@@ -14,7 +14,6 @@ pub(super) struct Config<L> {
     pub(super) verifier: Verifier<L>,
     pub(super) max_body_size: usize,
     pub(super) deadline: Duration,
-    pub(super) memory_budget: usize,
     pub(super) budget: Budget,
     pub(super) on_rejection: Option<Arc<OnRejection>>,
 }
@@ -48,7 +47,7 @@ impl<L> fmt::Debug for Config<L> {
             .field("verifier", &self.verifier)
             .field("max_body_size", &self.max_body_size)
             .field("deadline", &self.deadline)
-            .field("memory_budget", &self.memory_budget)
+            .field("memory_budget", &self.budget.limit)
             .finish_non_exhaustive()
     }
 }

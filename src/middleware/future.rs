@@ -6,8 +6,8 @@
 use std::{
     fmt,
     pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, ready},
+    sync::{Arc, OnceLock, Weak},
+    task::{Context, Poll, Waker, ready},
 };
 
 use bytes::Bytes;
@@ -20,7 +20,7 @@ use super::{
     NoTenants, TenantLookup,
     admission::{Admission, Found, Verdict},
     body::{BufferedBody, ResponseBody},
-    budget::Share,
+    budget::{Class, Share},
     buffer::{Buffer, expects_continue},
     config::Config,
     deadline::Deadline,
@@ -41,9 +41,6 @@ use crate::{
 
 /// A body up to this size is checked in one step. A larger one lets other tasks run in between.
 const CHECKED_AT_ONCE: usize = 64 * 1024;
-
-/// What a waiting request costs beside its headers and body: its task, its stream and this future.
-const REQUEST_OVERHEAD: usize = 4096;
 
 pin_project! {
     /// The future of [`VerifyWebhook`](super::VerifyWebhook).
@@ -77,7 +74,8 @@ pin_project! {
         // The inner service is readied only now. Any earlier, one stalled, unsigned upload could
         // hold the permit of a concurrency limit.
         Ready,
-        Call { #[pin] call: Call },
+        // axum's routes are always ready, and queue a request inside its call instead.
+        Call { #[pin] call: Call, unread: Weak<OnceLock<Share>>, bytes: usize },
         // The three ways to end without the inner service.
         Handshake { answer: AnswerFuture },
         Drain { rejection: Rejection },
@@ -149,7 +147,10 @@ where
                 }
                 StateProjection::Body => {
                     match ready!(buffer.poll_collect(this.body.as_mut(), cap, cx)) {
-                        Ok(body) => State::with_body(config, admission, body),
+                        Ok(body) => {
+                            this.share.release();
+                            State::with_body(config, admission, body)
+                        }
                         Err(rejection) => State::abandon(admission, buffer, cap, rejection),
                     }
                 }
@@ -169,12 +170,25 @@ where
                     State::of(admission.judge(verifier, ring, found))
                 }
                 StateProjection::Ready => {
-                    ready!(this.inner.poll_ready(cx))?;
-                    this.share.release();
-                    let call = this.inner.call(admission.take_request());
-                    State::Call { call }
+                    let bytes = admission.head_cost() + admission.body.len();
+                    let is_queued = this.share.class() == Some(Class::Verified);
+                    if is_queued || config.budget.has_room(Class::Verified, bytes) {
+                        ready!(this.inner.poll_ready(cx))?;
+                        this.share.release();
+                        let mut request = admission.take_request();
+                        let unread = request.body_mut().until_read();
+                        let call = this.inner.call(request);
+                        State::Call {
+                            call,
+                            unread,
+                            bytes,
+                        }
+                    } else {
+                        let rejection = no_room();
+                        State::Refuse { rejection }
+                    }
                 }
-                StateProjection::Call { call } => {
+                StateProjection::Call { call, .. } => {
                     let response = ready!(call.poll(cx))?;
                     // Dedupe and the inbox refuse from inside.
                     return match config.custom_refusal(&response) {
@@ -206,33 +220,28 @@ where
     fn poll_interruption(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Interruption> {
         let this = self.project();
         let Config {
-            budget,
-            memory_budget,
-            deadline,
-            ..
+            budget, deadline, ..
         } = &**this.config;
-        let Admission { request, body, .. } = &*this.admission;
-        let bytes = || {
-            let headers = request
-                .headers
-                .iter()
-                .map(|(name, line)| name.as_str().len() + line.len());
-            let uri = request
-                .uri
-                .path_and_query()
-                .map_or(0, |it| it.as_str().len());
-            REQUEST_OVERHEAD + uri + headers.sum::<usize>() + this.buffer.capacity() + body.len()
-        };
-        let has_room = match *this.state {
-            State::Call { .. } => true,
-            // A verified delivery has no deadline: the server drops it when its sender gives up.
-            State::Ready => this.share.hold_verified(budget, *memory_budget, bytes()),
+        let head = this.admission.head_cost();
+        let body = this.buffer.capacity() + this.admission.body.len();
+        let class = match &*this.state {
+            // The handler may have begun, so the call is counted but never cut short.
+            State::Call { unread, bytes, .. } => {
+                if let Some(share) = unread.upgrade() {
+                    share.get_or_init(|| budget.claim(Class::Verified, *bytes, Waker::noop()));
+                }
+                return Poll::Pending;
+            }
+            // These two wait for us, not for the sender, so they have no deadline.
+            State::Ready => Class::Verified,
+            State::Check { .. } => Class::Hashing,
             _ if this.deadline.poll_passed(*deadline, cx).is_ready() => {
                 return Poll::Ready(Interruption::Deadline);
             }
-            _ => this.share.hold(budget, *memory_budget, bytes(), cx.waker()),
+            _ if body < head => Class::Head,
+            _ => Class::Upload,
         };
-        match has_room {
+        match this.share.hold(budget, class, head + body, cx.waker()) {
             true => Poll::Pending,
             false => Poll::Ready(Interruption::NoRoom),
         }
@@ -241,30 +250,35 @@ where
     #[cold]
     fn interrupt(self: Pin<&mut Self>, interruption: Interruption) {
         let mut this = self.project();
+        // A head that drained would take its room back, and evict the next one in turn.
+        let was_head = this.share.class() == Some(Class::Head);
         this.share.release();
-        let overloaded = |note: &'static str| Rejection::new(Reason::Overloaded, note);
-        let no_room = overloaded("waiting requests have used up the memory budget");
         let rejection = match (&*this.state, interruption) {
-            (State::Body, Interruption::NoRoom) => {
+            (State::Body, Interruption::NoRoom) if !was_head => {
                 let cap = this.config.max_body_size;
                 return this
                     .state
-                    .set(State::abandon(this.admission, this.buffer, cap, no_room));
+                    .set(State::abandon(this.admission, this.buffer, cap, no_room()));
             }
             (State::Drain { rejection }, _) => rejection.clone(),
-            (_, Interruption::NoRoom) => no_room,
+            (_, Interruption::NoRoom) => no_room(),
             (State::Body, _) => {
                 let (received, deadline) = (this.buffer.received, this.config.deadline);
                 let note = format!("only {received} bytes of the body came within {deadline:?}");
                 this.admission
                     .first_rejection(Rejection::new(Reason::BodyTimeout, note))
             }
-            // The body is whole, so the slowness is ours and the sender should retry.
-            (State::Check { .. }, _) => overloaded("hashing the body ran past the deadline"),
             _ => lookup_failed("the lookup or the handshake ran past the deadline"),
         };
         this.state.set(State::Refuse { rejection });
     }
+}
+
+fn no_room() -> Rejection {
+    Rejection::new(
+        Reason::Overloaded,
+        "waiting requests have used up the memory budget",
+    )
 }
 
 /// The transitions between states.

@@ -43,8 +43,7 @@ impl<L> VerifyWebhookLayer<L> {
             max_body_size: caps.max().unwrap_or_default(),
             // Standard Webhooks tells senders to wait 15 to 30 s.
             deadline: Duration::from_secs(15),
-            memory_budget: 128 * 1024 * 1024,
-            budget: Budget::default(),
+            budget: Budget::new(128 * 1024 * 1024),
             on_rejection: None,
             verifier,
         });
@@ -59,8 +58,8 @@ impl<L> VerifyWebhookLayer<L> {
         self
     }
 
-    /// The time for the whole body to arrive, then for a key's lookup and the hashing; past it
-    /// the answer is 408 for the body, and 503 for the rest. The default is 15 s.
+    /// The time for the whole body to arrive, then for a key's lookup; past it the answer is 408
+    /// for the body, and 503 for the lookup. The default is 15 s.
     #[must_use]
     pub fn deadline(mut self, deadline: Duration) -> Self {
         Arc::make_mut(&mut self.config).deadline = deadline;
@@ -71,10 +70,10 @@ impl<L> VerifyWebhookLayer<L> {
     /// keys or the inner service. The default is 128 MiB, and one request alone always fits.
     ///
     /// When it is full, the unverified request that has waited longest gets 503. Verified deliveries
-    /// keep their place; if they fill it, so does any further request that has to wait.
+    /// keep their place; if they fill it, any further request gets 503.
     #[must_use]
     pub fn memory_budget(mut self, bytes: usize) -> Self {
-        Arc::make_mut(&mut self.config).memory_budget = bytes;
+        Arc::make_mut(&mut self.config).budget.limit = bytes;
         self
     }
 

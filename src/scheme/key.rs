@@ -89,6 +89,19 @@ impl Key {
         self
     }
 
+    /// The key's bytes, for an HMAC in [`Sender::read_key`](super::Sender::read_key): those of
+    /// [`Key::raw`], or the text of [`Key::new`].
+    ///
+    /// # Errors
+    ///
+    /// If the key is one of Standard Webhooks' public-key kinds.
+    pub fn expose_bytes(&self) -> Result<&[u8], ConfigError> {
+        match &self.form {
+            Form::Raw(bytes) => Ok(bytes),
+            _ => self.expose_text().map(str::as_bytes),
+        }
+    }
+
     /// The key's text, for [`Sender::read_key`](super::Sender::read_key).
     ///
     /// # Errors
@@ -127,6 +140,7 @@ pub(crate) fn read_each<T>(
     let read = |(index, key): (usize, &Key)| {
         let outcome = match &key.form {
             Form::Text(text) if text.is_empty() => Err(secret::empty()),
+            Form::Raw(bytes) if bytes.is_empty() => Err(secret::empty()),
             _ => read(key),
         };
         outcome.map_err(|error| match keys.len() {

@@ -35,7 +35,7 @@ use super::{
 ///     type Pending = Vec<u8>;
 ///
 ///     fn read_key(&self, key: &Key) -> Result<Vec<Self::Key>, ConfigError> {
-///         let keyed = Hmac::new_from_slice(key.expose_text()?.as_bytes());
+///         let keyed = Hmac::new_from_slice(key.expose_bytes()?);
 ///         Ok(vec![keyed.expect("HMAC takes a key of any length")])
 ///     }
 ///
@@ -83,7 +83,7 @@ pub trait Sender: Send + Sync + 'static {
     /// If the key is malformed, weak or of the wrong kind. The message must not quote it.
     fn read_key(&self, key: &Key) -> Result<Vec<Self::Key>, ConfigError>;
 
-    /// Reads the headers, before any of the body. What fails here costs no memory and no lookup.
+    /// Reads the headers. What fails here costs no buffer and no lookup. It may run more than once.
     ///
     /// # Errors
     ///

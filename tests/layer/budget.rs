@@ -1,12 +1,13 @@
 //! The bound on the memory of requests that wait.
 
-use std::{io, pin::Pin};
+use std::{io, pin::Pin, sync::Arc, task::Poll};
 
+use axum::{Router, routing::post};
 use bytes::Bytes;
 use futures_util::{FutureExt, future::LocalBoxFuture, poll, stream};
 use http::{Request, Response};
-use tokio::sync::mpsc;
-use tower::{Service, ServiceBuilder, ServiceExt};
+use tokio::sync::{Semaphore, mpsc};
+use tower::{Service, ServiceBuilder, ServiceExt, limit::GlobalConcurrencyLimitLayer};
 use tower_webhook::VerifyWebhookLayer;
 
 use crate::support::{body::*, *};
@@ -45,7 +46,9 @@ impl Upload {
     }
 
     async fn finish(mut self) -> Response<Bytes> {
-        self.feed(0).await;
+        if let Poll::Ready(response) = poll!(&mut self.response) {
+            return response;
+        }
         self.frames.send(Ok(vec![0; self.unsent].into())).unwrap();
         drop(self.frames);
         self.response.await
@@ -192,4 +195,58 @@ async fn a_dropped_request_returns_its_share() {
         drop(Upload::start(&layer, 100_001, 100_000).await);
     }
     assert_eq!(first.finish().await.status(), 200);
+}
+
+#[tokio::test]
+async fn a_flood_of_heads_spares_an_upload_and_a_flood_of_uploads_spares_a_head() {
+    let layer = layer().memory_budget(500_000);
+    for (honest, flood) in [(100_000, 0), (0, 100_000)] {
+        let honest = Upload::start(&layer, 100_001, honest).await;
+        let mut stalled = Vec::new();
+        for _ in 0..300 {
+            stalled.push(Upload::start(&layer, 100_001, flood).await);
+            // tokio's channels stop delivering to a task that never yields.
+            tokio::task::yield_now().await;
+        }
+        assert_eq!(stalled.remove(0).finish().await.status(), 503);
+        assert_eq!(honest.finish().await.status(), 200);
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_is_being_hashed_is_not_evicted() {
+    let layer = layer().memory_budget(1_000_000);
+    let mut hashing = Box::pin(send(&layer, signed(vec![0; 600_000])));
+    assert!(poll!(&mut hashing).is_pending());
+    let mut stalled = Vec::new();
+    for _ in 0..10 {
+        stalled.push(Upload::start(&layer, 300_001, 300_000).await);
+    }
+    assert_eq!(hashing.await.status(), 200);
+}
+
+#[tokio::test]
+async fn deliveries_that_queue_inside_an_axum_route_count_until_they_are_read() {
+    let gate = Arc::new(Semaphore::new(0));
+    let handler = {
+        let gate = gate.clone();
+        move |_: Bytes| async move { gate.acquire().await.unwrap().forget() }
+    };
+    let app = Router::new()
+        .route("/webhooks", post(handler))
+        .route_layer(GlobalConcurrencyLimitLayer::new(1))
+        .route_layer(layer().memory_budget(130_000));
+    let deliver = || app.clone().oneshot(signed([0; 50_000]));
+    for _ in 0..2 {
+        // One is in the handler, and two fill the budget.
+        let mut accepted = [(); 3].map(|()| Box::pin(deliver()));
+        for delivery in &mut accepted {
+            assert!(poll!(delivery).is_pending());
+        }
+        assert_eq!(deliver().now_or_never().unwrap().unwrap().status(), 503);
+        gate.add_permits(3);
+        for delivery in accepted {
+            assert_eq!(delivery.await.unwrap().status(), 200);
+        }
+    }
 }

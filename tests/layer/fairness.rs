@@ -162,9 +162,9 @@ async fn a_stalled_upload_holds_no_permit_and_a_delivery_waits_for_one() {
 }
 
 #[test]
-fn hashing_ends_at_the_deadline() {
+fn a_whole_body_is_hashed_whatever_the_deadline() {
     let (response, _) = turns(&layer().deadline(Duration::ZERO), signed(vec![0; 600_000]));
-    assert_eq!(status_and_text(&response), (503, "overloaded"));
+    assert_eq!(response.status(), 200);
 }
 
 #[tokio::test]

@@ -253,3 +253,21 @@ async fn tenants_bring_their_own_schemes_and_a_stranger_cannot_tell() {
         503
     );
 }
+
+#[tokio::test]
+async fn each_listed_sender_gets_its_handshake_whatever_the_order() {
+    use tower_webhook::senders::{dropbox, meta};
+
+    let meta = || meta().verify_token("t");
+    for listed in [[dropbox(), meta()], [meta(), dropbox()]] {
+        let nobody = |_: &_| std::future::ready(Ok::<Option<Tenant>, String>(None));
+        let layer = VerifyWebhookLayer::new(Verifier::per_tenant_among(listed, nobody).unwrap());
+        for uri in [
+            "/?challenge=c",
+            "/?hub.mode=subscribe&hub.challenge=c&hub.verify_token=t",
+        ] {
+            let request = http::Request::get(uri).body(String::new()).unwrap();
+            assert_eq!(status_and_text(&send(&layer, request).await), (200, "c"));
+        }
+    }
+}

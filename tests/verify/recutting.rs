@@ -137,3 +137,55 @@ fn a_method_cannot_borrow_from_the_body() {
         "no_matching_signature"
     );
 }
+
+#[test]
+fn an_id_cannot_borrow_from_the_url() {
+    let scheme = |template| {
+        Scheme::new("acme", "x-signature", Encoding::Hex)
+            .id_header("x-id")
+            .signs(template)
+            .json_body()
+            .public_url("https://example.com/w")
+    };
+    for (template, signed, forged) in [
+        (
+            "{url}.{id}{body}",
+            ("/w?shop=a.b", "evt"),
+            ("/w?shop=a", "b.evt"),
+        ),
+        (
+            "{body}{url}.{id}",
+            ("/w?shop=a.b", "evt"),
+            ("/w?shop=a", "b.evt"),
+        ),
+        (
+            "{id}{url}{body}",
+            ("/w?to=https://example.com/w", "evt"),
+            ("/w", "evthttps://example.com/w?to="),
+        ),
+    ] {
+        let verifier = Verifier::for_scheme(scheme(template), ["key"]).unwrap();
+        let signer = Signer::for_scheme(scheme(template), ["key"]).unwrap();
+        let (mut request, ()) = http::Request::post(signed.0).body(()).unwrap().into_parts();
+        signer
+            .sign_request(&mut request, signed.1, at(NOW), "{}")
+            .unwrap();
+        assert_eq!(verdict(verifier.verify_request(&request, "{}")), "ok");
+        request.uri = forged.0.parse().unwrap();
+        request.headers.extend(header_map(&[("x-id", forged.1)]));
+        assert_eq!(
+            verdict(verifier.verify_request(&request, "{}")),
+            "invalid_headers"
+        );
+    }
+    let error = Verifier::for_scheme(scheme("{url}{id}{body}"), ["key"]).unwrap_err();
+    assert!(error.to_string().contains("nothing parts {url} from {id}"));
+}
+
+#[test]
+fn a_uuid_that_ends_in_digits_is_not_taken_for_a_time() {
+    let (signer, verifier) = ends("{id}-{timestamp}-{body}", TimeFormat::Seconds);
+    let id = "550e8400-e29b-41d4-a716-446655440000";
+    let headers = signer.sign(id, at(NOW), "{}").unwrap();
+    assert_eq!(verdict(verifier.verify_at(&headers, "{}", at(NOW))), "ok");
+}

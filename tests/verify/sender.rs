@@ -15,11 +15,11 @@ use crate::{NOW, header_map, support::*, verdict};
 struct Careless;
 
 impl Sender for Careless {
-    type Key = String;
+    type Key = Vec<u8>;
     type Pending = (Vec<u8>, Option<String>);
 
-    fn read_key(&self, key: &Key) -> Result<Vec<String>, ConfigError> {
-        Ok(vec![key.expose_text()?.to_owned()])
+    fn read_key(&self, key: &Key) -> Result<Vec<Vec<u8>>, ConfigError> {
+        Ok(vec![key.expose_bytes()?.to_owned()])
     }
 
     fn read_head(&self, head: &Head<'_>) -> Result<Self::Pending, Rejection> {
@@ -34,14 +34,14 @@ impl Sender for Careless {
     async fn check(
         &self,
         pending: &Self::Pending,
-        key: &String,
+        key: &Vec<u8>,
         head: &Head<'_>,
         _: Payload<'_>,
     ) -> Result<Match, Rejection> {
         if head.headers().contains_key("wait") {
             std::future::pending::<()>().await;
         }
-        Match::equal(key.as_bytes(), &pending.0)
+        Match::equal(key, &pending.0)
     }
 
     fn finish<'a>(
@@ -158,4 +158,14 @@ fn a_signature_can_match_where_the_delivery_is_refused() {
         ["{}", "[]"].map(|body| verifier().signature_matches(&request, body)),
         [true, false]
     );
+}
+
+#[test]
+fn a_raw_key_keeps_its_bytes_and_is_never_empty() {
+    let verifier = Verifier::for_scheme(scheme(), [Key::raw(b"a\xff")]).unwrap();
+    let mut headers = http::HeaderMap::new();
+    headers.insert("token", b"a\xff"[..].try_into().unwrap());
+    assert_eq!(verdict(verifier.verify(&headers, "")), "ok");
+    let error = Verifier::for_scheme(scheme(), [Key::raw("")]).unwrap_err();
+    assert_eq!(error.kind(), ConfigErrorKind::EmptyKey);
 }

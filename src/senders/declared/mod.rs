@@ -61,7 +61,7 @@ impl Declared {
             } else {
                 None
             },
-            guard: RecutGuard::new(description),
+            guard: RecutGuard::new(description).map_err(invalid)?,
             preset: preset.clone(),
         })
     }

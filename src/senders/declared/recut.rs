@@ -9,7 +9,7 @@
 //! | a method | it is one of HTTP's own, and none of those starts or ends another |
 //! | a time | it is canonical, and with a digit more or less it would not be fresh |
 //! | an id | it does not contain what comes next: [`IdRule`] |
-//! | a URL | it does not contain the edge of a JSON body |
+//! | a URL | it does not contain the edge of a JSON body, and an id does not contain the URL's edge |
 
 use http::Method;
 use smallvec::SmallVec;
@@ -27,6 +27,8 @@ pub(super) struct RecutGuard {
     id: IdRule,
     /// The id follows the body, so it and its rule are read backwards.
     backwards: bool,
+    /// What an id must not contain, since it would pass for the edge of the URL.
+    url_edge: Option<Box<str>>,
     needs_json: bool,
     signs_method: bool,
 }
@@ -47,7 +49,7 @@ enum IdRule {
 }
 
 impl RecutGuard {
-    pub(super) fn new(description: &Description) -> Self {
+    pub(super) fn new(description: &Description) -> Result<Self, &'static str> {
         let Template {
             before_body,
             after_body,
@@ -62,12 +64,13 @@ impl RecutGuard {
             Some(index) => IdRule::before(&towards_body[index + 1..], is_numeric, backwards),
             None => IdRule::Unsigned,
         };
-        Self {
+        Ok(Self {
+            url_edge: url_edge(if backwards { after_body } else { before_body })?,
             needs_json: description.body_is_json || matches!(id, IdRule::NoJsonEdge),
             signs_method: description.template.covers(&Part::Method),
             id,
             backwards,
-        }
+        })
     }
 
     #[inline]
@@ -93,7 +96,8 @@ impl RecutGuard {
                 memchr::memchr_iter(before, &id).any(|at| starts_with_number(&id[at + 1..], after))
             }
         };
-        match is_ambiguous {
+        let holds = |edge: &str| memchr::memmem::find(id, edge.as_bytes()).is_some();
+        match is_ambiguous || self.url_edge.as_deref().is_some_and(holds) {
             true => Err("could be mistaken for what is signed next to it"),
             false => Ok(()),
         }
@@ -157,6 +161,21 @@ impl IdRule {
     }
 }
 
+/// What parts a URL from an id on the same side of the body. A query can end in anything.
+fn url_edge(side: &[Part]) -> Result<Option<Box<str>>, &'static str> {
+    let place = |wanted: Part| side.iter().position(|part| *part == wanted);
+    let (Some(url), Some(id)) = (place(Part::Url), place(Part::Id)) else {
+        return Ok(None);
+    };
+    match side.get(url + 1..id) {
+        None => Ok(Some("://".into())),
+        Some([]) => Err("nothing parts {url} from {id}, so anyone could move text between them"),
+        Some([.., Part::Text(text)]) => Ok(Some(text.clone())),
+        // A time or a method shows where it stops.
+        Some(_) => Ok(None),
+    }
+}
+
 /// An array that holds objects must start with one, or its `[` could be the end of a query.
 #[inline]
 fn has_json_edges(body: &[u8]) -> bool {
@@ -175,5 +194,7 @@ fn starts_with_number(text: &[u8], after: Option<u8>) -> bool {
     let is_ended = after
         .zip(text.get(digits))
         .is_none_or(|(after, next)| after == *next);
-    digits >= TIMESTAMP_DIGITS && is_ended
+    // A UUID may end in twelve digits: too many for seconds, too few for milliseconds.
+    let is_uuid_end = after.is_some() && digits == 12;
+    digits >= TIMESTAMP_DIGITS && is_ended && !is_uuid_end
 }
