@@ -10,6 +10,8 @@ pub mod delivery;
 pub mod inbox;
 pub mod limits;
 pub mod manual;
+#[cfg(feature = "inbox")]
+mod metrics;
 pub mod middleware;
 pub mod scheme;
 #[cfg(feature = "senders")]

@@ -1,10 +1,12 @@
+//! The settings and the shared state of a dedupe layer.
+
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
-use super::DedupeStore;
-use crate::delivery::{intake::Intake, lease::Timing};
+use super::{DedupeStore, lease::Timing, running::RunningKeys};
+use crate::delivery::intake::Intake;
 
 /// What a layer, its clones and their services share.
 #[derive(Clone, Debug)]
@@ -13,5 +15,6 @@ pub(super) struct Config {
     pub(super) intake: Intake,
     pub(super) timing: Timing,
     pub(super) slots: Arc<Semaphore>,
+    pub(super) running: Arc<RunningKeys>,
     pub(super) tasks: TaskTracker,
 }

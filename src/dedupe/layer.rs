@@ -1,3 +1,5 @@
+//! The layer and its settings.
+
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
@@ -6,8 +8,8 @@ use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 use tower_layer::Layer;
 
-use super::{Dedupe, DedupeStore, config::Config};
-use crate::delivery::{intake::Intake, lease::Timing};
+use super::{Dedupe, DedupeStore, config::Config, lease::Timing};
+use crate::delivery::{budget::Budget, intake::Intake};
 
 /// Runs the handler until it has succeeded once for a delivery, and answers every repeat with 200.
 ///
@@ -41,14 +43,15 @@ impl DedupeLayer {
             config: Arc::new(Config {
                 store,
                 intake: Intake::new(namespace),
-                timing: Timing::with_deadline(Duration::from_secs(60)),
+                timing: Timing::default(),
                 slots: Arc::new(Semaphore::new(1024)),
+                running: Arc::default(),
                 tasks: TaskTracker::new(),
             }),
         }
     }
 
-    /// Tells deliveries apart by what `id_of` gives. Where that is `None` or empty, the sender's id
+    /// Tells deliveries apart by what `id_of` returns. Where that is `None` or empty, the sender's id
     /// counts as usual. Read only what the signature covers.
     #[must_use]
     pub fn key_by<T: Into<Bytes>>(
@@ -95,6 +98,14 @@ impl DedupeLayer {
     pub fn concurrency(mut self, deliveries: usize) -> Self {
         let slots = Semaphore::new(deliveries.clamp(1, Semaphore::MAX_PERMITS));
         Arc::make_mut(&mut self.config).slots = Arc::new(slots);
+        self
+    }
+
+    /// The bytes of bodies that this layer and its clones may hold; past it the answer is 503. The
+    /// default is 256 MiB. Bodies over 1 MiB may fill half, and those over 64 KiB three quarters.
+    #[must_use]
+    pub fn memory_budget(mut self, bytes: usize) -> Self {
+        Arc::make_mut(&mut self.config).intake.budget = Budget::new(bytes);
         self
     }
 

@@ -2,7 +2,9 @@
 
 mod config;
 mod layer;
+mod lease;
 mod outcome;
+mod running;
 mod service;
 mod store;
 

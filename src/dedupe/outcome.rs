@@ -11,8 +11,8 @@ use crate::{
     middleware::response::grpc_content_type,
 };
 
-/// Held back while waiting for a gRPC status: four times the largest message that clients accept.
-const MAX_GRPC_RESPONSE_LEN: usize = 16 * 1024 * 1024;
+/// Held back until the response has ended: four times the largest message that gRPC clients accept.
+const MAX_RESPONSE_LEN: usize = 16 * 1024 * 1024;
 
 pub(super) struct Outcome<B: Body> {
     pub(super) response: Response<AnswerBody<B>>,
@@ -20,7 +20,8 @@ pub(super) struct Outcome<B: Body> {
 }
 
 impl<B: Body<Data = Bytes>> Outcome<B> {
-    /// A gRPC failure is an HTTP 200 whose status may come last, so such a response is read first.
+    /// Reads a 2xx to its end first. A body that fails makes the sender retry, and a gRPC failure
+    /// is an HTTP 200 whose status may come last.
     pub(super) async fn of(response: Response<B>) -> Self {
         let (head, body) = response.into_parts();
         let mut body = AnswerBody {
@@ -28,14 +29,13 @@ impl<B: Body<Data = Bytes>> Outcome<B> {
             rest: Some(Box::pin(body)),
         };
         let succeeded = head.status.is_success()
+            && read_ahead(&mut body).await
             && match (
                 head.headers.get(GRPC_STATUS),
                 grpc_content_type(&head.headers),
             ) {
                 (Some(status), _) => status == "0",
-                (None, Some(content_type)) => {
-                    read_ahead(&mut body).await && ends_with_ok(&body, content_type)
-                }
+                (None, Some(content_type)) => ends_with_ok(&body, content_type),
                 (None, None) => true,
             };
         Self {
@@ -45,7 +45,7 @@ impl<B: Body<Data = Bytes>> Outcome<B> {
     }
 }
 
-/// Gives whether the body has ended, without an error and within the limit.
+/// Returns whether the body has ended, without an error and within the limit.
 async fn read_ahead<B: Body<Data = Bytes>>(body: &mut AnswerBody<B>) -> bool {
     let mut len = 0;
     while let Some(rest) = &mut body.rest {
@@ -63,10 +63,10 @@ async fn read_ahead<B: Body<Data = Bytes>>(body: &mut AnswerBody<B>) -> bool {
             return false;
         };
         len += size + size_of::<Frame<Bytes>>();
-        if len > MAX_GRPC_RESPONSE_LEN {
+        if len > MAX_RESPONSE_LEN {
             tracing::warn!(
                 target: "tower_webhook",
-                "the gRPC response has over {MAX_GRPC_RESPONSE_LEN} bytes, so it does not count as done"
+                "the response has over {MAX_RESPONSE_LEN} bytes, so it does not count as done"
             );
             return false;
         }

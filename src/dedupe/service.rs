@@ -11,15 +11,15 @@ use tokio::time::Instant;
 use tower::Service;
 use tracing::Instrument;
 
-use super::{ClaimOutcome, config::Config, outcome::Outcome};
+use super::{ClaimOutcome, config::Config, lease::Interruption, outcome::Outcome};
 use crate::{
     Reason,
     delivery::{
         AnswerBody, AnswerFuture, Claim, DeliveryKey,
         answer::{Refusal, Responder},
-        error::within,
+        claim::random,
         intake::Received,
-        lease::{Interruption, random},
+        timeout::within,
     },
     middleware::BufferedBody,
 };
@@ -59,11 +59,13 @@ where
                     mut head,
                     body,
                     key,
+                    reservation,
                 } = config.intake.receive(request).await?;
                 if let Some(key) = key {
                     head.extensions.insert(key);
                 }
                 let handler = async move {
+                    let _reservation = reservation;
                     poll_fn(|cx| inner.poll_ready(cx)).await?;
                     let response = inner.call(Request::from_parts(head, body.into())).await?;
                     Ok(Outcome::of(response).await)
@@ -120,6 +122,9 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
     handler: impl Future<Output = Result<Outcome<R>, E>> + Send + 'static,
 ) -> Handled<R, E> {
     let Config { store, timing, .. } = config;
+    let Some(_running) = config.running.enter(key) else {
+        return Err(Refusal::retry_later("in_progress"));
+    };
     let (claim, asked) = (
         Claim {
             key,
@@ -155,7 +160,7 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
     match within(timing.store_timeout, call).await {
         Ok(true) => {}
         Ok(false) => {
-            tracing::warn!(target: "tower_webhook", %key, "cannot {action}: its lease ran out")
+            tracing::warn!(target: "tower_webhook", %key, "cannot {action}: another claim has taken it")
         }
         Err(error) => {
             error.log(action);

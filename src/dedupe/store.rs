@@ -1,3 +1,5 @@
+//! What a dedupe store must do.
+
 use std::{fmt::Debug, time::Duration};
 
 use crate::delivery::{Claim, DeliveryKey, StoreFuture};
@@ -5,32 +7,55 @@ use crate::delivery::{Claim, DeliveryKey, StoreFuture};
 /// Remembers which deliveries are running and which are done.
 ///
 /// Each method must be atomic across every process that shares the store, and judge time by the
-/// store's own clock. A claim *holds* while its key is running under its token and its lease has
-/// not run out. A store may lose a finished key, at the price of a second run; it must never report
-/// one that was not completed. Any call can be dropped halfway.
+/// store's own clock. A key is *open to* a claim if it is absent, has expired, or is running under
+/// that claim's token. So a claim outlives its lease until another takes the key.
+///
+/// A store may lose a finished key, at the price of a second run; it must never report one that was
+/// not completed. Any call can be dropped halfway.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_webhook::dedupe::{ClaimOutcome, DedupeStore};
+/// use tower_webhook::{delivery::{Claim, DeliveryKey}, store::MemoryStore};
+///
+/// # futures_executor::block_on(async {
+/// let (store, minute) = (MemoryStore::default(), Duration::from_secs(60));
+/// let key = DeliveryKey::new("forms", None, "msg_1");
+/// let [first, second] = [1, 2].map(|byte| Claim { key, token: [byte; 16] });
+///
+/// assert_eq!(store.claim(first, minute).await, Ok(ClaimOutcome::Granted));
+/// assert_eq!(store.claim(second, minute).await, Ok(ClaimOutcome::Running));
+/// assert_eq!(store.complete(first, minute).await, Ok(true));
+/// assert_eq!(store.claim(second, minute).await, Ok(ClaimOutcome::Done));
+/// # });
+/// ```
 pub trait DedupeStore: Debug + Send + Sync + 'static {
-    /// Marks the key as running for `lease`, if it is absent or has expired.
+    /// Marks the key as running for `lease`, if it is open to the claim.
     fn claim(&self, claim: Claim, lease: Duration) -> StoreFuture<'_, ClaimOutcome>;
 
-    /// Makes the lease end `lease` from now. Gives `false`, and does nothing, unless the claim holds.
-    fn renew(&self, claim: Claim, lease: Duration) -> StoreFuture<'_, bool>;
+    /// Makes the lease end `lease` from now. Returns `false`, and does nothing, unless the key is
+    /// open to the claim.
+    fn renew(&self, claim: Claim, lease: Duration) -> StoreFuture<'_, bool> {
+        Box::pin(async move { Ok(self.claim(claim, lease).await? == ClaimOutcome::Granted) })
+    }
 
-    /// Marks the key as done for `retention`. Gives `false`, and does nothing, unless the claim holds.
+    /// Marks the key as done for `retention`. Returns `false`, and does nothing, unless the key is
+    /// open to the claim.
     fn complete(&self, claim: Claim, retention: Duration) -> StoreFuture<'_, bool>;
 
-    /// Makes the key absent. Gives `false`, and does nothing, unless the claim holds.
+    /// Makes the key absent, if it is running under the claim's token. Returns whether it was.
     fn release(&self, claim: Claim) -> StoreFuture<'_, bool>;
 
-    /// Makes a key that is done absent, so that its delivery runs again. Gives whether it was done.
+    /// Makes a key that is done absent, so that its delivery runs again. Returns whether it was done.
     fn forget(&self, key: DeliveryKey) -> StoreFuture<'_, bool>;
 }
 
-/// What [`DedupeStore::claim`] found.
+/// What [`DedupeStore::claim`] found. That trait has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClaimOutcome {
-    /// The key was free, and the claim now holds.
+    /// The key is now running under this claim.
     Granted,
-    /// Another claim holds.
+    /// The key is running under another claim.
     Running,
     /// The delivery has been handled.
     Done,

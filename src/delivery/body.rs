@@ -1,3 +1,5 @@
+//! The body of the responses of dedupe and the inbox.
+
 use std::{
     collections::VecDeque,
     fmt,
@@ -60,13 +62,14 @@ impl<B: Body<Data = Bytes>> Body for AnswerBody<B> {
     }
 
     fn size_hint(&self) -> SizeHint {
-        match (&self.rest, self.ready.front(), self.ready.len()) {
-            (Some(rest), None, _) => rest.size_hint(),
-            (None, None, _) => SizeHint::with_exact(0),
-            (None, Some(Ok(frame)), 1) => frame.data_ref().map_or_else(SizeHint::new, |data| {
-                SizeHint::with_exact(data.len() as u64)
-            }),
-            _ => SizeHint::new(),
+        match &self.rest {
+            Some(rest) if self.ready.is_empty() => rest.size_hint(),
+            Some(_) => SizeHint::new(),
+            // With an exact length, a server would stop before the trailers or the error.
+            None => (self.ready.iter())
+                .map(|frame| Some(frame.as_ref().ok()?.data_ref()?.len() as u64))
+                .sum::<Option<u64>>()
+                .map_or_else(SizeHint::new, SizeHint::with_exact),
         }
     }
 }

@@ -1,16 +1,28 @@
-use std::{error::Error, fmt, pin::Pin, time::Duration};
+//! The errors of any store.
+
+use std::{error::Error, fmt, pin::Pin};
+
+use super::throttle;
 
 /// What a store's methods return: `Box::pin(async move { … })`.
 pub type StoreFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T, StoreError>> + Send + 'a>>;
 
 /// Why a store could not do what was asked. It holds no password and no body, so it is safe to log.
+///
+/// ```
+/// use tower_webhook::store::{StoreError, StoreErrorKind};
+///
+/// let error = StoreError::new(StoreErrorKind::Unavailable, "the disk is full");
+/// assert_eq!(error.kind(), StoreErrorKind::Unavailable);
+/// assert_eq!(error.to_string(), "the disk is full");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoreError {
     kind: StoreErrorKind,
     message: String,
 }
 
-/// What a [`StoreError`] is about.
+/// What a [`StoreError`] is about. That type has an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum StoreErrorKind {
@@ -18,15 +30,19 @@ pub enum StoreErrorKind {
     Unavailable,
     /// The URL is malformed, or names a store whose feature is off.
     InvalidUrl,
-    /// The text is not a [`DeliveryKey`](crate::delivery::DeliveryKey).
-    InvalidKey,
+    /// The store is set up so that it cannot work: it is read-only, a password or a right is
+    /// missing, or a pooler is too old. The message names the remedy.
+    Misconfigured,
+    /// The store works, but refused what one of the call's deliveries holds. The inbox then splits
+    /// the batch, so that the others are stored.
+    InvalidData,
     /// The database is set up to lose commits in a crash.
     NotDurable,
     /// The database has no tables of this crate, or holds data that it did not write.
     UnknownFormat,
     /// A later release wrote the tables.
     NewerFormat,
-    /// The claim's lease ran out, so the delivery may be someone else's by now.
+    /// The claim has ended: the delivery is done, or another worker has taken it.
     LeaseLost,
 }
 
@@ -48,7 +64,9 @@ impl StoreError {
     }
 
     pub(crate) fn log(&self, action: &'static str) {
-        tracing::error!(target: "tower_webhook", error = ?self.message, "cannot {action}");
+        if let Some(suppressed) = throttle::may_log(action) {
+            tracing::error!(target: "tower_webhook", error = ?self.message, suppressed, "cannot {action}");
+        }
     }
 }
 
@@ -59,15 +77,3 @@ impl fmt::Display for StoreError {
 }
 
 impl Error for StoreError {}
-
-/// Gives up on a store call after `limit`. The call may still take effect.
-pub(crate) async fn within<T>(
-    limit: Duration,
-    call: impl Future<Output = Result<T, StoreError>>,
-) -> Result<T, StoreError> {
-    tokio::time::timeout(limit, call).await.unwrap_or_else(|_| {
-        Err(StoreError::unavailable(format_args!(
-            "the store did not answer within {limit:?}"
-        )))
-    })
-}

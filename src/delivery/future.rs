@@ -1,3 +1,5 @@
+//! The future of dedupe and the inbox.
+
 use std::{
     fmt,
     pin::Pin,

@@ -8,7 +8,11 @@ use http_body::Body;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use sha2::{Digest, Sha256};
 
-use super::{DeliveryKey, answer::Refusal};
+use super::{
+    DeliveryKey,
+    answer::Refusal,
+    budget::{Budget, DEFAULT_BUDGET, Reservation},
+};
 use crate::{Reason, Verified, middleware::admission::HASHED_PER_POLL};
 
 /// For a body that a layer in between has made a stream again, as decompression does. The largest
@@ -20,6 +24,7 @@ type KeyBy = dyn Fn(&Parts, &Bytes) -> Option<Bytes> + Send + Sync;
 #[derive(Clone)]
 pub(crate) struct Intake {
     pub(crate) namespace: Arc<str>,
+    pub(crate) budget: Arc<Budget>,
     key_by: Option<Arc<KeyBy>>,
 }
 
@@ -28,12 +33,15 @@ pub(crate) struct Received {
     pub(crate) body: Bytes,
     /// `None` if nothing tells this delivery from another.
     pub(crate) key: Option<DeliveryKey>,
+    /// To be held for as long as the body is.
+    pub(crate) reservation: Reservation,
 }
 
 impl Intake {
     pub(crate) fn new(namespace: &str) -> Self {
         Self {
             namespace: namespace.into(),
+            budget: Budget::new(DEFAULT_BUDGET),
             key_by: None,
         }
     }
@@ -57,6 +65,10 @@ impl Intake {
             return Err(Refusal(StatusCode::INTERNAL_SERVER_ERROR, "not_verified"));
         };
         let body = read(body).await?;
+        let mut reservation = self.budget.reservation();
+        if !reservation.grow_to(body.len()) {
+            return Err(Refusal::retry_later(Reason::Overloaded.as_str()));
+        }
         let chosen = self.key_by.as_ref().and_then(|id_of| id_of(&head, &body));
         // An empty id is none: it would make unrelated deliveries look like duplicates.
         let (id, covers_body) = match chosen.filter(|id| !id.is_empty()) {
@@ -75,7 +87,12 @@ impl Intake {
             let body = body_digest.as_ref().map(|digest| &digest[..]);
             DeliveryKey::of_digests(&self.namespace, verified.tenant(), &id, body)
         });
-        Ok(Received { head, body, key })
+        Ok(Received {
+            head,
+            body,
+            key,
+            reservation,
+        })
     }
 }
 

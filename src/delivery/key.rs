@@ -1,12 +1,13 @@
+//! What tells one delivery from another.
+
 use std::{
+    error::Error,
     fmt,
     hash::{Hash, Hasher},
     str::FromStr,
 };
 
 use sha2::{Digest, Sha256};
-
-use super::error::{StoreError, StoreErrorKind};
 
 /// What a store knows a delivery by: a SHA-256 of its namespace, its tenant and its id.
 ///
@@ -88,11 +89,31 @@ impl fmt::Debug for DeliveryKey {
 }
 
 impl FromStr for DeliveryKey {
-    type Err = StoreError;
+    type Err = ParseKeyError;
 
-    fn from_str(text: &str) -> Result<Self, StoreError> {
+    fn from_str(text: &str) -> Result<Self, ParseKeyError> {
         const_hex::decode_to_array(text)
             .map(Self)
-            .map_err(|_| StoreError::new(StoreErrorKind::InvalidKey, "a key is 64 hex digits"))
+            .map_err(|_| ParseKeyError)
     }
 }
+
+/// The error for text that is not a [`DeliveryKey`].
+///
+/// ```
+/// use tower_webhook::delivery::DeliveryKey;
+///
+/// let error = "msg_1".parse::<DeliveryKey>().unwrap_err();
+/// assert_eq!(error.to_string(), "a key is 64 hex digits");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ParseKeyError;
+
+impl fmt::Display for ParseKeyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a key is 64 hex digits")
+    }
+}
+
+impl Error for ParseKeyError {}

@@ -1,10 +1,11 @@
-//! Lets concurrent writes share a commit.
+//! Lets concurrent deliveries share a commit.
 //!
 //! Nothing waits for a batch to fill: a batch is whatever arrived during the commit before it.
+//! Deliveries queue by size, so that a small one never waits for a large one's transfer.
 
 use std::{
     collections::VecDeque,
-    slice,
+    ops::Range,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -12,149 +13,168 @@ use std::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{Delivery, InboxStore};
-use crate::delivery::{Claim, StoreError, StoreFuture, error::within};
+use crate::delivery::{StoreError, StoreErrorKind, budget::Reservation, timeout::within};
 
-const MAX_BATCH_LEN: usize = 64;
+const MAX_BATCH_LEN: usize = 256;
 
-/// Keeps a commit well within the store's timeout. A larger delivery goes alone.
-const MAX_BATCH_BYTES: usize = 4 * 1024 * 1024;
+/// A larger delivery goes alone.
+const MAX_BATCH_BYTES: usize = 1024 * 1024;
 
-pub(super) trait Write: Sized + Send + Sync + 'static {
-    /// The most that may wait for a commit.
-    const MAX_WAITING: usize;
+/// The sizes from which a delivery goes in the second queue, and in the third.
+const QUEUE_BOUNDS: [usize; 2] = [256 * 1024, 4 * 1024 * 1024];
 
-    /// Whether other tasks are likely to be about to write, so that they should run first.
-    const COMES_IN_BURSTS: bool;
-
-    fn size(&self) -> usize;
-
-    /// Must do no harm if it is repeated.
-    fn commit<'a>(store: &'a dyn InboxStore, batch: &'a [Self]) -> StoreFuture<'a, ()>;
+/// The time allowed for `bytes` to travel to or from the store: enough for a link of 8 Mbit/s.
+pub(super) fn transfer_time(bytes: usize) -> Duration {
+    Duration::from_micros(bytes as u64)
 }
 
-impl Write for Delivery {
-    const MAX_WAITING: usize = 4096;
-    const COMES_IN_BURSTS: bool = false;
-
-    fn size(&self) -> usize {
-        self.body.len()
-    }
-
-    fn commit<'a>(store: &'a dyn InboxStore, batch: &'a [Self]) -> StoreFuture<'a, ()> {
-        store.enqueue(batch)
-    }
+pub(super) struct Batcher {
+    queues: [Arc<Queue>; QUEUE_BOUNDS.len() + 1],
 }
 
-/// The completion of a claim.
-impl Write for Claim {
-    // The worker's concurrency bounds them.
-    const MAX_WAITING: usize = usize::MAX;
-    const COMES_IN_BURSTS: bool = true;
-
-    fn size(&self) -> usize {
-        size_of::<Self>()
-    }
-
-    fn commit<'a>(store: &'a dyn InboxStore, batch: &'a [Self]) -> StoreFuture<'a, ()> {
-        // The count says nothing: a handler may have completed its delivery itself.
-        Box::pin(async { store.complete(batch).await.map(drop) })
-    }
-}
-
-type Reply = oneshot::Sender<Result<(), StoreError>>;
-
-pub(super) struct Batcher<T> {
+struct Queue {
     store: Arc<dyn InboxStore>,
     timeout: Duration,
-    waiting: Mutex<VecDeque<(T, Reply)>>,
+    waiting: Mutex<Waiting>,
     /// Held by the one task that commits. Unlike a flag, it is freed if that task dies.
     committer: Arc<Semaphore>,
 }
 
-impl<T: Write> Batcher<T> {
-    pub(super) fn new(store: Arc<dyn InboxStore>, timeout: Duration) -> Arc<Self> {
-        Arc::new(Self {
-            store,
-            timeout,
-            waiting: Mutex::default(),
-            committer: Arc::new(Semaphore::new(1)),
-        })
+#[derive(Default)]
+struct Waiting {
+    writes: VecDeque<(Delivery, Ticket)>,
+    bytes: usize,
+    /// The bytes of the batch that is being committed.
+    bytes_in_flight: usize,
+}
+
+struct Ticket {
+    size: usize,
+    reply: oneshot::Sender<Result<bool, StoreError>>,
+    _reservation: Reservation,
+}
+
+impl Batcher {
+    pub(super) fn new(store: &Arc<dyn InboxStore>, timeout: Duration) -> Arc<Self> {
+        let queues = std::array::from_fn(|_| {
+            Arc::new(Queue {
+                store: store.clone(),
+                timeout,
+                waiting: Mutex::default(),
+                committer: Arc::new(Semaphore::new(1)),
+            })
+        });
+        Arc::new(Self { queues })
     }
 
-    /// Resolves once `item` is committed. After an error it may or may not have been.
-    pub(super) async fn write(self: &Arc<Self>, item: T) -> Result<(), StoreError> {
+    /// Returns whether `delivery` is new, once it is committed. After an error it may or may not be.
+    ///
+    /// The write goes on if this future is dropped: some senders that hang up never retry.
+    pub(super) async fn write(
+        &self,
+        delivery: Delivery,
+        reservation: Reservation,
+    ) -> Result<bool, StoreError> {
+        let size = delivery.size();
+        let queue = &self.queues[QUEUE_BOUNDS.partition_point(|&bound| bound <= size)];
         let (reply, replied) = oneshot::channel();
-        {
-            let mut waiting = self.waiting();
-            if waiting.len() >= T::MAX_WAITING {
-                let message = format_args!("{} writes are waiting for the store", T::MAX_WAITING);
-                return Err(StoreError::unavailable(message));
-            }
-            waiting.push_back((item, reply));
+        let bytes_to_send = {
+            let mut waiting = queue.waiting();
+            let ticket = Ticket {
+                size,
+                reply,
+                _reservation: reservation,
+            };
+            waiting.writes.push_back((delivery, ticket));
+            waiting.bytes += size;
+            waiting.bytes + waiting.bytes_in_flight
+        };
+        if let Ok(permit) = queue.committer.clone().try_acquire_owned() {
+            tokio::spawn(queue.clone().commit_all(permit));
         }
-        if let Ok(permit) = self.committer.clone().try_acquire_owned() {
-            tokio::spawn(self.clone().commit_all(permit));
-        }
-        // Time for its batch, and then for a try alone.
-        within(self.timeout.saturating_mul(2), async {
-            replied
-                .await
-                .map_err(|_| StoreError::unavailable("the commit was cut off"))?
-        })
-        .await
+        // Time for the batch before its own, and for its own.
+        let limit = queue
+            .timeout
+            .saturating_mul(2)
+            .saturating_add(transfer_time(bytes_to_send));
+        let cut_off = |_| StoreError::unavailable("the commit was cut off");
+        within(limit, async { replied.await.map_err(cut_off)? }).await
     }
+}
 
+impl Queue {
     async fn commit_all(self: Arc<Self>, permit: OwnedSemaphorePermit) {
         loop {
-            if T::COMES_IN_BURSTS {
-                tokio::task::yield_now().await;
-            }
-            let (items, replies) = {
+            let (deliveries, tickets) = {
                 let mut waiting = self.waiting();
-                let batch = take_batch(&mut waiting);
+                let batch = waiting.take_batch();
                 if batch.0.is_empty() {
                     // Under the lock, so that the next write finds the permit free.
                     return drop(permit);
                 }
                 batch
             };
-            let result = self.commit(&items).await;
-            // One bad row must not fail its neighbours.
-            let try_alone = result.is_err() && items.len() > 1;
-            for (item, reply) in items.into_iter().zip(replies) {
-                if try_alone && !reply.is_closed() {
-                    let this = self.clone();
-                    tokio::spawn(
-                        async move { reply.send(this.commit(slice::from_ref(&item)).await) },
-                    );
-                } else {
-                    // The sender may have left.
-                    let _ = reply.send(result.clone());
-                }
+            let results = self.commit(&deliveries, &tickets).await;
+            if results.iter().all(Result::is_err) {
+                self.waiting().drop_abandoned();
+            }
+            for (ticket, result) in tickets.into_iter().zip(results) {
+                // The sender may have left.
+                let _ = ticket.reply.send(result);
             }
         }
     }
 
-    async fn commit(&self, batch: &[T]) -> Result<(), StoreError> {
-        within(self.timeout, T::commit(&*self.store, batch)).await
+    /// Commits a batch, halving it for as long as the store blames one of its rows.
+    async fn commit(
+        &self,
+        deliveries: &[Delivery],
+        tickets: &[Ticket],
+    ) -> Vec<Result<bool, StoreError>> {
+        let mut results = Vec::with_capacity(deliveries.len());
+        let mut parts = Vec::from([Range {
+            start: 0,
+            end: deliveries.len(),
+        }]);
+        while let Some(part) = parts.pop() {
+            let bytes = tickets[part.clone()].iter().map(|ticket| ticket.size).sum();
+            let limit = self.timeout.saturating_add(transfer_time(bytes));
+            match within(limit, self.store.enqueue(&deliveries[part.clone()])).await {
+                Ok(are_new) => results.extend(are_new.into_iter().map(Ok)),
+                Err(error) if error.kind() == StoreErrorKind::InvalidData && part.len() > 1 => {
+                    let middle = part.start.midpoint(part.end);
+                    parts.extend([middle..part.end, part.start..middle]);
+                }
+                Err(error) => results.extend(part.map(|_| Err(error.clone()))),
+            }
+        }
+        results
     }
 
-    fn waiting(&self) -> MutexGuard<'_, VecDeque<(T, Reply)>> {
+    fn waiting(&self) -> MutexGuard<'_, Waiting> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn take_batch<T: Write>(waiting: &mut VecDeque<(T, Reply)>) -> (Vec<T>, Vec<Reply>) {
-    let (mut items, mut replies, mut bytes) = (Vec::new(), Vec::new(), 0);
-    while let Some((item, reply)) = waiting.pop_front_if(|(item, _)| {
-        items.is_empty() || (items.len() < MAX_BATCH_LEN && bytes + item.size() <= MAX_BATCH_BYTES)
-    }) {
-        // A hung store must not make the bodies of abandoned writes pile up.
-        if !reply.is_closed() {
-            bytes += item.size();
-            items.push(item);
-            replies.push(reply);
+impl Waiting {
+    fn take_batch(&mut self) -> (Vec<Delivery>, Vec<Ticket>) {
+        let (mut deliveries, mut tickets, mut bytes) = (Vec::new(), Vec::new(), 0);
+        while let Some((delivery, ticket)) = self.writes.pop_front_if(|(_, next)| {
+            tickets.is_empty()
+                || (tickets.len() < MAX_BATCH_LEN && bytes + next.size <= MAX_BATCH_BYTES)
+        }) {
+            bytes += ticket.size;
+            deliveries.push(delivery);
+            tickets.push(ticket);
         }
+        self.bytes -= bytes;
+        self.bytes_in_flight = bytes;
+        (deliveries, tickets)
     }
-    (items, replies)
+
+    /// While the store fails, writes that nobody waits for must not hold up those that come later.
+    fn drop_abandoned(&mut self) {
+        self.writes.retain(|(_, ticket)| !ticket.reply.is_closed());
+        self.bytes = self.writes.iter().map(|(_, ticket)| ticket.size).sum();
+    }
 }

@@ -1,4 +1,14 @@
-use std::{fmt, sync::Arc, time::SystemTime};
+//! What a handler receives, and how it fails.
+
+use std::{
+    error::Error,
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::{Duration, SystemTime},
+};
 
 use bytes::Bytes;
 use http::HeaderMap;
@@ -6,69 +16,200 @@ use tower::BoxError;
 
 use crate::delivery::{Claim, DeliveryKey};
 
-/// A verified delivery, as the inbox keeps it.
+/// A verified delivery, as the inbox keeps it. [`Job`] has an example.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Delivery {
     /// What the store knows it by.
     pub key: DeliveryKey,
     /// The namespace of the inbox that took it.
     pub namespace: Arc<str>,
+    /// The name of the scheme that verified it. One stored in format version 1 has none.
+    pub scheme: Option<String>,
     /// The [tenant](crate::Verified::tenant) whose key verified it.
     pub tenant: Option<String>,
     /// The [sender's id](crate::Verified::id) for it.
     pub id: Option<String>,
     /// When the sender [says](crate::Verified::timestamp) that it sent it.
     pub timestamp: Option<SystemTime>,
-    /// The request's path and query, without parameters such as `token`. Most senders do not sign them.
+    /// When the inbox received it.
+    pub received_at: SystemTime,
+    /// A hash of its namespace, its tenant and its [order key](super::Inbox::order_by).
+    pub order_key: Option<i64>,
+    /// The request's path, and the [parameters that were kept](super::Inbox::redact). Most senders
+    /// do not sign them.
     pub path_and_query: String,
-    /// The [headers that were kept](super::Inbox::keep_headers). Most senders sign few of them.
+    /// The [headers that were kept](super::Inbox::redact). Most senders sign few of them.
     pub headers: HeaderMap,
     /// The body, byte for byte.
     pub body: Bytes,
 }
 
+impl Delivery {
+    /// A delivery to `/` that was received now, for a test or a store of your own to fill in.
+    pub fn new(key: DeliveryKey, namespace: impl Into<Arc<str>>, body: impl Into<Bytes>) -> Self {
+        Self {
+            key,
+            namespace: namespace.into(),
+            scheme: None,
+            tenant: None,
+            id: None,
+            timestamp: None,
+            received_at: SystemTime::now(),
+            order_key: None,
+            path_and_query: "/".to_owned(),
+            headers: HeaderMap::new(),
+            body: body.into(),
+        }
+    }
+
+    /// The bytes that a sender can make large.
+    pub(crate) fn size(&self) -> usize {
+        let headers = self.headers.iter();
+        let headers: usize = headers
+            .map(|(name, value)| name.as_str().len() + value.len())
+            .sum();
+        self.path_and_query.len() + headers + self.body.len()
+    }
+}
+
 /// One attempt at a delivery: what a [`Worker`](super::Worker)'s handler gets.
+///
+/// ```
+/// use tower_webhook::delivery::{Claim, DeliveryKey};
+/// use tower_webhook::inbox::{Delivery, Job, JobError};
+///
+/// async fn handle(job: Job) -> Result<(), JobError> {
+///     let cents: u64 = serde_json::from_slice(&job.delivery.body).map_err(JobError::permanent)?;
+///     println!("{cents} cents, received {:?} ago", job.delivery.received_at.elapsed()?);
+///     Ok(())
+/// }
+///
+/// let key = DeliveryKey::new("billing", None, "msg_1");
+/// let job = Job::new(Delivery::new(key, "billing", "1999"), 1, Claim { key, token: [0; 16] });
+/// assert!(futures_executor::block_on(handle(job)).is_ok());
+/// ```
 #[derive(Clone, Debug)]
 pub struct Job {
     /// What to handle.
     pub delivery: Delivery,
-    /// Which attempt this is, from 1.
+    /// Which attempt this is, from 1. The first run that a crash cuts short is not counted, so even
+    /// attempt 1 may follow an effect.
     pub attempt: u32,
     /// This attempt's right to finish the delivery.
     pub claim: Claim,
+    /// What `commit_with` needs. These are set by the SQL store and by the worker.
+    pub(crate) schema: Option<Arc<str>>,
+    pub(crate) keep_content: Duration,
+    pub(crate) commit: Arc<CommitProgress>,
 }
 
-/// Why a handler failed. `?` makes one from any error, and the delivery is then tried again.
-///
-/// Its text may quote the body, so it is stored with the delivery and never logged.
-pub struct JobError {
-    pub(super) cause: BoxError,
-    pub(super) permanent: bool,
-}
-
-impl JobError {
-    /// A failure that no retry can mend. The delivery is dead at once.
-    pub fn permanent(cause: impl Into<BoxError>) -> Self {
+impl Job {
+    /// A job for a test, or for a store of your own to return.
+    pub fn new(delivery: Delivery, attempt: u32, claim: Claim) -> Self {
         Self {
-            cause: cause.into(),
-            permanent: true,
+            delivery,
+            attempt,
+            claim,
+            schema: None,
+            keep_content: Duration::ZERO,
+            commit: Arc::default(),
         }
     }
 }
 
-impl<E: Into<BoxError>> From<E> for JobError {
-    fn from(cause: E) -> Self {
+/// How far a handler has got with completing its delivery in its own transaction.
+#[derive(Debug, Default)]
+pub(crate) struct CommitProgress {
+    /// From here on the claim may end by the handler's own doing, which is no reason to stop it.
+    pub(crate) has_begun: AtomicBool,
+    pub(crate) has_succeeded: AtomicBool,
+}
+
+impl CommitProgress {
+    pub(super) fn has_begun(&self) -> bool {
+        self.has_begun.load(SeqCst)
+    }
+
+    pub(super) fn has_succeeded(&self) -> bool {
+        self.has_succeeded.load(SeqCst)
+    }
+}
+
+/// Why a handler failed. `?` makes one from any error, and the delivery is then retried.
+///
+/// Its text may quote the body, so it is stored with the delivery and never logged. Like
+/// `anyhow::Error`, it cannot itself implement [`Error`], or `?` could not make one.
+///
+/// ```
+/// use std::{io, time::Duration};
+/// use tower_webhook::inbox::JobError;
+///
+/// let failed = JobError::from(io::Error::other("connection reset"));
+/// assert_eq!(failed.to_string(), "connection reset");
+/// assert!(failed.source().is::<io::Error>());
+///
+/// let limited = JobError::retry_after(Duration::from_secs(90)).with_source("429 from the CRM");
+/// assert_eq!(limited.to_string(), "429 from the CRM");
+/// ```
+pub struct JobError {
+    source: BoxError,
+    /// The shortest wait before the next attempt, or `None` if there must be no other.
+    pub(super) least_wait: Option<Duration>,
+}
+
+impl JobError {
+    /// A failure that no retry can fix. The delivery is dead at once.
+    pub fn permanent(source: impl Into<BoxError>) -> Self {
         Self {
-            cause: cause.into(),
-            permanent: false,
+            source: source.into(),
+            least_wait: None,
         }
+    }
+
+    /// A failure to retry no sooner than after `wait`, as a rate-limited API asks.
+    ///
+    /// It counts as an attempt. Once the [backoff](super::Worker::backoff) has grown past `wait`,
+    /// that applies instead, so that a run of short waits cannot use up the attempts in a minute.
+    pub fn retry_after(wait: Duration) -> Self {
+        Self {
+            source: format!("asked to retry after {wait:?}").into(),
+            least_wait: Some(wait),
+        }
+    }
+
+    /// Replaces the underlying error.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+        self.source = source.into();
+        self
+    }
+
+    /// The underlying error, to downcast or to pass to an error tracker.
+    pub fn source(&self) -> &(dyn Error + Send + Sync + 'static) {
+        &*self.source
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for JobError {
+    fn from(source: E) -> Self {
+        Self {
+            source: source.into(),
+            least_wait: Some(Duration::ZERO),
+        }
+    }
+}
+
+impl fmt::Display for JobError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.source.fmt(f)
     }
 }
 
 impl fmt::Debug for JobError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("JobError")
-            .field("permanent", &self.permanent)
+            .field("permanent", &self.least_wait.is_none())
             .finish_non_exhaustive()
     }
 }
@@ -78,6 +219,7 @@ impl fmt::Debug for Delivery {
         f.debug_struct("Delivery")
             .field("key", &self.key)
             .field("namespace", &self.namespace)
+            .field("scheme", &self.scheme)
             .field("tenant", &self.tenant)
             .field("id", &self.id)
             .field("body_len", &self.body.len())

@@ -1,3 +1,5 @@
+//! The service that stores a delivery and then answers it.
+
 use std::{
     convert::Infallible,
     fmt,
@@ -11,15 +13,18 @@ use http::{HeaderName, Request, Response, request::Parts};
 use http_body::Body;
 use tokio::sync::Notify;
 use tower::Service;
+use tracing::Instrument;
 
-use super::{Delivery, InboxStore, batch::Batcher, headers};
+use super::{Delivery, Health, InboxStore, batch::Batcher, health::Heartbeats, redact::Redaction};
 use crate::{
     Verified,
     delivery::{
         AnswerBody, AnswerFuture, DeliveryKey,
         answer::{Refusal, Responder},
+        budget::Budget,
+        claim::random,
         intake::{Intake, Received},
-        lease::{STORE_TIMEOUT, random},
+        timeout::{STORE_TIMEOUT, within},
     },
 };
 
@@ -51,9 +56,13 @@ pub(super) struct Config {
     pub(super) store_timeout: Duration,
     /// Spares a worker in this process the wait for its next poll.
     pub(super) arrived: Arc<Notify>,
-    headers: Option<Vec<HeaderName>>,
-    batcher: Arc<Batcher<Delivery>>,
+    pub(super) heartbeats: Arc<Heartbeats>,
+    order_by: Option<Arc<OrderBy>>,
+    redaction: Redaction,
+    batcher: Arc<Batcher>,
 }
+
+type OrderBy = dyn Fn(&Parts, &Bytes) -> Option<Bytes> + Send + Sync;
 
 impl Inbox {
     /// An inbox that keeps its deliveries in `store`.
@@ -63,17 +72,19 @@ impl Inbox {
     pub fn new(store: Arc<dyn InboxStore>, namespace: &str) -> Self {
         Self {
             config: Arc::new(Config {
-                batcher: Batcher::new(store.clone(), STORE_TIMEOUT),
+                batcher: Batcher::new(&store, STORE_TIMEOUT),
                 store,
                 intake: Intake::new(namespace),
                 store_timeout: STORE_TIMEOUT,
                 arrived: Arc::default(),
-                headers: None,
+                heartbeats: Arc::default(),
+                order_by: None,
+                redaction: Redaction::default(),
             }),
         }
     }
 
-    /// Tells deliveries apart by what `id_of` gives. Where that is `None` or empty, the sender's id
+    /// Tells deliveries apart by what `id_of` returns. Where that is `None` or empty, the sender's id
     /// counts as usual. Read only what the signature covers.
     #[must_use]
     pub fn key_by<T: Into<Bytes>>(
@@ -84,42 +95,146 @@ impl Inbox {
         self
     }
 
-    /// Stores only these headers. The default is all whose names do not suggest a credential or a
-    /// signature. `Authorization`, `Proxy-Authorization` and `Cookie` are never stored.
+    /// Runs the deliveries for which `key_of` returns the same key one at a time, in the order of
+    /// their arrival, across all workers. Those with other keys, or none, run beside them.
+    ///
+    /// A delivery that waits for a retry holds up those behind it, and one that is dead does not.
+    /// Each tenant has keys of its own. An empty key is none.
+    ///
+    /// ```
+    /// use tower_webhook::inbox::Inbox;
+    ///
+    /// fn by_customer(inbox: Inbox) -> Inbox {
+    ///     inbox.order_by(|_head, body| {
+    ///         let event: serde_json::Value = serde_json::from_slice(body).ok()?;
+    ///         Some(event["data"]["object"]["customer"].as_str()?.to_owned())
+    ///     })
+    /// }
+    /// ```
+    #[must_use]
+    pub fn order_by<T: Into<Bytes>>(
+        mut self,
+        key_of: impl Fn(&Parts, &Bytes) -> Option<T> + Send + Sync + 'static,
+    ) -> Self {
+        let key_of = move |head: &Parts, body: &Bytes| key_of(head, body).map(Into::into);
+        Arc::make_mut(&mut self.config).order_by = Some(Arc::new(key_of));
+        self
+    }
+
+    /// Leaves out the headers and query parameters for whose names `rule` returns `true`. The default
+    /// is [`is_credential`](super::is_credential). A header's name comes in lower case.
+    ///
+    /// A header that quotes such a parameter, as a copy of the URL does, is left out too. A query
+    /// that the signature covers is always kept whole. `Authorization`, `Proxy-Authorization` and
+    /// `Cookie` are never stored.
+    ///
+    /// ```
+    /// use tower_webhook::inbox::{Inbox, is_credential};
+    ///
+    /// /// Azure Functions passes its key as `code`.
+    /// fn without_code(inbox: Inbox) -> Inbox {
+    ///     inbox.redact(|name| name == "code" || is_credential(name))
+    /// }
+    /// ```
+    #[must_use]
+    pub fn redact(mut self, rule: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Arc::make_mut(&mut self.config).redaction.rule = Arc::new(rule);
+        self
+    }
+
+    /// Stores only these headers, whatever the [rule](Self::redact) says of them.
     #[must_use]
     pub fn keep_headers(mut self, names: impl IntoIterator<Item = HeaderName>) -> Self {
-        Arc::make_mut(&mut self.config).headers = Some(names.into_iter().collect());
+        Arc::make_mut(&mut self.config).redaction.only_headers = Some(names.into_iter().collect());
+        self
+    }
+
+    /// The bytes of bodies that may wait for their commit in this inbox and its clones; past it the
+    /// answer is 503. The default is 256 MiB. Bodies over 1 MiB may fill half, and those over 64 KiB
+    /// three quarters.
+    #[must_use]
+    pub fn memory_budget(mut self, bytes: usize) -> Self {
+        Arc::make_mut(&mut self.config).intake.budget = Budget::new(bytes);
         self
     }
 
     /// The time for one call to the store, by this inbox or its workers. The default is 2 s, and a
-    /// sender waits for at most twice as long.
+    /// sender waits for at most twice as long. Each megabyte that a call carries adds a second.
     #[must_use]
     pub fn store_timeout(mut self, timeout: Duration) -> Self {
         let config = Arc::make_mut(&mut self.config);
         config.store_timeout = timeout;
-        config.batcher = Batcher::new(config.store.clone(), timeout);
+        config.batcher = Batcher::new(&config.store, timeout);
         self
+    }
+
+    /// Asks the store whether it would take a delivery, and looks for a running worker.
+    ///
+    /// ```
+    /// use axum::{Router, http::StatusCode, routing::get};
+    /// use tower_webhook::inbox::Inbox;
+    ///
+    /// fn health_route(inbox: Inbox) -> Router {
+    ///     Router::new().route("/health", get(async move || match inbox.health().await.is_ok() {
+    ///         true => StatusCode::OK,
+    ///         false => StatusCode::SERVICE_UNAVAILABLE,
+    ///     }))
+    /// }
+    /// ```
+    pub async fn health(&self) -> Health {
+        Health {
+            store: within(self.config.store_timeout, self.config.store.ping()).await,
+            worker_is_alive: self.config.heartbeats.any_is_alive(),
+        }
     }
 }
 
 impl Config {
-    async fn accept<B: Body>(&self, request: Request<B>) -> Result<(), Refusal> {
-        let Received { head, body, key } = self.intake.receive(request).await?;
+    /// Returns whether the delivery is new.
+    async fn accept<B: Body>(&self, request: Request<B>) -> Result<bool, Refusal> {
+        let Received {
+            head,
+            body,
+            key,
+            reservation,
+        } = self.intake.receive(request).await?;
+        let key = key.map_or_else(|| random().map(DeliveryKey), Ok)?;
+        let delivery = self.delivery(key, head, body);
+        // The job's span has the same `key`, which joins it to this request.
+        let span = tracing::info_span!(target: "tower_webhook", "enqueue", %key);
+        let is_new = self
+            .batcher
+            .write(delivery, reservation)
+            .instrument(span.clone())
+            .await?;
+        tracing::debug!(target: "tower_webhook", parent: &span, is_new, "delivery stored");
+        if is_new {
+            self.arrived.notify_one();
+        }
+        Ok(is_new)
+    }
+
+    fn delivery(&self, key: DeliveryKey, head: Parts, body: Bytes) -> Delivery {
         let verified = head.extensions.get::<Verified>();
-        let delivery = Delivery {
-            key: key.map_or_else(|| random().map(DeliveryKey), Ok)?,
-            namespace: self.intake.namespace.clone(),
-            tenant: verified.and_then(Verified::tenant).map(str::to_owned),
+        let (namespace, tenant) = (&self.intake.namespace, verified.and_then(Verified::tenant));
+        let order_key = self
+            .order_by
+            .as_ref()
+            .and_then(|key_of| key_of(&head, &body));
+        Delivery {
+            scheme: None,
+            tenant: tenant.map(str::to_owned),
             id: verified.and_then(Verified::id).map(str::to_owned),
             timestamp: verified.and_then(Verified::timestamp),
-            path_and_query: headers::kept_path_and_query(&head.uri),
-            headers: headers::kept(&head.headers, self.headers.as_deref()),
-            body,
-        };
-        self.batcher.write(delivery).await?;
-        self.arrived.notify_one();
-        Ok(())
+            // Two keys with one hash would only wait for each other.
+            order_key: order_key.filter(|key| !key.is_empty()).and_then(|key| {
+                let hash = DeliveryKey::new(namespace, tenant, key).0;
+                hash.first_chunk().copied().map(i64::from_be_bytes)
+            }),
+            path_and_query: self.redaction.path_and_query(&head.uri, false),
+            headers: self.redaction.headers(&head.headers),
+            ..Delivery::new(key, namespace.clone(), body)
+        }
     }
 }
 
@@ -139,7 +254,7 @@ where
         let (config, responder) = (self.config.clone(), Responder::new(request.headers()));
         AnswerFuture::new(async move {
             Ok(match config.accept(request).await {
-                Ok(()) => responder.acknowledge(),
+                Ok(_) => responder.acknowledge(),
                 Err(refusal) => responder.refuse(refusal),
             })
         })

@@ -1,3 +1,5 @@
+//! A dedupe store in the memory of one process.
+
 use std::{
     collections::{HashMap, VecDeque, hash_map::Entry},
     fmt,
@@ -16,6 +18,13 @@ use crate::{
 ///
 /// When it is full it forgets the delivery that finished first, and logs a warning the first time.
 /// It never forgets a running one: if all are running, a claim fails.
+///
+/// ```
+/// use std::sync::Arc;
+/// use tower_webhook::{dedupe::DedupeLayer, store::MemoryStore};
+///
+/// let layer = DedupeLayer::new(Arc::new(MemoryStore::with_capacity(10_000)), "forms");
+/// ```
 pub struct MemoryStore {
     started: Instant,
     records: Mutex<Records>,
@@ -63,10 +72,21 @@ fn after(time: Time, duration: Duration) -> Time {
 }
 
 impl Records {
-    /// Removes the claim if it holds, and gives whether it did.
-    fn end(&mut self, claim: Claim, now: Time) -> bool {
-        let holds = |&(token, expiry): &_| token == claim.token && expiry > now;
-        self.running.get(&claim.key).is_some_and(holds) && self.running.remove(&claim.key).is_some()
+    /// Makes the key running under `claim` until `expiry`, if it is open to that claim.
+    fn take(&mut self, claim: Claim, now: Time, expiry: Time) -> Result<ClaimOutcome, StoreError> {
+        let Claim { key, token } = claim;
+        if self.done.get(&key).is_some_and(|&expiry| expiry > now) {
+            return Ok(ClaimOutcome::Done);
+        }
+        match self.running.get(&key) {
+            Some(&(holder, expiry)) if holder != token && expiry > now => {
+                return Ok(ClaimOutcome::Running);
+            }
+            Some(_) => {}
+            None => self.make_room(now)?,
+        }
+        self.running.insert(key, (token, expiry));
+        Ok(ClaimOutcome::Granted)
     }
 
     fn is_full(&self) -> bool {
@@ -110,47 +130,29 @@ impl Records {
 }
 
 impl DedupeStore for MemoryStore {
-    fn claim(&self, Claim { key, token }: Claim, lease: Duration) -> StoreFuture<'_, ClaimOutcome> {
-        self.with(move |records, now| {
-            if records.done.get(&key).is_some_and(|&expiry| expiry > now) {
-                return Ok(ClaimOutcome::Done);
-            }
-            match records.running.get(&key) {
-                Some(&(_, expiry)) if expiry > now => return Ok(ClaimOutcome::Running),
-                Some(_) => {}
-                None => records.make_room(now)?,
-            }
-            records.running.insert(key, (token, after(now, lease)));
-            Ok(ClaimOutcome::Granted)
-        })
-    }
-
-    fn renew(&self, claim: Claim, lease: Duration) -> StoreFuture<'_, bool> {
-        self.with(move |records, now| {
-            let held = records.end(claim, now);
-            if held {
-                records
-                    .running
-                    .insert(claim.key, (claim.token, after(now, lease)));
-            }
-            Ok(held)
-        })
+    fn claim(&self, claim: Claim, lease: Duration) -> StoreFuture<'_, ClaimOutcome> {
+        self.with(move |records, now| records.take(claim, now, after(now, lease)))
     }
 
     fn complete(&self, claim: Claim, retention: Duration) -> StoreFuture<'_, bool> {
         self.with(move |records, now| {
-            let held = records.end(claim, now);
-            if held {
-                let expiry = after(now, retention);
+            let expiry = after(now, retention);
+            let is_open = records.take(claim, now, expiry)? == ClaimOutcome::Granted;
+            if is_open {
+                records.running.remove(&claim.key);
                 records.done.insert(claim.key, expiry);
                 records.finished.push_back((claim.key, expiry));
             }
-            Ok(held)
+            Ok(is_open)
         })
     }
 
     fn release(&self, claim: Claim) -> StoreFuture<'_, bool> {
-        self.with(move |records, now| Ok(records.end(claim, now)))
+        self.with(move |records, _| {
+            let held = records.running.get(&claim.key);
+            let is_held = held.is_some_and(|&(holder, _)| holder == claim.token);
+            Ok(is_held && records.running.remove(&claim.key).is_some())
+        })
     }
 
     fn forget(&self, key: DeliveryKey) -> StoreFuture<'_, bool> {

@@ -21,6 +21,6 @@ pub use self::redis::RedisStore;
 #[cfg(feature = "dedupe")]
 pub use memory::MemoryStore;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use sql::{SqlStore, transaction::JobTransaction};
+pub use sql::{JobTransaction, Listing, SqlDialect, SqlStore};
 
 pub use crate::delivery::error::{StoreError, StoreErrorKind, StoreFuture};

@@ -1,3 +1,5 @@
+//! Durations as the stores keep them.
+
 use std::time::Duration;
 
 /// A thousand years: as good as for ever, and far from overflowing a store's clock.

@@ -1,7 +1,16 @@
-//! `inbox`, on a SQLite file that a real inbox and worker have used.
+//! `inbox`, on databases that a real inbox and worker have used.
 
-use std::sync::Arc;
+#[cfg(unix)]
+#[allow(dead_code, reason = "the tests of the inbox itself use the rest")]
+#[path = "../delivery/fixture/daemon.rs"]
+mod daemon;
 
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use sqlx::{AssertSqlSafe, Connection};
 use tower::{Layer, ServiceExt};
 use tower_webhook::{
     delivery::DeliveryKey,
@@ -11,15 +20,23 @@ use tower_webhook::{
 
 use crate::{harness::cli, support::*};
 
-/// Leaves one dead delivery in each of `forms` and `shop`, and a pending one in `idle`.
+/// An id and a body that would drive a terminal.
+const ID: &str = "msg\t\u{202e}1";
+const BODY: &[u8] = b"\x1b[2J\xff\0 line\r\n";
+
+/// Leaves `ID` dead in `forms` and `shop`, and one delivery for each other state and namespace.
 async fn fill(url: &str) {
     let store = Arc::new(SqlStore::connect(url).await.unwrap());
-    for namespace in ["forms", "shop", "idle"] {
-        let inbox = Inbox::new(store.clone(), namespace);
-        let mut request = signed("{}");
-        *request.headers_mut() = signer()
-            .sign("msg\t\u{202e}1", std::time::SystemTime::now(), "{}")
-            .unwrap();
+    for (namespace, id) in [
+        ("forms", ID),
+        ("shop", ID),
+        ("idle", "waits"),
+        ("kept", "again"),
+        ("erased", "gone"),
+    ] {
+        let inbox = Inbox::new(store.clone(), namespace).store_timeout(Duration::from_secs(60));
+        let mut request = signed(BODY);
+        *request.headers_mut() = signer().sign(id, SystemTime::now(), BODY).unwrap();
         assert_eq!(
             layer()
                 .layer(inbox.clone())
@@ -29,30 +46,77 @@ async fn fill(url: &str) {
                 .status(),
             200
         );
-        if namespace != "idle" {
-            let worker = Worker::new(&inbox, |_: Job| async {
-                Err(JobError::permanent("no such form"))
-            });
-            worker.run_until_idle().await;
+        let worker = Worker::new(&inbox, move |_: Job| async move {
+            match id {
+                ID => Err(JobError::permanent(format!(
+                    "no such form in {namespace} \u{1f600}"
+                ))),
+                _ => Ok(()),
+            }
+        });
+        match namespace {
+            "idle" => {}
+            "kept" => {
+                worker
+                    .keep_content(Duration::from_secs(600))
+                    .run_until_idle()
+                    .await
+            }
+            _ => worker.run_until_idle().await,
         }
     }
 }
 
 #[tokio::test]
-async fn it_counts_lists_and_retries() {
+async fn on_sqlite() {
     let folder = tempfile::tempdir().unwrap();
     let url = format!("sqlite://{}", folder.path().join("inbox.db").display());
-    let inbox = |arguments: &str| cli(&format!("inbox {arguments}")).env("DATABASE_URL", &url);
-    inbox("").exits(2).says("DATABASE_URL");
+    cli("inbox")
+        .env("DATABASE_URL", &url)
+        .exits(2)
+        .says("DATABASE_URL");
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    let mut connection = sqlx::SqliteConnection::connect(&format!("{url}?mode=rwc"))
+        .await
+        .unwrap();
+    let sql = AssertSqlSafe(cli("inbox sql sqlite").exits(0).text);
+    sqlx::raw_sql(sql).execute(&mut connection).await.unwrap();
+    use_every_command(&url).await;
+}
 
-    fill(&url).await;
-    let [forms, shop] = ["forms", "shop"]
-        .map(|namespace| DeliveryKey::new(namespace, None, "msg\t\u{202e}1").to_string());
+#[cfg(unix)]
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn on_postgres() {
+    let server = daemon::Daemon::postgres();
+    cli("inbox")
+        .env("DATABASE_URL", &server.url)
+        .exits(2)
+        .says("no tower-webhook tables");
+    let mut connection = sqlx::PgConnection::connect(&server.url).await.unwrap();
+    let sql = AssertSqlSafe(cli("inbox sql postgres").exits(0).text);
+    sqlx::raw_sql(sql).execute(&mut connection).await.unwrap();
+    use_every_command(&server.url).await;
+}
+
+async fn use_every_command(url: &str) {
+    let inbox = |arguments: &str| cli(&format!("inbox {arguments}")).env("DATABASE_URL", url);
+    let json = |arguments: &str| -> Vec<serde_json::Value> {
+        let text = inbox(&format!("{arguments} --json")).exits(0).text;
+        text.lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    };
+    inbox("").exits(0).says("the inbox is empty");
+    fill(url).await;
+    let [forms, shop] =
+        ["forms", "shop"].map(|namespace| DeliveryKey::new(namespace, None, ID).to_string());
+
     inbox("")
         .exits(0)
         .says("forms: 0 pending, 0 running, 0 done, 1 dead\n")
         .says("idle: 1 pending, 0 running, 0 done, 0 dead; the backlog is ");
+    assert_eq!(json("counts")[1]["dead"], 1);
     inbox("dead")
         .exits(0)
         .says(&forms)
@@ -60,30 +124,103 @@ async fn it_counts_lists_and_retries() {
         .says("  error: no such form")
         .says(r"  id: msg\t\u{202e}1")
         .omits("more");
-    inbox("dead --namespace shop")
+    inbox("dead --limit 1")
         .exits(0)
-        .says(&shop)
-        .omits(&forms);
-    inbox("dead --limit 1").exits(0).says("raise --limit");
-
-    inbox("retry").exits(2);
-    inbox("dead --namespace typo")
+        .says("raise --limit")
+        .omits(&shop);
+    let dead = &json("list --state dead --namespace shop")[0];
+    assert_eq!(
+        [&dead["key"], &dead["id"], &dead["error"]],
+        [&*shop, ID, "no such form in shop \u{1f600}"]
+    );
+    for (filters, found) in [
+        ("", 5),
+        ("--limit 2", 2),
+        ("--state DONE", 2),
+        ("--error forms", 1),
+        ("--tenant acme", 0),
+        ("--since 1h", 5),
+        ("--before 3d", 0),
+        ("--since 2020-01-01 --before 2999-01-01T00:00:00+02:00", 5),
+    ] {
+        assert_eq!(json(&format!("list {filters}")).len(), found, "{filters}");
+    }
+    inbox("list --since 2020-01-01T10:00")
+        .exits(2)
+        .says("offset");
+    inbox("list --namespace typo")
         .exits(2)
         .says("no delivery has that namespace");
-    inbox("retry msg_1").exits(2).says("key");
+
+    inbox("show")
+        .arg(ID)
+        .exits(2)
+        .says(&forms)
+        .says(&shop)
+        .says("several deliveries");
+    inbox("show --namespace shop")
+        .arg(ID)
+        .exits(0)
+        .says("path: /webhooks")
+        .says(r"| \u{1b}[2J")
+        .omits(&forms);
+    assert_eq!(
+        inbox(&format!("show {forms} --body"))
+            .0
+            .output()
+            .unwrap()
+            .stdout,
+        BODY
+    );
+    inbox("show gone").exits(0).says("erased");
+    inbox("show gone --body").exits(2).says("erased");
+    inbox("show unknown")
+        .exits(2)
+        .says("no delivery has that key or id");
+
+    for change in ["retry", "replay", "remove"] {
+        inbox(change).exits(2).says("--all");
+        inbox(&format!("{change} --state pending"))
+            .exits(2)
+            .says("--state is pending, not");
+        inbox(&format!("{change} waits unknown"))
+            .exits(1)
+            .says("pending, not")
+            .says("no such delivery: unknown");
+        inbox(change)
+            .arg(&forms)
+            .arg(ID)
+            .exits(2)
+            .says("several deliveries");
+    }
     inbox("retry --all --namespace idle")
         .exits(0)
         .says("pending again: 0");
     inbox(&format!("retry {forms}")).exits(0);
-    inbox(&format!("retry {forms}"))
+    inbox("retry --error shop")
+        .exits(0)
+        .says("pending again: 1");
+    inbox("replay again gone")
         .exits(1)
-        .says("no such dead delivery");
-    inbox("retry --all").exits(0).says("pending again: 1");
+        .says("pending again: again")
+        .says("its content was not kept: gone");
+    inbox("remove --all").exits(0).says("removed: 1");
     inbox("counts")
         .exits(0)
         .says("forms: 1 pending")
-        .says("shop: 1 pending");
+        .says("shop: 1 pending")
+        .says("kept: 1 pending")
+        .omits("erased");
     inbox("dead").exits(0).says("no dead deliveries");
+}
+
+#[test]
+fn sql_upgrades_from_a_known_version_and_needs_no_database() {
+    cli("inbox sql postgres --from 1")
+        .exits(0)
+        .says("CREATE TABLE tower_webhook_queue")
+        .omits("CREATE TABLE tower_webhook_inbox");
+    cli("inbox sql sqlite --from 3").exits(2).says("up to 2");
 }
 
 #[test]

@@ -4,13 +4,13 @@ use std::fs;
 
 use futures_util::future::join_all;
 use tokio::time::sleep;
-use tower_webhook::inbox::State;
+use tower_webhook::inbox::{Filter, State};
 
 use crate::fixture::{
     Backend, LEASE, answer,
     backend::Application,
     daemon::signal,
-    delivery, eventually, ms,
+    delivery, eventually, listed, ms,
     receiver::{Load, effects, post_to, start},
     states, wait_for_states,
 };
@@ -50,7 +50,7 @@ async fn duplicates_sent_to_two_processes_run_once(backend: Backend) {
 
 async fn two_inboxes_store_and_run_a_duplicate_once(backend: Backend) {
     let _receivers = race(&backend, "inbox").await;
-    wait_for_states(&*backend.inbox().await.1, [0, 0, 5, 0]).await;
+    wait_for_states(&backend.inbox().await.1, [0, 0, 5, 0]).await;
     assert_eq!(effects(&backend), ["a", "b", "c", "d", "e"]);
 }
 
@@ -67,7 +67,7 @@ async fn a_second_process_runs_what_the_first_failed(backend: Backend) {
     assert_eq!(failing.await.unwrap(), "500");
 }
 
-/// Kills a receiver three times under load. Gives the last one, and the ids that were sent.
+/// Kills a receiver three times under load. Returns the last one, and the ids that were sent.
 async fn kill_under_load(backend: &Backend, mode: &str) -> (impl Sized + use<>, Vec<String>) {
     let (mut receiver, mut random) = (start(backend, mode), fastrand::Rng::with_seed(3));
     let load = Load::start(receiver.address);
@@ -92,7 +92,7 @@ async fn the_inbox_has_exactly_one_effect_despite_sigkill(backend: Backend) {
     let (_, store) = backend.inbox().await;
     backend.sql(Application::CREATE_EFFECTS).await;
     let (_receiver, sent) = kill_under_load(&backend, "transaction").await;
-    wait_for_states(&*store, [0, 0, sent.len() as u64, 0]).await;
+    wait_for_states(&store, [0, 0, sent.len() as u64, 0]).await;
     assert_eq!(
         Application::connect(&backend.url).await.effects().await,
         sent
@@ -127,10 +127,10 @@ async fn a_payload_that_kills_the_worker_dies_alone_and_can_be_retried(backend: 
         if receiver.child.try_wait().unwrap().is_some() {
             receiver = start(&backend, "inbox");
         }
-        matches!(states(&*store).await, [0, 0, ..])
+        matches!(states(&store).await, [0, 0, ..])
     })
     .await;
-    let dead = store.list(None, State::Dead, 10).await.unwrap();
+    let dead = listed(&store, Filter::default().state(State::Dead)).await;
     assert_eq!(
         dead.iter()
             .map(|dead| (dead.id.as_deref(), dead.attempts))
@@ -139,8 +139,8 @@ async fn a_payload_that_kills_the_worker_dies_alone_and_can_be_retried(backend: 
     );
 
     fs::write(backend.file("cure"), "").unwrap();
-    assert_eq!(store.retry(dead[0].key).await, Ok(true));
-    wait_for_states(&*store, [0, 0, 3, 0]).await;
+    assert_eq!(store.retry(dead[0].key).await, Ok(1));
+    wait_for_states(&store, [0, 0, 3, 0]).await;
     let mut effects = effects(&backend);
     effects.dedup();
     assert_eq!(effects, ["a", "b", "poison"]);

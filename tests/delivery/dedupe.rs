@@ -1,10 +1,6 @@
 //! What the layer answers, and when it runs the handler.
 
-use std::{
-    collections::HashSet,
-    io,
-    sync::{Arc, Mutex},
-};
+use std::{io, sync::Arc};
 
 use axum::{Router, routing::post_service};
 use futures_util::future::join_all;
@@ -100,33 +96,34 @@ async fn the_retry_runs_after_any_failure(backend: Backend) {
     }
 }
 
-/// The control for the test above: the same failures lose the event under the usual recipe.
 #[tokio::test]
-async fn inserting_and_then_working_loses_every_failed_delivery() {
-    let seen = Arc::new(Mutex::new(HashSet::new()));
-    let recipe = service_fn(move |request| {
-        let is_new = seen.lock().unwrap().insert(id_of(&request));
-        async move {
-            if !is_new {
-                return Ok(Response::default());
-            }
-            let work =
-                tokio::time::timeout(ms(50), tokio::spawn(failing_handler().oneshot(request)));
-            work.await??
-        }
-    });
-    for (failure, _) in FAILURES {
-        assert!(
-            !answer(&recipe, delivery(failure, ""))
-                .await
-                .starts_with('2')
-        );
-        assert_eq!(
-            answer(&recipe, delivery(failure, "retry")).await,
-            "200",
-            "acknowledged, never handled"
-        );
-    }
+async fn a_2xx_is_done_only_once_its_body_has_ended_well() {
+    let runs = Counter::default();
+    let counted = runs.clone();
+    let service = layer().layer(
+        Backend::memory()
+            .dedupe()
+            .await
+            .0
+            .layer(service_fn(move |_| {
+                let last = match counted.add() {
+                    0 => Err(io::Error::other("the stream broke")),
+                    _ => Ok("led"),
+                };
+                let body =
+                    axum::body::Body::from_stream(futures_util::stream::iter([Ok("hand"), last]));
+                std::future::ready(Ok::<_, io::Error>(Response::new(body)))
+            })),
+    );
+    let send = async || {
+        let response = service.clone().oneshot(delivery("a", "")).await.unwrap();
+        http_body_util::BodyExt::collect(response)
+            .await
+            .map(|body| body.to_bytes())
+    };
+    assert!(send().await.is_err());
+    assert_eq!(send().await.unwrap(), "handled");
+    assert_eq!((send().await.unwrap(), runs.get()), ("".into(), 2));
 }
 
 async fn a_handler_outlives_its_sender_and_its_first_lease(backend: Backend) {

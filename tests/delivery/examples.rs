@@ -1,4 +1,4 @@
-//! The two examples, as real processes.
+//! The examples, as real processes.
 
 use std::{process::Command, thread};
 
@@ -16,7 +16,7 @@ use crate::{
 on_stores!([memory, sqlite, postgres, redis]: dedupe_handles_a_repeat_once);
 on_stores!([sqlite, postgres]: the_inbox_handles_each_delivery_once_across_sigterm, two_processes_migrate_at_once);
 
-fn command(name: &str, backend: &Backend) -> Command {
+pub(crate) fn command(name: &str, backend: &Backend) -> Command {
     let mut command = example(name);
     command.env_remove("DATABASE_URL").env_remove("REDIS_URL");
     match backend.kind() {
@@ -27,8 +27,8 @@ fn command(name: &str, backend: &Backend) -> Command {
     command
 }
 
-/// Sends SIGTERM, and gives the ids that the process handled.
-async fn terminate(mut server: Server) -> Vec<String> {
+/// Sends SIGTERM, and returns the ids that the process handled.
+pub(crate) async fn terminate(mut server: Server) -> Vec<String> {
     signal(&server.child, "TERM");
     eventually("it ended", async || {
         server.child.try_wait().unwrap().is_some()
@@ -62,7 +62,7 @@ async fn the_inbox_handles_each_delivery_once_across_sigterm(backend: Backend) {
     let second = Server::start(&mut command("inbox", &backend));
     load.redirect(second.address);
     let sent = load.finish().await;
-    wait_for_states(&*store, [0, 0, sent.len() as u64, 0]).await;
+    wait_for_states(&store, [0, 0, sent.len() as u64, 0]).await;
     handled.extend(terminate(second).await);
     handled.sort();
     assert_eq!(handled, sent);

@@ -1,16 +1,32 @@
-//! Format version 1, written out as the manual gives it. Later releases must still pass this.
+//! What released code stored. Every later release must still pass this.
+//!
+//! The files in `released/` were written through the API of the release with format version 1. Each
+//! has an inbox row in every state, with the state as its id, and two dedupe rows.
 
-use std::time::Duration;
+use std::{env, fs, process::Command, thread, time::Duration};
 
 use tower::Layer;
-use tower_webhook::{delivery::DeliveryKey, inbox::State};
-
-use crate::{
-    fixture::{Backend, Counter, LONG, answer, backend::Application, claim, delivery, ms, states},
-    support::at,
+use tower_webhook::{
+    delivery::DeliveryKey,
+    inbox::{Filter, InboxStore, Job, State, Worker},
+    store::{SqlDialect, SqlStore, StoreErrorKind},
 };
 
-on_stores!([sqlite, postgres]: tables_of_version_1_open_whole, expired_dedupe_rows_are_deleted);
+use crate::{
+    examples::{command, terminate},
+    fixture::{
+        Backend, Counter, NAMESPACE, Notes, answer, backend::Application, delivery, eventually,
+        id_of, listed, ms, receiver::Load, states, wait_for_states,
+    },
+    support::{SECRET, process::Server},
+};
+
+on_stores!([sqlite, postgres]:
+    version_1_opens_whole_in_two_processes_at_once,
+    version_1_opens_whole_after_the_printed_sql,
+    version_1_opens_whole_after_a_kill_halfway,
+    expired_dedupe_rows_are_deleted,
+);
 on_stores!([redis]: redis_keys_of_version_1_open_whole);
 
 // Computed with Python's hashlib from the manual's formula, for the namespace `test`.
@@ -18,31 +34,6 @@ const KEY_OF_A: &str = "abeec7efdbf45e2ed5e99ea47703e8d7ad8ab05d419dffa36f5fb46a
 const KEY_OF_B: &str = "7893af8a13226ef4a5f0cb084c6e02df72e859add72bbbf713877997f0e66448";
 const KEY_WITH_TENANT_AND_BODY: &str =
     "7c0d50d91cb92b610931438aba77ab5ff6af8594a806f04be08b6e74f97844dd";
-
-const TABLES: &str = "
-    CREATE TABLE tower_webhook_format (version BIGINT NOT NULL);
-    INSERT INTO tower_webhook_format VALUES (1);
-    CREATE TABLE tower_webhook_dedupe (key BLOB NOT NULL PRIMARY KEY, token BLOB, expires_at BIGINT NOT NULL);
-    CREATE INDEX tower_webhook_dedupe_expiry ON tower_webhook_dedupe (expires_at);
-    CREATE TABLE tower_webhook_inbox (
-        key BLOB NOT NULL PRIMARY KEY, namespace TEXT NOT NULL, state TEXT NOT NULL DEFAULT 'pending',
-        due_at BIGINT NOT NULL, attempts BIGINT NOT NULL DEFAULT 0, token BLOB, error TEXT,
-        received_at BIGINT NOT NULL, sent_at BIGINT, tenant BLOB, id BLOB,
-        path_and_query BLOB NOT NULL, headers BLOB NOT NULL, body BLOB NOT NULL
-    );
-    CREATE INDEX tower_webhook_inbox_due ON tower_webhook_inbox (state, namespace, due_at);";
-
-async fn write_tables(backend: &Backend, rows: &str) {
-    let sql = format!("{TABLES} {rows}");
-    match backend.kind() {
-        "sqlite" => backend.sql(&sql).await,
-        _ => {
-            backend
-                .sql(&sql.replace("BLOB", "BYTEA").replace("x'", "'\\x"))
-                .await
-        }
-    };
-}
 
 #[test]
 fn keys_follow_the_formula() {
@@ -64,61 +55,104 @@ async fn a_is_done_and_b_is_running(backend: &Backend) {
     assert_eq!(answer(&service, delivery("b", "")).await, "503 in_progress");
 }
 
-async fn tables_of_version_1_open_whole(backend: Backend) {
-    let (token, far) = ("01".repeat(16), 99_999_999_999_999u64);
-    let [running, dead] = ["02", "03"].map(|byte| byte.repeat(32));
-    let rows = format!(
-        "INSERT INTO tower_webhook_dedupe VALUES (x'{KEY_OF_A}', NULL, {far}), (x'{KEY_OF_B}', x'{token}', {far});
-         INSERT INTO tower_webhook_inbox VALUES
-           (x'{KEY_OF_A}', 'test', 'done', {far}, 1, x'{token}', NULL, 1000, NULL, NULL, x'61', x'', x'', x''),
-           (x'{KEY_OF_B}', 'test', 'pending', 5000, 2, NULL, 'why', 2000, 3000, x'74', x'62', x'2f3f71',
-            x'683a310a683a320a', x'00ff'),
-           (x'{running}', 'test', 'running', 5000, 1, x'{token}', NULL, 1000, NULL, NULL, NULL, x'2f', x'', x'72'),
-           (x'{dead}', 'test', 'dead', 5000, 25, NULL, 'why', 4000, NULL, x'74', x'64', x'2f', x'', x'')"
-    );
-    write_tables(&backend, &rows).await;
-    a_is_done_and_b_is_running(&backend).await;
+async fn restore_version_1(backend: &Backend) {
+    match backend.kind() {
+        "sqlite" => fs::write(
+            backend.file("store.db"),
+            include_bytes!("released/format_1.sqlite"),
+        )
+        .unwrap(),
+        _ => drop(
+            backend
+                .sql(include_str!("released/format_1.postgres.sql"))
+                .await,
+        ),
+    }
+}
 
+async fn assert_whole(backend: &Backend) {
+    a_is_done_and_b_is_running(backend).await;
     let (inbox, store) = backend.inbox().await;
-    assert_eq!(answer(&inbox, delivery("a", "")).await, "200");
-    assert_eq!(states(&*store).await, [1, 1, 1, 1]);
-    assert!(
-        store.counts().await.unwrap()[0].backlog_age > Some(Duration::from_secs(1_700_000_000))
-    );
-    let listed = store.list(None, State::Dead, 9).await.unwrap().remove(0);
+    let rows = async || {
+        let all = listed(&store, Filter::default()).await.into_iter();
+        all.map(|row| {
+            let [id, tenant, error] =
+                [row.id, row.tenant, row.error].map(Option::unwrap_or_default);
+            assert_eq!(row.scheme, None);
+            format!(
+                "{id}|{}|{}|{tenant}|{error}",
+                row.state.as_str(),
+                row.attempts
+            )
+        })
+        .collect::<Vec<_>>()
+    };
+    for repeat in ["done", "running", "backing off"] {
+        assert_eq!(answer(&inbox, delivery(repeat, "")).await, "200");
+    }
     assert_eq!(
-        (listed.key.to_string(), listed.received_at, listed.attempts),
-        (dead, at(4), 25)
-    );
-    assert_eq!(
-        [listed.tenant, listed.id, listed.error].map(Option::unwrap),
-        ["t", "d", "why"]
-    );
-
-    assert_eq!(
-        claim(&*store, State::Running, LONG).await[0].delivery.body,
-        "r"
-    );
-    let job = claim(&*store, State::Pending, LONG).await.remove(0);
-    let stored = job.delivery;
-    assert_eq!(
-        (job.attempt, stored.timestamp, &stored.body[..]),
-        (3, Some(at(3)), &b"\0\xff"[..])
-    );
-    assert_eq!(
+        rows().await,
         [
-            stored.tenant.unwrap(),
-            stored.id.unwrap(),
-            stored.path_and_query
-        ],
-        ["t", "b", "/?q"]
+            "done|done|1||",
+            "dead|dead|25|acme|hopeless",
+            "backing off|pending|3||not now",
+            "running|running|1||",
+            "lapsed|running|1||",
+            "due again|pending|1||once",
+            "pending|pending|0|acme|",
+        ]
+    );
+    assert_eq!(states(&store).await, [3, 2, 1, 1]);
+    let dead = DeliveryKey::new(NAMESPACE, Some("acme"), "dead");
+    assert_eq!(
+        store.delivery(dead).await.unwrap().unwrap().body,
+        b"\0\xffdead"[..]
+    );
+    assert_eq!(store.retry(dead).await, Ok(1));
+
+    let handled = Notes::default();
+    let noted = handled.clone();
+    let worker = Worker::new(&inbox, move |job: Job| {
+        let stored = &job.delivery;
+        assert_eq!(stored.body, [b"\0\xff", id_of(&job).as_bytes()].concat());
+        assert_eq!(stored.path_and_query, "/webhooks?q=1");
+        assert_eq!(
+            stored.headers.get_all("h").iter().collect::<Vec<_>>(),
+            ["1", "2"]
+        );
+        assert!(
+            stored
+                .received_at
+                .duration_since(stored.timestamp.unwrap())
+                .unwrap()
+                < ms(2000)
+        );
+        noted.add(format!(
+            "{} {} {:?}",
+            id_of(&job),
+            job.attempt,
+            stored.tenant
+        ));
+        async { Ok(()) }
+    });
+    worker.retention(Duration::MAX).run_until_idle().await;
+    assert_eq!(
+        handled.sorted(),
+        [
+            r#"dead 1 Some("acme")"#,
+            "due again 2 None",
+            "lapsed 2 None",
+            r#"pending 1 Some("acme")"#
+        ]
     );
     assert_eq!(
-        stored.headers.get_all("h").iter().collect::<Vec<_>>(),
-        ["1", "2"]
+        rows().await[2..5],
+        [
+            "backing off|pending|3||not now",
+            "running|running|1||",
+            "lapsed|done|2||"
+        ]
     );
-
-    store.complete(&[job.claim]).await.unwrap();
     let with_content =
         "SELECT state FROM tower_webhook_inbox WHERE length(body) + length(headers) > 0";
     assert_eq!(
@@ -128,14 +162,129 @@ async fn tables_of_version_1_open_whole(backend: Backend) {
             .await,
         ["running"]
     );
+
+    store.prune(NAMESPACE, Duration::ZERO).await.unwrap();
+    assert_eq!(states(&store).await, [1, 1, 0, 0]);
+    assert!(
+        listed(&store, Filter::default().state(State::Done))
+            .await
+            .is_empty()
+    );
+}
+
+async fn version_1_opens_whole_in_two_processes_at_once(backend: Backend) {
+    restore_version_1(&backend).await;
+    let starting = [(); 2].map(|()| command("inbox", &backend));
+    let starting = starting.map(|mut command| thread::spawn(move || Server::start(&mut command)));
+    drop(starting.map(|starting| starting.join().unwrap()));
+    assert_whole(&backend).await;
+}
+
+async fn version_1_opens_whole_after_the_printed_sql(backend: Backend) {
+    restore_version_1(&backend).await;
+    let error = SqlStore::connect_existing(&backend.url).await.unwrap_err();
+    assert!(
+        error.kind() == StoreErrorKind::UnknownFormat && error.to_string().contains("inbox sql"),
+        "{error}"
+    );
+    let dialect = if backend.kind() == "sqlite" {
+        SqlDialect::Sqlite
+    } else {
+        SqlDialect::Postgres
+    };
+    backend
+        .sql(&format!("BEGIN; {} COMMIT", dialect.migration(1).unwrap()))
+        .await;
+    SqlStore::connect_existing(&backend.url).await.unwrap();
+    assert_whole(&backend).await;
+}
+
+async fn version_1_opens_whole_after_a_kill_halfway(backend: Backend) {
+    restore_version_1(&backend).await;
+    // The migration sets the version after it has made the tables, and before their triggers.
+    let (stall, unstall) = match backend.kind() {
+        "sqlite" => (
+            "CREATE TRIGGER stall AFTER UPDATE ON tower_webhook_format BEGIN
+               SELECT count(*) FROM (WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n);
+             END",
+            "DROP TRIGGER stall",
+        ),
+        _ => (
+            "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(2); RETURN NULL; END';
+             CREATE TRIGGER stall AFTER UPDATE ON tower_webhook_format EXECUTE FUNCTION stall()",
+            "DROP FUNCTION stall CASCADE",
+        ),
+    };
+    backend.sql(stall).await;
+    let mut migrating = command("inbox", &backend).spawn().unwrap();
+    eventually("it was halfway", async || match backend.kind() {
+        "sqlite" => {
+            use sqlx::{ConnectOptions, sqlite::SqliteConnectOptions};
+            let options = backend
+                .url
+                .parse::<SqliteConnectOptions>()
+                .unwrap()
+                .busy_timeout(ms(300));
+            let write = sqlx::raw_sql("BEGIN IMMEDIATE; ROLLBACK");
+            write
+                .execute(&mut options.connect().await.unwrap())
+                .await
+                .is_err()
+        }
+        _ => {
+            let sleeping = "SELECT query FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+            !Application::connect(&backend.url)
+                .await
+                .texts(sleeping)
+                .await
+                .is_empty()
+        }
+    })
+    .await;
+    migrating.kill().and_then(|()| migrating.wait()).unwrap();
+    backend.sql(unstall).await;
+    assert!(SqlStore::connect_existing(&backend.url).await.is_err());
+    assert_whole(&backend).await;
+}
+
+/// `.ci/run` builds the released `inbox` example, and puts its path in `RELEASED_INBOX`.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL and the released code"]
+async fn a_rolling_deploy_refuses_loses_and_repeats_nothing() {
+    for backend in [Backend::sqlite(), Backend::postgres()] {
+        let mut released = Command::new(env::var("RELEASED_INBOX").expect("set RELEASED_INBOX"));
+        released
+            .env("DATABASE_URL", &backend.url)
+            .env("WEBHOOK_SECRET", SECRET)
+            .env("ADDR", "127.0.0.1:0");
+        let old = Server::start(&mut released);
+        let load = Load::start(old.address);
+        load.wait_for_more(100).await;
+        let new = Server::start(&mut command("inbox", &backend));
+        // These reach the old process, which stores them in the new tables.
+        load.wait_for_more(100).await;
+        load.redirect(new.address);
+        load.wait_for_more(50).await;
+        assert!(
+            !old.output().contains("store_unavailable"),
+            "{}",
+            old.output()
+        );
+        let mut handled = terminate(old).await;
+
+        let sent = load.finish().await;
+        wait_for_states(&backend.inbox().await.1, [0, 0, sent.len() as u64, 0]).await;
+        handled.extend(terminate(new).await);
+        handled.sort();
+        assert_eq!(handled, sent);
+    }
 }
 
 async fn expired_dedupe_rows_are_deleted(backend: Backend) {
-    write_tables(
-        &backend,
-        &format!("INSERT INTO tower_webhook_dedupe VALUES (x'{KEY_OF_B}', NULL, 1000)"),
-    )
-    .await;
+    restore_version_1(&backend).await;
+    backend
+        .sql("UPDATE tower_webhook_dedupe SET expires_at = 1000")
+        .await;
     answer(
         &backend
             .dedupe()

@@ -1,23 +1,18 @@
-//! What the inbox stores, and what an operator sees of it.
+//! What the inbox stores, and what it leaves out.
 
-use std::time::SystemTime;
+use std::{os::unix::fs::MetadataExt, process::Command, time::SystemTime};
 
 use futures_util::future::join_all;
 use http::{HeaderName, HeaderValue};
-use tokio::time::sleep;
-use tower_webhook::inbox::{Due, Failure, Inbox, State};
+use tower_webhook::inbox::{Filter, Job, JobError, Worker, is_credential};
 
 use crate::{
-    fixture::{Backend, LONG, NAMESPACE, answer, claim, delivery, ms, states},
+    fixture::{Backend, LONG, answer, backend::Application, claim, delivery, id_of, states},
     support::with_header,
 };
 
-on_stores!([sqlite, postgres]:
-    a_delivery_comes_back_whole_but_for_its_credentials,
-    one_bad_row_fails_alone,
-    a_claim_of_large_bodies_is_bounded,
-    an_operator_counts_lists_and_retries_across_namespaces,
-);
+on_stores!([sqlite, postgres]: a_delivery_comes_back_whole_but_for_its_credentials, one_bad_row_fails_alone);
+on_stores!([postgres]: a_batch_that_fails_as_a_whole_is_not_split);
 
 async fn a_delivery_comes_back_whole_but_for_its_credentials(backend: Backend) {
     let (inbox, store) = backend.inbox().await;
@@ -26,6 +21,7 @@ async fn a_delivery_comes_back_whole_but_for_its_credentials(backend: Backend) {
         for name in [
             "authorization",
             "cookie",
+            "referer",
             "x-api-key",
             "x-functions-key",
             "x-vercel-protection-bypass",
@@ -37,10 +33,12 @@ async fn a_delivery_comes_back_whole_but_for_its_credentials(backend: Backend) {
         request
             .headers_mut()
             .append("x-event-key", HeaderValue::from_bytes(b"a: \xff").unwrap());
-        *request.uri_mut() = "/webhooks?code=a&private=1&token=b".parse().unwrap();
-        request
+        *request.uri_mut() = "/webhooks?code=DE&key=PROJ&Token=b&client%5Fsecret=c&private"
+            .parse()
+            .unwrap();
+        with_header(request, "x-some-proxy", "/webhooks?code=DE&Token=b")
     };
-    let names = |job: &tower_webhook::inbox::Job| {
+    let names = |job: &Job| {
         let mut names: Vec<_> = job
             .delivery
             .headers
@@ -51,7 +49,7 @@ async fn a_delivery_comes_back_whole_but_for_its_credentials(backend: Backend) {
         names
     };
     assert_eq!(answer(&inbox, request("a")).await, "200");
-    let job = claim(&*store, State::Pending, LONG).await.remove(0);
+    let job = claim(&store, LONG).await.remove(0);
     assert_eq!(
         names(&job),
         ["webhook-id", "webhook-timestamp", "x-event-key"]
@@ -65,7 +63,10 @@ async fn a_delivery_comes_back_whole_but_for_its_credentials(backend: Backend) {
         .collect();
     assert_eq!(values, [&b"private"[..], b"a: \xff"]);
     assert_eq!(job.delivery.body, b"private\0\xff"[..]);
-    assert_eq!(job.delivery.path_and_query, "/webhooks?private=1");
+    assert_eq!(
+        job.delivery.path_and_query,
+        "/webhooks?code=DE&key=PROJ&private"
+    );
     assert!(
         SystemTime::now()
             .duration_since(job.delivery.timestamp.unwrap())
@@ -74,13 +75,24 @@ async fn a_delivery_comes_back_whole_but_for_its_credentials(backend: Backend) {
     );
     assert!(!format!("{job:?} {inbox:?}").contains("private"));
 
+    assert!(job.delivery.received_at.elapsed().unwrap() < LONG);
+
+    let inbox = inbox.redact(|name| name == "code" || name.starts_with("webhook"));
+    assert_eq!(answer(&inbox, request("own rule")).await, "200");
+    let job = claim(&store, LONG).await.remove(0);
+    assert_eq!(
+        job.delivery.path_and_query,
+        "/webhooks?key=PROJ&Token=b&client%5Fsecret=c&private"
+    );
+    assert_eq!(
+        names(&job).join(" "),
+        "referer x-api-key x-event-key x-functions-key x-gitlab-token x-vercel-protection-bypass"
+    );
+
     let inbox =
         inbox.keep_headers(["authorization", "x-gitlab-token"].map(HeaderName::from_static));
     assert_eq!(answer(&inbox, request("b")).await, "200");
-    assert_eq!(
-        names(&claim(&*store, State::Pending, LONG).await[0]),
-        ["x-gitlab-token"]
-    );
+    assert_eq!(names(&claim(&store, LONG).await[0]), ["x-gitlab-token"]);
 }
 
 async fn one_bad_row_fails_alone(backend: Backend) {
@@ -88,10 +100,10 @@ async fn one_bad_row_fails_alone(backend: Backend) {
     backend
         .sql(match backend.kind() {
             "sqlite" => {
-                "CREATE TRIGGER bad BEFORE INSERT ON tower_webhook_inbox WHEN length(new.body) = 3
+                "CREATE TRIGGER bad BEFORE INSERT ON tower_webhook_content WHEN length(new.body) = 3
                  BEGIN SELECT raise(ABORT, 'bad'); END"
             }
-            _ => "ALTER TABLE tower_webhook_inbox ADD CHECK (length(body) <> 3)",
+            _ => "ALTER TABLE tower_webhook_content ADD CHECK (length(body) <> 3)",
         })
         .await;
     // Each id comes twice, so a batch also holds duplicates.
@@ -109,84 +121,99 @@ async fn one_bad_row_fails_alone(backend: Backend) {
             "{n}"
         );
     }
-    assert_eq!(states(&*store).await, [49, 0, 0, 0]);
+    assert_eq!(states(&store).await, [49, 0, 0, 0]);
 }
 
-async fn a_claim_of_large_bodies_is_bounded(backend: Backend) {
-    let (inbox, store) = backend.inbox().await;
-    let body = vec![b'x'; 1024 * 1024];
-    let ids = 0..10;
-    join_all(ids.map(|id| answer(&inbox, delivery(&id.to_string(), &body)))).await;
-    for expected in [8, 2, 0] {
-        assert_eq!(claim(&*store, State::Pending, LONG).await.len(), expected);
-    }
+async fn a_batch_that_fails_as_a_whole_is_not_split(backend: Backend) {
+    let (inbox, _) = backend.inbox().await;
+    // A sequence is not rolled back, so it counts the statements.
+    backend
+        .sql(
+            "CREATE SEQUENCE tries;
+             CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql
+               AS $$BEGIN PERFORM nextval('tries'), pg_sleep(0.3); RAISE disk_full; END$$;
+             CREATE TRIGGER no_room BEFORE INSERT ON tower_webhook_inbox EXECUTE FUNCTION no_room()",
+        )
+        .await;
+    let answers = join_all((0..64).map(|id| answer(&inbox, delivery(&id.to_string(), "")))).await;
+    assert_eq!(answers, ["503 store_unavailable"; 64]);
+    let tries = Application::connect(&backend.url)
+        .await
+        .texts("SELECT last_value::text FROM tries")
+        .await;
+    assert!(tries[0].parse::<u32>().unwrap() < 10, "{tries:?}");
 }
 
-async fn an_operator_counts_lists_and_retries_across_namespaces(backend: Backend) {
-    let (inbox, store) = backend.inbox().await;
-    let other = Inbox::new(store.clone(), "other").store_timeout(LONG);
-    for (inbox, id) in [(&inbox, "a"), (&inbox, "b"), (&other, "c")] {
-        answer(inbox, delivery(id, "")).await;
-        sleep(ms(20)).await;
-    }
-    let counts = store.counts().await.unwrap();
-    assert_eq!(
-        counts
-            .iter()
-            .map(|c| (&*c.namespace, c.pending))
-            .collect::<Vec<_>>(),
-        [("other", 1), (NAMESPACE, 2)]
-    );
-    assert!((ms(59)..LONG).contains(&counts[1].backlog_age.unwrap()));
-
-    for (namespace, expected) in [(NAMESPACE, 2), ("other", 1)] {
-        let due = Due {
-            namespace,
-            state: State::Pending,
-            attempts: 0..=0,
-            limit: 10,
-        };
-        let jobs = store.claim(&due, LONG).await.unwrap();
-        assert_eq!(jobs.len(), expected);
-        for job in jobs {
-            store
-                .fail(
-                    job.claim,
-                    Failure {
-                        error: "private",
-                        attempts: 1,
-                        retry_after: None,
-                    },
-                )
-                .await
-                .unwrap();
+#[test]
+fn one_rule_reads_the_words_of_a_name() {
+    let credentials = "token Token TOKEN access_token accessToken accesstoken access-tokens client_secret clientSecret
+        X-Amz-Signature X-Amz-Credential x-amz-security-token sig api_key apiKey APIKey apikey x-api-key
+        x-functions-key ocp-apim-subscription-key password user[password] pwd x-hub-signature-256 auth x-auth-user
+        x-shopify-hmac-sha256 verif-hash cf-access-jwt-assertion x-amzn-oidc-data x-vercel-protection-bypass
+        referer x-envoy-original-path x-original-url x-forwarded-uri X-Rewrite-URL token2";
+    let data = "code key hash id state author authority signal design passenger keyword country_code project_key
+        x-event-key idempotency-key x-github-event content-type x-request-id traceparent url path session_id
+        monkey AccountSid é _";
+    for (names, expected) in [(credentials, true), (data, false)] {
+        for name in names.split_whitespace() {
+            assert_eq!(is_credential(name), expected, "{name}");
         }
     }
-    assert_eq!(store.counts().await.unwrap()[1].backlog_age, None);
-    let ids = async |namespace, limit| {
-        let dead = store.list(namespace, State::Dead, limit).await.unwrap();
-        assert!(!format!("{dead:?}").contains("private"));
-        dead.into_iter()
-            .filter_map(|dead| dead.id)
-            .collect::<String>()
-    };
-    assert_eq!(
-        [
-            ids(None, usize::MAX).await,
-            ids(None, 1).await,
-            ids(Some("other"), 9).await
-        ],
-        ["abc", "a", "c"]
-    );
+}
 
-    let first = store.list(None, State::Dead, 1).await.unwrap().remove(0);
+#[tokio::test]
+async fn erased_content_is_in_none_of_sqlites_files_and_only_the_owner_reads_them() {
+    let backend = Backend::sqlite();
+    let (inbox, store) = backend.inbox().await;
+    backend.sql(Application::CREATE_EFFECTS).await;
+    let files = ["store.db", "store.db-wal", "store.db-shm"].map(|name| backend.file(name));
+    // Another process reads them, since closing a file here would drop SQLite's locks on it.
+    let any_holds = |text| {
+        Command::new("grep")
+            .args(["-q", text])
+            .args(&files)
+            .status()
+            .unwrap()
+            .success()
+    };
+    for (id, repeats) in [
+        ("plain", 1),
+        ("plain, on many pages", 50_000),
+        ("committed", 1),
+        ("committed too", 9000),
+    ] {
+        assert_eq!(
+            answer(&inbox, delivery(id, "card number ".repeat(repeats))).await,
+            "200"
+        );
+    }
     assert_eq!(
-        store.remove(first.key.to_string().parse().unwrap()).await,
-        Ok(true)
+        answer(&inbox, delivery("dead", "passport number")).await,
+        "200"
     );
-    assert_eq!(store.retry(first.key).await, Ok(false));
-    assert_eq!(store.retry_all(Some("other")).await, Ok(1));
-    assert_eq!(store.retry_all(None).await, Ok(1));
-    assert_eq!(states(&*store).await, [2, 0, 0, 0]);
-    assert_eq!(claim(&*store, State::Pending, LONG).await[0].attempt, 1);
+    assert!(any_holds("card number") && any_holds("passport number"));
+
+    let application = Application::connect(&backend.url).await;
+    let worker = || {
+        let application = application.clone();
+        Worker::new(&inbox, move |job: Job| {
+            let application = application.clone();
+            async move {
+                match id_of(&job) {
+                    id if id.starts_with("committed") => application.transact(&job, true).await,
+                    id if id == "dead" => Err(JobError::permanent("hopeless")),
+                    _ => Ok(()),
+                }
+            }
+        })
+    };
+    worker().run_until_idle().await;
+    assert_eq!(states(&store).await, [0, 0, 4, 1]);
+    assert!(!any_holds("card number") && any_holds("passport number"));
+    assert_eq!(store.remove(Filter::default()).await, Ok(5));
+    assert!(!any_holds("passport number"));
+    assert_eq!(
+        files.map(|file| file.metadata().unwrap().mode() & 0o777),
+        [0o600; 3]
+    );
 }

@@ -10,9 +10,10 @@ use tower_webhook::{
     Signer, Tenant, Verifier, VerifyWebhookLayer,
     dedupe::{DedupeLayer, DedupeStore},
     delivery::DeliveryKey,
-    inbox::{Inbox, InboxStore},
+    inbox::Inbox,
     scheme::Scheme,
     senders,
+    store::SqlStore,
 };
 
 use crate::{
@@ -25,7 +26,7 @@ on_stores!([sqlite, postgres]: the_inbox_tells_deliveries_apart);
 
 enum Mode {
     Dedupe(Arc<dyn DedupeStore>),
-    Inbox(Arc<dyn InboxStore>),
+    Inbox(Arc<SqlStore>),
 }
 
 /// One delivery. The tenant is `acme` and the namespace `test`, unless they are changed.
@@ -53,7 +54,7 @@ fn sent(scheme: Scheme, id: &str, body: impl Into<Vec<u8>>) -> Sent {
 }
 
 impl Mode {
-    /// Gives whether the delivery counted as new.
+    /// Returns whether the delivery counted as new.
     async fn is_new(&self, sent: &Sent) -> bool {
         let signer = Signer::for_scheme(sent.scheme.clone(), [SECRET]).unwrap();
         let mut request: Request<Full<Bytes>> = Request::new(sent.body.clone().into());
@@ -85,12 +86,12 @@ impl Mode {
                 (response.unwrap().status(), runs.get() == 1)
             }
             Self::Inbox(store) => {
-                let before = states(&**store).await;
+                let before = states(store).await;
                 let inbox = Inbox::new(store.clone(), sent.namespace)
                     .key_by(key_by)
                     .store_timeout(LONG);
                 let response = verify.layer(inbox).oneshot(request).await;
-                (response.unwrap().status(), states(&**store).await != before)
+                (response.unwrap().status(), states(store).await != before)
             }
         };
         assert_eq!(status, if sent.forged { 400 } else { 200 });

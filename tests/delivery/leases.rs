@@ -1,36 +1,46 @@
-//! The stores' side of a lease.
+//! The stores' side of a lease: a claim holds until another takes its delivery, and no longer.
+
+use std::time::Duration;
 
 use tokio::time::sleep;
 use tower_webhook::{
     dedupe::ClaimOutcome::{Done, Granted, Running},
     delivery::{Claim, DeliveryKey},
-    inbox::{Failure, State},
+    inbox::{
+        InboxStore,
+        backend::{ClaimRequest, Next, Update},
+    },
 };
 
-use crate::fixture::{Backend, LONG, NAMESPACE, answer, claim, delivery, ms, states};
+use crate::fixture::{Backend, LONG, NAMESPACE, claim, enqueue, ms, states};
 
-on_stores!([memory, sqlite, postgres, redis]: dedupe_refuses_an_owner_past_its_lease);
-on_stores!([sqlite, postgres]: the_inbox_refuses_an_owner_past_its_lease);
+on_stores!([memory, sqlite, postgres, redis]: dedupe_fences_out_a_claim_that_was_taken_over);
+on_stores!([sqlite, postgres]: the_inbox_fences_out_a_claim_that_was_taken_over, concurrent_claims_share_nothing);
 
-async fn dedupe_refuses_an_owner_past_its_lease(backend: Backend) {
+async fn dedupe_fences_out_a_claim_that_was_taken_over(backend: Backend) {
     let (_, store) = backend.dedupe().await;
-    let key = DeliveryKey::new(NAMESPACE, None, "a");
-    let [old, new, third] = [1, 2, 3].map(|byte| Claim {
-        key,
-        token: [byte; 16],
-    });
+    let claims = |id| {
+        [1, 2, 3].map(|byte| Claim {
+            key: DeliveryKey::new(NAMESPACE, None, id),
+            token: [byte; 16],
+        })
+    };
     let refuses = async |claim| {
         assert_eq!(store.renew(claim, LONG).await, Ok(false));
         assert_eq!(store.complete(claim, LONG).await, Ok(false));
         assert_eq!(store.release(claim).await, Ok(false));
     };
-    assert_eq!(store.claim(old, ms(20)).await, Ok(Granted));
+    let ([old, new, third], [late, other, _]) = (claims("a"), claims("b"));
+    for claim in [old, late] {
+        assert_eq!(store.claim(claim, ms(20)).await, Ok(Granted));
+    }
     sleep(ms(30)).await;
-    refuses(old).await;
+    assert_eq!(store.complete(late, LONG).await, Ok(true));
+    assert_eq!(store.claim(other, LONG).await, Ok(Done));
 
     assert_eq!(store.claim(new, LONG).await, Ok(Granted));
     refuses(old).await;
-    assert_eq!(store.forget(key).await, Ok(false));
+    assert_eq!(store.forget(new.key).await, Ok(false));
     assert_eq!(store.claim(third, LONG).await, Ok(Running));
     assert_eq!(store.renew(new, LONG).await, Ok(true));
     assert_eq!(store.complete(new, LONG).await, Ok(true));
@@ -38,32 +48,74 @@ async fn dedupe_refuses_an_owner_past_its_lease(backend: Backend) {
     assert_eq!(store.claim(third, LONG).await, Ok(Done));
 }
 
-async fn the_inbox_refuses_an_owner_past_its_lease(backend: Backend) {
-    let (inbox, store) = backend.inbox().await;
-    let failure = Failure {
-        error: "",
-        attempts: 1,
-        retry_after: None,
-    };
+async fn the_inbox_fences_out_a_claim_that_was_taken_over(backend: Backend) {
+    let (_, store) = backend.inbox().await;
     let refuses = async |claim| {
-        assert_eq!(store.renew(claim, LONG).await, Ok(false));
-        assert_eq!(store.complete(&[claim]).await, Ok(0));
-        assert_eq!(store.fail(claim, failure).await, Ok(false));
+        assert_eq!(store.renew(&[claim], LONG).await, Ok(vec![claim]));
+        assert_eq!(store.complete(&[claim], Duration::ZERO).await, Ok(0));
+        assert_eq!(store.complete(&[claim], LONG).await, Ok(0));
+        assert_eq!(
+            store.update(&[Update::new(claim, Next::Dead, 1)]).await,
+            Ok(0)
+        );
+        assert!(store.read_body(claim).await.is_err());
+        store.release(&[claim]).await.unwrap();
     };
-    answer(&inbox, delivery("a", "")).await;
-    let old = claim(&*store, State::Pending, ms(20)).await.remove(0);
+    enqueue(
+        &store,
+        ["taken over", "renewed late", "completed late", "still held"],
+        |_| {},
+    )
+    .await;
+    let first = claim(&store, ms(20)).await;
+    let [old, renewed, completed, held] = [0, 1, 2, 3].map(|n| first[n].claim);
     sleep(ms(30)).await;
-    refuses(old.claim).await;
+    assert_eq!(store.renew(&[renewed], LONG).await, Ok(vec![]));
+    assert_eq!(store.complete(&[completed], Duration::ZERO).await, Ok(1));
 
-    let new = claim(&*store, State::Running, LONG).await.remove(0);
-    assert_eq!((old.attempt, new.attempt), (1, 2));
-    refuses(old.claim).await;
-    assert!(claim(&*store, State::Running, LONG).await.is_empty());
-    assert_eq!(store.remove(new.claim.key).await, Ok(false));
-    assert_eq!(store.complete(&[new.claim]).await, Ok(1));
-    // A handler may go on after it has committed, and may then fail.
-    assert_eq!(store.renew(new.claim, LONG).await, Ok(true));
-    assert_eq!(store.fail(new.claim, failure).await, Ok(false));
-    assert!(claim(&*store, State::Done, LONG).await.is_empty());
-    assert_eq!(states(&*store).await, [0, 0, 1, 0]);
+    let mut request = ClaimRequest::new(NAMESPACE, 10, LONG);
+    request.held = vec![held];
+    let taken = store.claim(&request).await.unwrap();
+    let summary: Vec<_> = taken
+        .iter()
+        .map(|new| (new.job.claim.key, new.job.attempt, new.crashes))
+        .collect();
+    assert_eq!(summary, [(old.key, 1, 1)]);
+    refuses(old).await;
+    assert!(store.claim(&request).await.unwrap().is_empty());
+    assert_eq!(store.remove(old.key).await, Ok(0));
+    // Another claim's token in the same call must not vouch for the old one.
+    assert_eq!(
+        store.complete(&[old, renewed, held], Duration::ZERO).await,
+        Ok(2)
+    );
+    assert_eq!(
+        store.complete(&[taken[0].job.claim], Duration::ZERO).await,
+        Ok(1)
+    );
+    refuses(taken[0].job.claim).await;
+    assert_eq!(states(&store).await, [0, 0, 4, 0]);
+}
+
+async fn concurrent_claims_share_nothing(backend: Backend) {
+    enqueue(&backend.inbox().await.1, 0..1500, |delivery| {
+        delivery.tenant = Some((delivery.key.0[0] % 40).to_string());
+    })
+    .await;
+    let claim_all = async || {
+        let (store, mut keys) = (backend.inbox().await.1, Vec::new());
+        while let jobs = claim(&store, LONG).await
+            && !jobs.is_empty()
+        {
+            keys.extend(jobs.into_iter().map(|job| job.claim.key));
+        }
+        keys
+    };
+    let mut keys = futures_util::future::join_all([(); 4].map(|()| claim_all()))
+        .await
+        .concat();
+    assert_eq!(keys.len(), 1500);
+    keys.sort();
+    keys.dedup();
+    assert_eq!(keys.len(), 1500);
 }

@@ -9,17 +9,25 @@ mod fixture;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod blocking;
 mod crashes;
 mod dedupe;
 mod examples;
+mod failover;
+mod fairness;
 mod format;
 mod grpc;
 mod inbox;
 mod keys;
+mod large;
 mod leases;
 mod memory;
+mod observing;
 mod opening;
+mod operator;
+mod order;
 mod outages;
 mod placements;
+mod poolers;
 mod transactions;
 mod worker;

@@ -46,7 +46,11 @@ async fn a_full_store_forgets_the_oldest_finished_and_never_a_running_claim() {
         answer(&service, delivery("d", "")).await,
         "503 store_unavailable"
     );
-    assert_eq!(store.claim(claim(0), LONG).await, Ok(ClaimOutcome::Running));
+    let rival = Claim {
+        token: [2; 16],
+        ..claim(0)
+    };
+    assert_eq!(store.claim(rival, LONG).await, Ok(ClaimOutcome::Running));
     tokio::time::sleep(LONG).await;
     assert_eq!(answer(&service, delivery("d", "")).await, "200 handled");
 }

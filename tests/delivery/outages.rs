@@ -11,12 +11,12 @@ use tower_webhook::{
 };
 
 use crate::fixture::{
-    Backend, Counter, LEASE, LONG, NAMESPACE, Running, answer, delivery, eventually, ms, states,
-    wait_for_states,
+    Backend, Counter, LEASE, LONG, NAMESPACE, Running, answer, delivery, enqueue, eventually, ms,
+    states, wait_for_states,
 };
 
 on_stores!([sqlite, postgres, redis]: dedupe_asks_for_a_retry_and_recovers, a_success_goes_out_though_completion_fails);
-on_stores!([sqlite, postgres]: the_inbox_asks_for_a_retry_and_recovers, a_stall_costs_the_worker_no_attempt);
+on_stores!([sqlite, postgres]: the_inbox_asks_for_a_retry_and_recovers, a_stall_costs_the_worker_no_attempt, a_hung_store_does_not_delay_a_shutdown);
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -50,7 +50,7 @@ async fn during(backend: &mut Backend, fault: Fault, check: impl Future<Output =
             let lock = if kind == "sqlite" {
                 "BEGIN IMMEDIATE"
             } else {
-                "BEGIN; LOCK tower_webhook_inbox, tower_webhook_dedupe"
+                "BEGIN; LOCK tower_webhook_queue, tower_webhook_inbox, tower_webhook_dedupe"
             };
             let _held = backend.sql(lock).await;
             check.await;
@@ -161,49 +161,22 @@ async fn a_stall_costs_the_worker_no_attempt(mut backend: Backend) {
         tokio::time::sleep(ms(800)).await;
     })
     .await;
-    wait_for_states(&*store, [0, 0, 2, 0]).await;
+    wait_for_states(&store, [0, 0, 2, 0]).await;
     assert_eq!(starts.get(), 2);
 }
 
-#[tokio::test]
-#[ignore = "needs Redis"]
-async fn a_silent_redis_connection_is_replaced() {
-    let backend = Backend::redis();
-    let server = backend
-        .url
-        .trim_start_matches("redis://")
-        .trim_end_matches('/')
-        .to_owned();
-    let (listener, address) = crate::support::wire::listener().await;
-    let silence = Arc::new(tokio::sync::Notify::new());
-    let silenced = silence.clone();
-    tokio::spawn(async move {
-        while let Ok((mut near, _)) = listener.accept().await {
-            let (mut far, silenced) = (
-                tokio::net::TcpStream::connect(&server).await.unwrap(),
-                silenced.clone(),
-            );
-            tokio::spawn(async move {
-                tokio::select! {
-                    biased;
-                    () = silenced.notified() => std::future::pending().await,
-                    _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
-                }
-            });
-        }
-    });
-    let dedupe = crate::fixture::backend::open_dedupe(&format!("redis://{address}"))
-        .await
-        .0;
-    let service = dedupe
-        .store_timeout(LEASE)
-        .layer(Counter::default().handler(ms(0)));
-    silence.notify_waiters();
-    assert_eq!(
-        answer(&service, delivery("a", "")).await,
-        "503 store_unavailable"
-    );
-    assert_eq!(answer(&service, delivery("a", "")).await, "200 handled");
+async fn a_hung_store_does_not_delay_a_shutdown(mut backend: Backend) {
+    let (inbox, store) = backend.inbox().await;
+    enqueue(&store, ["a"], |_| {}).await;
+    let worker =
+        Running::start(Worker::new(&inbox, |_| std::future::pending()).shutdown_grace(ms(100)));
+    wait_for_states(&store, [0, 1, 0, 0]).await;
+    during(&mut backend, Fault::Hung, async {
+        // By now a claim is waiting for the store, with a minute's patience.
+        tokio::time::sleep(ms(100)).await;
+        tokio::time::timeout(ms(4500), worker.stop()).await.unwrap();
+    })
+    .await;
 }
 
 async fn the_inbox_asks_for_a_retry_and_recovers(mut backend: Backend) {
@@ -230,7 +203,7 @@ async fn the_inbox_asks_for_a_retry_and_recovers(mut backend: Backend) {
         })
         .await;
         sent += 2;
-        wait_for_states(&*store, [0, 0, sent, 0]).await;
+        wait_for_states(&store, [0, 0, sent, 0]).await;
     }
 }
 
@@ -240,7 +213,7 @@ async fn a_full_sqlite_file_acknowledges_only_what_it_holds() {
     let options: SqliteConnectOptions = backend.url.parse().unwrap();
     let options = options
         .create_if_missing(true)
-        .pragma("max_page_count", "32");
+        .pragma("max_page_count", "42");
     let pool = SqlitePoolOptions::new()
         .connect_with(options)
         .await
@@ -250,8 +223,8 @@ async fn a_full_sqlite_file_acknowledges_only_what_it_holds() {
     let mut acknowledged = 0;
     while answer(&inbox, delivery(&acknowledged.to_string(), [0; 10_000])).await == "200" {
         acknowledged += 1;
-        assert!(acknowledged < 14, "32 pages cannot hold this much");
+        assert!(acknowledged < 14, "42 pages cannot hold this much");
     }
     assert!(acknowledged > 0);
-    assert_eq!(states(&*store).await, [acknowledged, 0, 0, 0]);
+    assert_eq!(states(&store).await, [acknowledged, 0, 0, 0]);
 }

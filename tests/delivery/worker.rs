@@ -4,16 +4,20 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use tokio::{sync::Semaphore, time::sleep};
-use tower_webhook::inbox::{Inbox, Job, JobError, State, Worker};
+use tower_webhook::inbox::{Filter, Inbox, InboxStore, Job, JobError, State, Worker};
 
 use crate::fixture::{
-    Backend, Counter, LEASE, LONG, NAMESPACE, Running, answer, claim, delivery, eventually, ms,
-    states, wait_for_states,
+    Backend, Counter, LEASE, LONG, NAMESPACE, Notes, Running, answer, claim, delivery, enqueue,
+    eventually, id_of, listed, ms, states, wait_for_states,
 };
 
 on_stores!([sqlite, postgres]:
     every_failure_is_retried_until_dead,
     a_retry_waits_for_its_backoff,
+    a_retry_waits_as_long_as_the_handler_asks,
+    what_is_claimed_ahead_is_handed_back_at_no_cost,
+    idle_means_that_every_suspect_has_run,
+    a_dropped_worker_stops_its_handlers,
     only_free_slots_are_claimed_and_shutdown_waits_for_them,
     shutdown_hands_back_what_outlasts_the_grace,
     a_handler_slower_than_its_lease_runs_once,
@@ -58,8 +62,8 @@ async fn every_failure_is_retried_until_dead(backend: Backend) {
             .backoff(ms(1), ms(1))
             .deadline(ms(200)),
     );
-    wait_for_states(&*store, [0, 0, 3, 4]).await;
-    let dead = store.list(None, State::Dead, 10).await.unwrap();
+    wait_for_states(&store, [0, 0, 3, 4]).await;
+    let dead = listed(&store, Filter::default().state(State::Dead)).await;
     let mut dead: Vec<_> = dead
         .into_iter()
         .map(|dead| (dead.error.unwrap(), dead.attempts))
@@ -68,7 +72,7 @@ async fn every_failure_is_retried_until_dead(backend: Backend) {
     let cut = format!("a b {}", "é".repeat(1020));
     let expected = [
         (&*cut, 3),
-        ("handler_panicked", 3),
+        ("handler_panicked: the handler's own fault", 3),
         ("handler_timeout", 3),
         ("hopeless", 1),
     ];
@@ -91,13 +95,13 @@ async fn a_retry_waits_for_its_backoff(backend: Backend) {
     sleep(ms(100)).await;
     fill(&inbox, 1).await;
     eventually("it failed", async || {
-        let pending = store.list(None, State::Pending, 1).await.unwrap();
+        let pending = listed(&store, Filter::default().state(State::Pending)).await;
         pending
             .first()
             .is_some_and(|pending| pending.error.as_deref() == Some("not now"))
     })
     .await;
-    assert!(claim(&*store, State::Pending, LONG).await.is_empty());
+    assert!(claim(&store, LONG).await.is_empty());
 }
 
 async fn only_free_slots_are_claimed_and_shutdown_waits_for_them(backend: Backend) {
@@ -105,12 +109,12 @@ async fn only_free_slots_are_claimed_and_shutdown_waits_for_them(backend: Backen
     let (starts, gate) = (Counter::default(), Arc::new(Semaphore::new(0)));
     fill(&inbox, 10).await;
     let worker = Running::start(gated(&inbox, &starts, &gate).concurrency(3));
-    wait_for_states(&*store, [7, 3, 0, 0]).await;
+    wait_for_states(&store, [7, 3, 0, 0]).await;
     let mut stopped = Box::pin(worker.stop());
     assert!(tokio::time::timeout(ms(100), &mut stopped).await.is_err());
     gate.add_permits(1);
     stopped.await;
-    assert_eq!((starts.get(), states(&*store).await), (3, [7, 0, 3, 0]));
+    assert_eq!((starts.get(), states(&store).await), (3, [7, 0, 3, 0]));
 }
 
 async fn shutdown_hands_back_what_outlasts_the_grace(backend: Backend) {
@@ -118,9 +122,9 @@ async fn shutdown_hands_back_what_outlasts_the_grace(backend: Backend) {
     fill(&inbox, 1).await;
     let worker =
         Running::start(Worker::new(&inbox, |_| std::future::pending()).shutdown_grace(ms(20)));
-    wait_for_states(&*store, [0, 1, 0, 0]).await;
+    wait_for_states(&store, [0, 1, 0, 0]).await;
     worker.stop().await;
-    assert_eq!(claim(&*store, State::Pending, LONG).await[0].attempt, 1);
+    assert_eq!(claim(&store, LONG).await[0].attempt, 1);
 }
 
 async fn a_handler_slower_than_its_lease_runs_once(backend: Backend) {
@@ -130,7 +134,7 @@ async fn a_handler_slower_than_its_lease_runs_once(backend: Backend) {
     let _workers = [(); 2].map(|()| Running::start(gated(&inbox, &starts, &gate).lease(LEASE)));
     sleep(LEASE + ms(500)).await;
     gate.add_permits(1);
-    wait_for_states(&*store, [0, 0, 1, 0]).await;
+    wait_for_states(&store, [0, 0, 1, 0]).await;
     assert_eq!(starts.get(), 1);
 }
 
@@ -151,15 +155,16 @@ async fn pruning_beside_claims_takes_only_what_is_done(backend: Backend) {
         })
     };
     let workers = [(); 3].map(|()| Running::start(worker().retention(ms(0))));
-    wait_for_states(&*store, [0, 0, 0, 1]).await;
+    wait_for_states(&store, [0, 0, 0, 1]).await;
     join_all(workers.map(Running::stop)).await;
     assert_eq!(runs.get(), 300);
 
     let _worker = Running::start(worker());
     fill(&inbox, 1).await;
-    wait_for_states(&*store, [0, 0, 1, 1]).await;
-    assert_eq!(store.prune(NAMESPACE, LONG).await, Ok(0));
-    assert_eq!(store.prune("other", ms(0)).await, Ok(0));
+    wait_for_states(&store, [0, 0, 1, 1]).await;
+    assert_eq!(store.prune(NAMESPACE, LONG).await, Ok(false));
+    assert_eq!(store.prune("other", ms(0)).await, Ok(false));
+    assert_eq!(states(&store).await, [0, 0, 1, 1]);
 }
 
 #[tokio::test]
@@ -188,7 +193,116 @@ async fn running_until_idle_tries_all_that_is_due_and_keeps_an_errors_causes() {
         }
     });
     worker.backoff(LONG, LONG).run_until_idle().await;
-    assert_eq!(crate::fixture::states(&*store).await, [1, 0, 19, 0]);
-    let failed = store.list(None, State::Pending, 1).await.unwrap().remove(0);
+    assert_eq!(states(&store).await, [1, 0, 19, 0]);
+    let failed = listed(&store, Filter::default().state(State::Pending))
+        .await
+        .remove(0);
     assert_eq!(failed.error.as_deref(), Some("cannot bill: card declined"));
+}
+
+async fn a_retry_waits_as_long_as_the_handler_asks(backend: Backend) {
+    let (inbox, store) = backend.inbox().await;
+    enqueue(&store, ["longer than the backoff", "shorter"], |_| {}).await;
+    let worker = Worker::new(&inbox, |job: Job| async move {
+        let wait = if id_of(&job) == "shorter" {
+            ms(1)
+        } else {
+            LONG * 60
+        };
+        Err(JobError::retry_after(wait).with_source("429"))
+    });
+    worker.backoff(LONG * 4, LONG * 4).run_until_idle().await;
+    let pending = listed(&store, Filter::default().error_contains("429")).await;
+    let minutes = |n: usize| {
+        pending[n]
+            .retry_at
+            .unwrap()
+            .duration_since(pending[n].received_at)
+            .unwrap()
+            .as_secs()
+            / 60
+    };
+    assert_eq!(minutes(0), 60);
+    assert!((2..=4).contains(&minutes(1)), "{}", minutes(1));
+}
+
+async fn what_is_claimed_ahead_is_handed_back_at_no_cost(backend: Backend) {
+    let (inbox, store) = backend.inbox().await;
+    enqueue(&store, 0..400, |_| {}).await;
+    // Quick at first, so that the worker claims ahead, and then stuck.
+    let slowing = || {
+        let starts = Counter::default();
+        let worker = Worker::new(&inbox, move |_| {
+            let is_stuck = starts.add() >= 100;
+            async move {
+                Ok(if is_stuck {
+                    std::future::pending().await
+                })
+            }
+        });
+        Running::start(worker.concurrency(2).max_attempts(1).shutdown_grace(ms(1)))
+    };
+    let worker = slowing();
+    eventually("it claimed ahead", async || {
+        matches!(states(&store).await, [_, 3..=400, 100, 0])
+    })
+    .await;
+    wait_for_states(&store, [298, 2, 100, 0]).await;
+    worker.stop().await;
+
+    let worker = slowing();
+    eventually("it claimed ahead", async || {
+        matches!(states(&store).await, [_, 3..=400, 200, 0])
+    })
+    .await;
+    worker.stop().await;
+    assert_eq!(states(&store).await, [200, 0, 200, 0]);
+    let pending = listed(&store, Filter::default().state(State::Pending)).await;
+    assert!(pending.iter().all(|delivery| delivery.attempts == 0));
+}
+
+async fn idle_means_that_every_suspect_has_run(backend: Backend) {
+    use tower_webhook::inbox::backend::{Next, Update};
+
+    let (inbox, store) = backend.inbox().await;
+    enqueue(&store, 0..3, |_| {}).await;
+    // As a worker leaves them that has died for the second time.
+    for job in claim(&store, ms(1)).await {
+        let mut started = Update::new(job.claim, Next::Run, 1);
+        started.crashes = 2;
+        assert_eq!(store.update(&[started]).await, Ok(1));
+    }
+    sleep(ms(10)).await;
+    let notes = Notes::default();
+    let noted = notes.clone();
+    let worker = Worker::new(&inbox, move |job: Job| {
+        let notes = noted.clone();
+        async move {
+            notes.add(format!("start {}", job.attempt));
+            sleep(ms(30)).await;
+            notes.add("end");
+            Ok(())
+        }
+    });
+    worker.poll_interval(LONG).run_until_idle().await;
+    assert_eq!(notes.get(), ["start 2", "end"].repeat(3));
+    let done = listed(&store, Filter::default().state(State::Done)).await;
+    assert_eq!(
+        done.iter().map(|done| done.attempts).collect::<Vec<_>>(),
+        [2; 3]
+    );
+}
+
+async fn a_dropped_worker_stops_its_handlers(backend: Backend) {
+    let (inbox, store) = backend.inbox().await;
+    let (starts, gate) = (Counter::default(), Arc::new(Semaphore::new(0)));
+    enqueue(&store, ["a"], |_| {}).await;
+    tokio::select! {
+        () = gated(&inbox, &starts, &gate).run(std::future::pending()) => unreachable!(),
+        () = eventually("the handler started", async || starts.get() == 1) => {}
+    }
+    eventually("the handler was dropped", async || {
+        Arc::strong_count(&gate) == 1
+    })
+    .await;
 }

@@ -1,67 +1,283 @@
-//! Runs a statement on whichever database is in use.
+//! The store's own connections.
 //!
-//! These are macros because code that is generic over sqlx's drivers needs a page of bounds.
+//! They are not borrowed from the application's pool, which handlers may use up. Nor are they kept
+//! in a sqlx pool, which pings a connection each time that it is taken and returned, with no
+//! timeout: that triples the round trips, and in a failover leaves the pool empty for minutes.
 
-use tokio::sync::{Mutex, MutexGuard};
+use std::{
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
 
-pub(super) enum Database {
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::connection::Connection;
+#[cfg(feature = "postgres")]
+use super::postgres::Postgres;
+#[cfg(feature = "sqlite")]
+use super::sqlite::Sqlite;
+use crate::delivery::{StoreError, StoreErrorKind};
+
+/// A firewall may drop a connection that has been idle for longer, without a word.
+const MAX_IDLE: Duration = Duration::from_secs(60);
+
+/// The connections for calls that may take long, which therefore cannot hold up the others.
+const SLOW_CONNECTIONS: usize = 4;
+
+pub(super) enum Driver {
     #[cfg(feature = "sqlite")]
-    Sqlite(sqlx::SqlitePool, Mutex<()>),
+    Sqlite(Sqlite),
     #[cfg(feature = "postgres")]
-    Postgres(sqlx::PgPool),
+    Postgres(Postgres),
+}
+
+pub(super) struct Database {
+    pub(super) driver: Driver,
+    /// The one that was used last is at the end.
+    idle: Mutex<Vec<(Connection, Instant)>>,
+    quick: Semaphore,
+    slow: Semaphore,
+    /// Set if the database's default isolation is not `READ COMMITTED`, which statements rely on.
+    pub(super) always_begins: AtomicBool,
+    /// Set from a call that was given up on until one succeeds. Single statements then get a
+    /// transaction's timeouts, so that abandoned sessions do not pile up behind a lock.
+    is_stalled: AtomicBool,
+}
+
+/// What a call does with its connection.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    /// Writes with statements that need no transaction between them.
+    Write,
+    /// Like `Write`, with many bytes.
+    LargeWrite,
+    Transaction,
+    /// Takes the turn of a writer, without a transaction.
+    #[cfg(feature = "sqlite")]
+    Checkpoint,
+    /// Reads one large row, by its key.
+    LargeRead,
+    /// Takes care of its own transaction, if it needs one, and may take long.
+    Alone,
+}
+
+/// What an error says about the connection and the call.
+#[derive(Clone, Copy)]
+#[cfg_attr(
+    not(feature = "postgres"),
+    expect(dead_code, reason = "a file has no connection to break")
+)]
+pub(super) enum Fault {
+    /// The connection is dead, or leads to a server that takes no writes. A new one may work.
+    Connection,
+    /// The default isolation has been raised since the start.
+    Isolation,
+    Other(StoreErrorKind),
+}
+
+/// Runs `$body` with a connection, and turns its error into a `StoreError`.
+///
+/// `$body` runs a second time if an idle connection turns out to be broken.
+macro_rules! call {
+    ($database:expr, $mode:expr, |$connection:ident| $body:expr) => {{
+        let mut call = $database.call($mode).await;
+        loop {
+            let result = async {
+                let $connection = call.begin().await?;
+                let value = $body?;
+                call.commit().await.map(|()| value)
+            };
+            let result = result.await;
+            if let Some(result) = call.end(result) {
+                break result;
+            }
+        }
+    }};
+}
+pub(super) use call;
+
+/// One call to the database. If it is dropped halfway, its connection is closed.
+pub(super) struct Call<'a> {
+    database: &'a Database,
+    mode: Mode,
+    _permit: Option<SemaphorePermit<'a>>,
+    connection: Option<Connection>,
+    in_transaction: bool,
+    is_retry: bool,
+    is_reused: bool,
 }
 
 impl Database {
-    /// SQLite has one writer, and the others sleep and try again, so that one can starve. Within a
-    /// process they queue here instead.
-    pub(super) async fn turn_to_write(&self) -> Option<MutexGuard<'_, ()>> {
-        let queue: Option<&Mutex<()>> = match self {
+    pub(super) fn new(driver: Driver) -> Self {
+        let quick = match driver {
+            // SQLite has one writer, and the others sleep and try again, so that one can starve.
+            // Within a process they queue here instead.
             #[cfg(feature = "sqlite")]
-            Self::Sqlite(_, queue) => Some(queue),
+            Driver::Sqlite(_) => 1,
             #[cfg(feature = "postgres")]
-            Self::Postgres(_) => None,
+            Driver::Postgres(_) => 8,
         };
-        Some(queue?.lock().await)
+        Self {
+            driver,
+            idle: Mutex::default(),
+            quick: Semaphore::new(quick),
+            slow: Semaphore::new(SLOW_CONNECTIONS),
+            always_begins: AtomicBool::new(false),
+            is_stalled: AtomicBool::new(false),
+        }
+    }
+
+    pub(super) async fn call(&self, mode: Mode) -> Call<'_> {
+        let is_quick = match (mode, &self.driver) {
+            #[cfg(feature = "sqlite")]
+            (Mode::LargeWrite | Mode::Checkpoint, Driver::Sqlite(_)) => true,
+            _ => matches!(mode, Mode::Write | Mode::Transaction),
+        };
+        Call {
+            database: self,
+            mode,
+            _permit: if is_quick { &self.quick } else { &self.slow }
+                .acquire()
+                .await
+                .ok(),
+            connection: None,
+            in_transaction: false,
+            is_retry: false,
+            is_reused: false,
+        }
+    }
+
+    pub(super) async fn connect(&self) -> sqlx::Result<Connection> {
+        match &self.driver {
+            #[cfg(feature = "sqlite")]
+            Driver::Sqlite(sqlite) => sqlite.connect().await.map(Connection::Sqlite),
+            #[cfg(feature = "postgres")]
+            Driver::Postgres(postgres) => postgres.connect().await.map(Connection::Postgres),
+        }
+    }
+
+    /// Removes the copies of deleted content that the database lets a client remove.
+    pub(super) async fn finish_erasing(&self) -> Result<(), StoreError> {
+        match self.driver {
+            #[cfg(feature = "sqlite")]
+            Driver::Sqlite(_) => call!(self, Mode::Checkpoint, |connection| {
+                super::sqlite::empty_wal(connection).await
+            }),
+            #[cfg(feature = "postgres")]
+            Driver::Postgres(_) => Ok(()),
+        }
+    }
+
+    /// Returns what `error` means, and its text with the remedy if one is known.
+    pub(super) fn explain(&self, error: &sqlx::Error) -> (Fault, StoreError) {
+        let (fault, remedy): (_, Option<&str>) = match self.driver {
+            #[cfg(feature = "sqlite")]
+            Driver::Sqlite(_) => super::sqlite::explain(error),
+            #[cfg(feature = "postgres")]
+            Driver::Postgres(_) => super::postgres::explain(error),
+        };
+        let error = match (fault, remedy) {
+            (_, Some(remedy)) => StoreError::new(
+                StoreErrorKind::Misconfigured,
+                format_args!("{error}: {remedy}"),
+            ),
+            (Fault::Other(kind), None) => StoreError::new(kind, error),
+            (_, None) => StoreError::unavailable(error),
+        };
+        (fault, error)
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<(Connection, Instant)>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take_idle(&self) -> Option<Connection> {
+        let mut idle = self.idle();
+        idle.retain(|(_, since)| since.elapsed() < MAX_IDLE);
+        idle.pop().map(|(connection, _)| connection)
     }
 }
 
-/// Evaluates `$body` with the pool and the dialect, and makes its error a `StoreError`.
-macro_rules! on_pool {
-    ($database:expr, |$pool:ident, $dialect:ident| $body:expr) => {
-        match $database {
-            #[cfg(feature = "sqlite")]
-            $crate::store::sql::database::Database::Sqlite($pool, _) => {
-                let $dialect = &$crate::store::sql::sqlite::DIALECT;
-                $body
-            }
+impl Call<'_> {
+    pub(super) async fn begin(&mut self) -> sqlx::Result<&mut Connection> {
+        let database = self.database;
+        let idle = if self.is_retry {
+            None
+        } else {
+            database.take_idle()
+        };
+        self.is_reused = idle.is_some();
+        let connection = match idle {
+            Some(connection) => connection,
+            None => database.connect().await?,
+        };
+        self.in_transaction = match (self.mode, &connection) {
+            (Mode::Transaction, _) => true,
             #[cfg(feature = "postgres")]
-            $crate::store::sql::database::Database::Postgres($pool) => {
-                let $dialect = &$crate::store::sql::postgres::DIALECT;
-                $body
+            (Mode::LargeRead, Connection::Postgres(_)) => true,
+            (Mode::Write | Mode::LargeWrite, _) => {
+                database.always_begins.load(Relaxed) || database.is_stalled.load(Relaxed)
             }
+            _ => false,
+        };
+        let connection = self.connection.insert(connection);
+        if self.in_transaction {
+            connection.run(connection.dialect().begin).await?;
         }
-        .map_err($crate::delivery::StoreError::unavailable)
-    };
+        Ok(connection)
+    }
+
+    pub(super) async fn commit(&mut self) -> sqlx::Result<()> {
+        match &mut self.connection {
+            Some(connection) if self.in_transaction => connection.run("COMMIT").await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns the call's result, or `None` if it should be made again.
+    pub(super) fn end<T>(&mut self, result: sqlx::Result<T>) -> Option<Result<T, StoreError>> {
+        // After an error it is closed, which also ends its transaction.
+        let (database, connection) = (self.database, self.connection.take());
+        let (fault, error) = match result {
+            Ok(value) => {
+                // One that has carried many bytes keeps buffers of that size.
+                let is_kept = !matches!(self.mode, Mode::LargeWrite | Mode::LargeRead);
+                let kept = connection
+                    .filter(|_| is_kept)
+                    .map(|connection| (connection, Instant::now()));
+                database.idle().extend(kept);
+                if self.mode == Mode::Write {
+                    database.is_stalled.store(false, Relaxed);
+                }
+                return Some(Ok(value));
+            }
+            Err(error) => database.explain(&error),
+        };
+        let may_work_now = match fault {
+            Fault::Connection => {
+                database.idle().clear();
+                self.is_reused
+            }
+            Fault::Isolation => {
+                database.always_begins.store(true, Relaxed);
+                !self.in_transaction
+            }
+            Fault::Other(_) => false,
+        };
+        let is_retry = std::mem::replace(&mut self.is_retry, true);
+        (is_retry || !may_work_now).then_some(Err(error))
+    }
 }
 
-/// Runs a statement that writes, and gives the number of rows that it changed.
-macro_rules! execute {
-    ($database:expr, $template:expr $(, $value:expr)* $(,)?) => {{
-        let _turn = $database.turn_to_write().await;
-        $crate::store::sql::database::on_pool!($database, |pool, dialect| {
-            let query = sqlx::query(dialect.sql($template))$(.bind($value))*;
-            query.execute(pool).await.map(|done| done.rows_affected())
-        })
-    }};
+impl Drop for Call<'_> {
+    /// The server did not answer in time. If it has failed over, every other connection is as silent.
+    fn drop(&mut self) {
+        if self.connection.is_some() {
+            self.database.is_stalled.store(true, Relaxed);
+            self.database.idle().clear();
+        }
+    }
 }
-
-/// Runs a statement, and gives its rows as tuples.
-macro_rules! fetch {
-    ($database:expr, $template:expr $(, $value:expr)* $(,)?) => {
-        $crate::store::sql::database::on_pool!($database, |pool, dialect| {
-            sqlx::query_as(dialect.sql($template))$(.bind($value))*.fetch_all(pool).await
-        })
-    };
-}
-
-pub(super) use {execute, fetch, on_pool};

@@ -1,213 +1,326 @@
-//! The inbox table. `due_at` is when a pending row may run, when a running row's lease ends, and
-//! when any other row finished.
+//! What the inbox and its workers do to the tables.
+//!
+//! Where a statement says `x BETWEEN v AND v ORDER BY x, seq`, a plain `x = v` would let PostgreSQL
+//! walk the whole table in the order of `seq` instead of using the index on both.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use bytes::Bytes;
 
 use super::{
     SqlStore,
-    database::{Database, execute, fetch},
-    rows::{self, JobRow, NewRow, SummaryRow},
-    transaction::{COMPLETE, keys_and_tokens},
+    connection::{Connection, execute, fetch},
+    database::{Mode, call},
+    format,
+    rows::{self, ClaimValues, JobRow, MAX_INLINE_SIZE, NewRow},
 };
 use crate::{
-    delivery::{Claim, DeliveryKey, StoreError, StoreFuture},
-    inbox::{Counts, Delivery, DeliverySummary, Due, Failure, InboxStore, Job, State},
+    delivery::{Claim, StoreError, StoreErrorKind, StoreFuture},
+    inbox::{
+        Counts, Delivery, InboxStore,
+        backend::{ClaimRequest, Claimed, Next, Update},
+    },
     store::time::millis,
 };
 
-/// A claim takes no further row past this many bytes of bodies. One that timed out on their
-/// transfer would use up attempts without running anything.
-const MAX_CLAIMED_BYTES: i64 = 8 * 1024 * 1024;
+/// A call of more bytes than one batch of the inbox may have takes a connection for slow calls.
+const MAX_QUICK_WRITE: usize = 4 * MAX_INLINE_SIZE as usize;
 
-fn row_limit(limit: usize) -> i64 {
-    limit.try_into().unwrap_or(i64::MAX)
-}
+const PRUNED_AT_ONCE: i64 = 1000;
 
 impl InboxStore for SqlStore {
-    fn counts(&self) -> StoreFuture<'_, Vec<Counts>> {
+    fn enqueue<'a>(&'a self, deliveries: &'a [Delivery]) -> StoreFuture<'a, Vec<bool>> {
         Box::pin(async move {
-            // In two halves, so that the finished rows are counted from the index alone.
-            let groups: Vec<(String, String, i64, Option<i64>)> = fetch!(
-                &self.database,
-                "SELECT namespace, state, count(*), {now} - min(received_at) FROM tower_webhook_inbox
-                 WHERE state IN ('pending', 'running') GROUP BY state, namespace
-                 UNION ALL
-                 SELECT namespace, state, count(*), NULL FROM tower_webhook_inbox
-                 WHERE state IN ('done', 'dead') GROUP BY state, namespace"
-            )?;
-            let mut all = BTreeMap::new();
-            for (namespace, state, count, age) in groups {
-                let counts = all.entry(namespace.clone()).or_insert(Counts {
-                    namespace,
-                    ..Counts::default()
-                });
-                counts.backlog_age = counts.backlog_age.max(age.map(rows::duration));
-                *match state.as_str() {
-                    "pending" => &mut counts.pending,
-                    "running" => &mut counts.running,
-                    "done" => &mut counts.done,
-                    _ => &mut counts.dead,
-                } = count.unsigned_abs();
-            }
-            Ok(all.into_values().collect())
-        })
-    }
-
-    fn list<'a>(
-        &'a self,
-        namespace: Option<&'a str>,
-        state: State,
-        limit: usize,
-    ) -> StoreFuture<'a, Vec<DeliverySummary>> {
-        Box::pin(async move {
-            let found: Vec<SummaryRow> = fetch!(
-                &self.database,
-                "SELECT key, namespace, tenant, id, received_at, attempts, error FROM tower_webhook_inbox
-                 WHERE state = $1 AND namespace = coalesce($2, namespace)
-                 ORDER BY received_at, key LIMIT $3",
-                state.as_str(),
-                namespace,
-                row_limit(limit),
-            )?;
-            found.into_iter().map(rows::summary).collect()
-        })
-    }
-
-    fn retry(&self, key: DeliveryKey) -> StoreFuture<'_, bool> {
-        Box::pin(async move {
-            let changed = execute!(
-                &self.database,
-                "UPDATE tower_webhook_inbox SET state = 'pending', attempts = 0, due_at = {now}
-                 WHERE key = $1 AND state = 'dead'",
-                &key.0[..],
-            );
-            Ok(changed? == 1)
-        })
-    }
-
-    fn retry_all<'a>(&'a self, namespace: Option<&'a str>) -> StoreFuture<'a, u64> {
-        Box::pin(async move {
-            execute!(
-                &self.database,
-                "UPDATE tower_webhook_inbox SET state = 'pending', attempts = 0, due_at = {now}
-                 WHERE state = 'dead' AND namespace = coalesce($1, namespace)",
-                namespace,
-            )
-        })
-    }
-
-    fn remove(&self, key: DeliveryKey) -> StoreFuture<'_, bool> {
-        Box::pin(async move {
-            let sql =
-                "DELETE FROM tower_webhook_inbox WHERE key = $1 AND state IN ('done', 'dead')";
-            Ok(execute!(&self.database, sql, &key.0[..])? == 1)
-        })
-    }
-
-    fn enqueue<'a>(&'a self, deliveries: &'a [Delivery]) -> StoreFuture<'a, ()> {
-        Box::pin(async move {
-            let mut rows: Vec<_> = deliveries.iter().map(NewRow::new).collect();
-            if rows.is_empty() {
-                return Ok(());
-            }
-            // Two batches that took the same keys in different orders would deadlock.
-            rows.sort_by_key(|row| row.key);
-            let _turn = self.database.turn_to_write().await;
-            match &self.database {
+            let rows: Vec<_> = deliveries.iter().map(NewRow::new).collect();
+            let mode = match rows.iter().map(|row| row.body.len()).sum::<usize>() {
+                _ if rows.is_empty() => return Ok(Vec::new()),
+                ..=MAX_QUICK_WRITE => Mode::Write,
+                _ => Mode::LargeWrite,
+            };
+            let new_keys = call!(self.database, mode, |connection| match connection {
                 #[cfg(feature = "sqlite")]
-                Database::Sqlite(pool, _) => super::sqlite::insert(pool, &rows).await,
+                Connection::Sqlite(driver) => super::sqlite::queue::enqueue(driver, &rows).await,
                 #[cfg(feature = "postgres")]
-                Database::Postgres(pool) => super::postgres::insert(pool, &rows).await,
-            }
-            .map_err(StoreError::unavailable)
+                Connection::Postgres(driver) =>
+                    super::postgres::queue::enqueue(driver, &rows).await,
+            })?;
+            // Of two equal keys in one batch, the first is the new one.
+            let mut new_keys: HashSet<_> = new_keys.into_iter().collect();
+            Ok(rows.iter().map(|row| new_keys.remove(row.key)).collect())
         })
     }
 
-    fn claim<'a>(&'a self, due: &'a Due<'a>, lease: Duration) -> StoreFuture<'a, Vec<Job>> {
+    fn claim<'a>(&'a self, request: &'a ClaimRequest) -> StoreFuture<'a, Vec<Claimed>> {
         Box::pin(async move {
-            let _turn = self.database.turn_to_write().await;
-            let claimed: Vec<JobRow> = fetch!(
-                &self.database,
-                "UPDATE tower_webhook_inbox
-                 SET state = 'running', attempts = attempts + 1, token = {token}, due_at = {now} + $1
-                 WHERE key {in}(
-                   SELECT key FROM (
-                     SELECT key, sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS size_before FROM (
-                       SELECT key, length(body) AS size FROM tower_webhook_inbox
-                       WHERE state = $2 AND namespace = $3 AND due_at <= {now}
-                         AND attempts BETWEEN $4 AND $5 AND state NOT IN ('done', 'dead')
-                       ORDER BY due_at LIMIT $6 {skip_locked}
-                     ) AS due
-                   ) AS sized WHERE size_before < $7){/in}
-                 RETURNING key, token, attempts, tenant, id, sent_at, path_and_query, headers, body",
-                millis(lease),
-                due.state.as_str(),
-                due.namespace,
-                i64::from(*due.attempts.start()),
-                i64::from(*due.attempts.end()),
-                row_limit(due.limit),
-                MAX_CLAIMED_BYTES,
-            )?;
-            let namespace = due.namespace.into();
-            claimed
-                .into_iter()
-                .map(|row| rows::job(row, &namespace))
-                .collect()
+            let values = ClaimValues::new(request)?;
+            let mut found = loop {
+                let (found, may_be_more) = call!(self.database, Mode::Transaction, |connection| {
+                    let may_be_more = make_ready(connection, values.namespace).await?;
+                    claim_ready(connection, &values)
+                        .await
+                        .map(|found| (found, may_be_more))
+                })?;
+                if !found.is_empty() || !may_be_more {
+                    break found;
+                }
+            };
+            found.sort_unstable_by_key(|(seq, ..)| *seq);
+            let namespace = Arc::from(values.namespace);
+            let claimed = found.into_iter().map(|row| {
+                let mut claimed = rows::claimed(row, &namespace)?;
+                claimed.job.schema.clone_from(&self.schema);
+                Ok(claimed)
+            });
+            claimed.collect()
         })
     }
 
-    fn renew(&self, claim: Claim, lease: Duration) -> StoreFuture<'_, bool> {
+    fn read_body(&self, claim: Claim) -> StoreFuture<'_, Bytes> {
         Box::pin(async move {
-            let changed = execute!(
-                &self.database,
-                "UPDATE tower_webhook_inbox
-                 SET due_at = CASE state WHEN 'done' THEN due_at ELSE {now} + $3 END
-                 WHERE key = $1 AND token = $2 AND (state = 'done' OR due_at > {now})",
-                &claim.key.0[..],
-                &claim.token[..],
-                millis(lease),
-            );
-            Ok(changed? == 1)
+            let (seq, token) = rows::seq_and_token(&claim);
+            let mut found: Vec<(Vec<u8>,)> =
+                call!(self.database, Mode::LargeRead, |connection| fetch!(
+                    connection,
+                    "SELECT body FROM tower_webhook_content
+                 WHERE seq = (SELECT seq FROM tower_webhook_queue WHERE seq = $1 AND token = $2)",
+                    seq,
+                    token,
+                ))?;
+            let ended = || StoreError::new(StoreErrorKind::LeaseLost, "the claim has ended");
+            found.pop().map(|(body,)| body.into()).ok_or_else(ended)
         })
     }
 
-    fn complete<'a>(&'a self, claims: &'a [Claim]) -> StoreFuture<'a, u64> {
-        let (keys, tokens) = keys_and_tokens(claims);
-        Box::pin(async move { execute!(&self.database, COMPLETE, &keys, &tokens) })
-    }
-
-    fn fail<'a>(&'a self, claim: Claim, failure: Failure<'a>) -> StoreFuture<'a, bool> {
+    fn renew<'a>(&'a self, claims: &'a [Claim], lease: Duration) -> StoreFuture<'a, Vec<Claim>> {
         Box::pin(async move {
-            let changed = execute!(
-                &self.database,
-                "UPDATE tower_webhook_inbox
-                 SET state = $3, due_at = {now} + $4, attempts = $5, error = $6, token = NULL
-                 WHERE key = $1 AND token = $2 AND state <> 'done' AND due_at > {now}",
-                &claim.key.0[..],
-                &claim.token[..],
-                failure
-                    .retry_after
-                    .map_or(State::Dead, |_| State::Pending)
-                    .as_str(),
-                failure.retry_after.map_or(0, millis),
-                i64::from(failure.attempts),
-                failure.error,
-            );
-            Ok(changed? == 1)
+            let (seqs, tokens) = rows::seqs_and_tokens(claims);
+            let held: Vec<(i64,)> = call!(self.database, Mode::Transaction, |connection| {
+                // A handler's transaction may have locked its own row, and must not hold up the rest.
+                execute!(
+                    connection,
+                    "UPDATE tower_webhook_queue SET lease_until = {now} + $3
+                     WHERE seq {in}(SELECT seq FROM tower_webhook_queue WHERE {claims} {skip_locked}){/in}",
+                    &seqs,
+                    &tokens,
+                    millis(lease),
+                )?;
+                fetch!(
+                    connection,
+                    "SELECT token FROM tower_webhook_queue WHERE {claims}",
+                    &seqs,
+                    &tokens
+                )
+            })?;
+            let held: HashSet<_> = held.into_iter().collect();
+            let is_lost = |claim: &&Claim| !held.contains(&(rows::seq_and_token(claim).1,));
+            Ok(claims.iter().filter(is_lost).copied().collect())
         })
     }
 
-    fn prune<'a>(&'a self, namespace: &'a str, retention: Duration) -> StoreFuture<'a, u64> {
+    fn complete<'a>(&'a self, claims: &'a [Claim], keep_content: Duration) -> StoreFuture<'a, u64> {
         Box::pin(async move {
-            execute!(
-                &self.database,
-                "DELETE FROM tower_webhook_inbox WHERE key {in}(
-                   SELECT key FROM tower_webhook_inbox
-                   WHERE state = 'done' AND namespace = $1 AND due_at <= {now} - $2
-                   ORDER BY due_at LIMIT 1000 {skip_locked}){/in}",
-                namespace,
-                millis(retention),
+            let (seqs, tokens) = rows::seqs_and_tokens(claims);
+            call!(
+                self.database,
+                Mode::Transaction,
+                |connection| match millis(keep_content) {
+                    0 => execute!(
+                        connection,
+                        "DELETE FROM tower_webhook_queue WHERE {claims}",
+                        &seqs,
+                        &tokens
+                    ),
+                    keep => execute!(
+                        connection,
+                        "UPDATE tower_webhook_queue {set_done} WHERE {claims}",
+                        &seqs,
+                        &tokens,
+                        keep
+                    ),
+                }
             )
         })
     }
+
+    fn release<'a>(&'a self, claims: &'a [Claim]) -> StoreFuture<'a, ()> {
+        Box::pin(async move {
+            let (seqs, tokens) = rows::seqs_and_tokens(claims);
+            call!(self.database, Mode::Transaction, |connection| execute!(
+                connection,
+                "UPDATE tower_webhook_queue SET token = NULL WHERE {claims}",
+                &seqs,
+                &tokens,
+            ))
+            .map(drop)
+        })
+    }
+
+    fn update<'a>(&'a self, updates: &'a [Update]) -> StoreFuture<'a, u64> {
+        Box::pin(async move {
+            let (seqs, tokens) = rows::seqs_and_tokens(updates.iter().map(|update| &update.claim));
+            // By token. Unlike a join, a look-up in an object cannot be given a slow plan.
+            let changes = serde_json::Value::from_iter(updates.iter().map(|update| {
+                let (state, wait) = match update.next {
+                    Next::Run => (None, None),
+                    Next::Retry(Duration::ZERO) => (Some("ready"), None),
+                    Next::Retry(wait) => (Some("waiting"), Some(millis(wait))),
+                    Next::Dead => (Some("dead"), Some(0)),
+                };
+                let change =
+                    serde_json::json!([state, wait, update.attempts, update.crashes, update.error]);
+                (format!("t{}", rows::seq_and_token(&update.claim).1), change)
+            }))
+            .to_string();
+            call!(self.database, Mode::Transaction, |connection| {
+                execute!(
+                connection,
+                "UPDATE tower_webhook_queue SET (state, token, due_at, attempts, crashes, error) = (
+                   SELECT coalesce(change ->> 0, state), CASE WHEN change ->> 0 IS NULL THEN token END,
+                          coalesce({now} + CAST(change ->> 1 AS BIGINT), due_at), CAST(change ->> 2 AS BIGINT),
+                          CAST(change ->> 3 AS BIGINT), coalesce(change ->> 4, error)
+                   FROM (SELECT {json}$3{/json} -> ('t' || token) AS change) AS own)
+                 WHERE {claims}",
+                &seqs,
+                &tokens,
+                &changes,
+            )
+            })
+        })
+    }
+
+    fn prune<'a>(&'a self, namespace: &'a str, retention: Duration) -> StoreFuture<'a, bool> {
+        Box::pin(async move {
+            let pruned = call!(self.database, Mode::Transaction, |connection| {
+                prune(connection, namespace, millis(retention)).await
+            })?;
+            let may_be_more = pruned >= PRUNED_AT_ONCE.unsigned_abs();
+            if !may_be_more {
+                self.database.finish_erasing().await?;
+            }
+            Ok(may_be_more)
+        })
+    }
+
+    fn ping(&self) -> StoreFuture<'_, ()> {
+        Box::pin(async move {
+            let write = "DELETE FROM tower_webhook_inbox WHERE false";
+            call!(self.database, Mode::Write, |connection| execute!(
+                connection, write
+            ))
+            .map(drop)
+        })
+    }
+
+    fn backlog<'a>(&'a self, namespace: &'a str) -> StoreFuture<'a, Option<Counts>> {
+        Box::pin(async move { self.count_unfinished(namespace).await.map(Some) })
+    }
+}
+
+/// Makes ready the deliveries whose time or turn has come. Returns `true` if there may be more.
+///
+/// Those that must wait are kept out of the index that a claim walks, so that any number of them
+/// costs it nothing.
+async fn make_ready(connection: &mut Connection, namespace: &str) -> sqlx::Result<bool> {
+    let found: Vec<(bool, bool, bool)> = fetch!(
+        connection,
+        "SELECT (SELECT 1 FROM tower_webhook_queue WHERE state = 'waiting' AND namespace = $1 AND due_at <= {now}
+                 ORDER BY due_at LIMIT 1) IS NOT NULL,
+                (SELECT 1 FROM tower_webhook_turns WHERE namespace BETWEEN $1 AND $1
+                 ORDER BY namespace, seq LIMIT 1) IS NOT NULL,
+                (SELECT 1 FROM tower_webhook_inbox WHERE state = 'pending' AND namespace = $1 LIMIT 1) IS NOT NULL
+                  OR (SELECT 1 FROM tower_webhook_inbox WHERE state = 'running' AND namespace = $1 AND due_at <= {now}
+                      LIMIT 1) IS NOT NULL",
+        namespace,
+    )?;
+    let (has_retries, has_turns, has_version_1) = found.first().copied().unwrap_or_default();
+    let mut changed = 0;
+    if has_version_1 {
+        changed += format::adopt(connection, namespace).await?;
+    }
+    if has_retries || has_version_1 {
+        changed += execute!(
+            connection,
+            "UPDATE tower_webhook_queue SET state = 'ready' WHERE seq {in}(
+               SELECT seq FROM tower_webhook_queue WHERE state = 'waiting' AND namespace = $1 AND due_at <= {now}
+               ORDER BY due_at LIMIT 2048 {skip_locked}){/in}",
+            namespace,
+        )?;
+    }
+    if has_turns {
+        changed += give_turns(connection, namespace).await?;
+    }
+    Ok(changed > 0)
+}
+
+/// For each order key in the table of turns, makes its first blocked delivery ready unless another
+/// is still under way. Returns the number of turns.
+///
+/// One transaction in a namespace does this at a time. The turns are taken by one statement and
+/// acted on by a later one, which therefore sees whatever change each of them was written for.
+async fn give_turns(connection: &mut Connection, namespace: &str) -> sqlx::Result<u64> {
+    let keys: Vec<(i64,)> = fetch!(
+        connection,
+        "DELETE FROM tower_webhook_turns WHERE seq {in}(
+           SELECT seq FROM tower_webhook_turns WHERE namespace BETWEEN $1 AND $1 AND (SELECT {lock_turns})
+           ORDER BY namespace, seq LIMIT 4096){/in}
+         RETURNING order_key",
+        namespace,
+    )?;
+    let distinct: HashSet<_> = keys.iter().map(|(key,)| *key).collect();
+    execute!(
+        connection,
+        "UPDATE tower_webhook_queue SET state = 'ready' WHERE seq {in}(
+           SELECT (SELECT seq FROM tower_webhook_queue WHERE state = 'blocked' AND order_key BETWEEN value AND value
+                   ORDER BY order_key, seq LIMIT 1)
+           FROM {each}$1{/each}
+           WHERE (SELECT 1 FROM tower_webhook_queue WHERE order_key = value AND order_key IS NOT NULL
+                  AND state IN ('ready', 'waiting')) IS NULL){/in}",
+        rows::list(distinct),
+    )?;
+    Ok(keys.len() as u64)
+}
+
+async fn claim_ready(
+    connection: &mut Connection,
+    values: &ClaimValues<'_>,
+) -> sqlx::Result<Vec<JobRow>> {
+    match connection {
+        #[cfg(feature = "sqlite")]
+        Connection::Sqlite(driver) => super::sqlite::queue::claim(driver, values).await,
+        #[cfg(feature = "postgres")]
+        Connection::Postgres(driver) => super::postgres::queue::claim(driver, values).await,
+    }
+}
+
+/// Returns the number of rows that it changed.
+async fn prune(connection: &mut Connection, namespace: &str, retention: i64) -> sqlx::Result<u64> {
+    let mut changed = execute!(
+        connection,
+        "DELETE FROM tower_webhook_queue WHERE seq {in}(
+           SELECT seq FROM tower_webhook_queue WHERE state = 'done' AND namespace = $1 AND due_at <= {now}
+           ORDER BY due_at LIMIT $2 {skip_locked}){/in}",
+        namespace,
+        PRUNED_AT_ONCE,
+    )?;
+    // Format version 1 left its done rows in a state of their own.
+    for state in ["stored", "done"] {
+        changed += execute!(
+            connection,
+            "DELETE FROM tower_webhook_inbox WHERE key {in}({expired}){/in} AND NOT {is_queued}",
+            namespace,
+            state,
+            retention,
+            PRUNED_AT_ONCE,
+        )?;
+    }
+    // Those that are still in the queue are put off, so that they do not hide the rest.
+    let put_off = execute!(
+        connection,
+        "UPDATE tower_webhook_inbox SET due_at = {now} + 1000 WHERE key {in}({expired}){/in} AND {is_queued}",
+        namespace,
+        "stored",
+        retention,
+        PRUNED_AT_ONCE,
+    )?;
+    Ok(changed + put_off)
 }

@@ -1,17 +1,24 @@
-//! SQLite and PostgreSQL. Each statement is written once, and a dialect fills in what differs.
+//! SQLite and PostgreSQL. A statement is written once where it can be, and a dialect fills in what
+//! differs. `format/2.sql` explains the tables.
 
+mod connection;
 mod database;
 #[cfg(feature = "dedupe")]
 mod dedupe;
 mod dialect;
+mod format;
 mod inbox;
-mod migration;
+mod listing;
 mod open;
+mod operator;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod rows;
 #[cfg(feature = "sqlite")]
 mod sqlite;
-pub(super) mod transaction;
+mod transaction;
 
+pub use format::SqlDialect;
+pub use listing::Listing;
 pub use open::SqlStore;
+pub use transaction::JobTransaction;

@@ -1,19 +1,27 @@
-use std::fmt;
+//! The store, and the ways to open it.
+
+use std::{fmt, sync::Arc};
 
 #[cfg(feature = "postgres")]
-use super::postgres;
+use super::postgres::{self, Postgres};
 #[cfg(feature = "sqlite")]
-use super::sqlite;
-use super::{database::Database, migration::migrate};
-use crate::delivery::{StoreError, error::StoreErrorKind};
+use super::sqlite::{self, Sqlite};
+use super::{
+    database::{Database, Driver},
+    format,
+};
+use crate::delivery::{StoreError, StoreErrorKind};
 
 /// A store in SQLite or PostgreSQL, for the inbox and for deduplication.
+///
+/// Its own methods are for operators. It opens connections of its own as it needs them: two or
+/// three for an inbox and its worker, and at most 12 besides those of [listings](Self::list).
 ///
 /// ```
 /// # #[cfg(feature = "sqlite")]
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// use tower_webhook::{inbox::InboxStore, store::SqlStore};
+/// use tower_webhook::store::SqlStore;
 /// # let folder = tempfile::tempdir()?;
 /// # let url = format!("sqlite://{}/inbox.db", folder.path().display());
 ///
@@ -27,21 +35,24 @@ use crate::delivery::{StoreError, error::StoreErrorKind};
 /// ```
 pub struct SqlStore {
     pub(super) database: Database,
+    /// The queue's schema in PostgreSQL, quoted, for a handler whose `search_path` lacks it.
+    pub(super) schema: Option<Arc<str>>,
     /// Paces the deletion of expired dedupe rows.
     #[cfg(feature = "dedupe")]
     pub(super) claims: std::sync::atomic::AtomicUsize,
 }
 
 impl SqlStore {
-    /// Connects to `sqlite://PATH` or `postgres://…`. The SQLite file and the tables are created if
-    /// they are missing, which any number of processes may do at once.
+    /// Connects to `sqlite://PATH` or `postgres://…`. The SQLite file is created if it is missing,
+    /// and the tables are created or upgraded, which any number of processes may do at once.
     ///
     /// # Errors
     ///
-    /// If the URL is malformed or its feature is off, the database cannot be reached or is not
-    /// durable, or a later release wrote the tables.
+    /// If the URL is malformed or its feature is off, or a later release wrote the tables. Also if
+    /// the database could not take a delivery: it is unreachable, read-only or not durable, a right
+    /// is missing, or a pooler is too old. The message names the remedy.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
-        Self::prepare(connect(url, true).await?).await
+        Self::prepare(driver(url, true)?).await
     }
 
     /// Like [`connect`](Self::connect), but it creates nothing and changes no setting. It is for
@@ -50,50 +61,63 @@ impl SqlStore {
     /// # Errors
     ///
     /// If the URL is malformed, the database cannot be reached, the file or the tables are missing,
-    /// or a later release wrote the tables. Durability is not checked.
+    /// or the tables have another format version. Durability and rights are not checked.
     pub async fn connect_existing(url: &str) -> Result<Self, StoreError> {
-        let database = connect(url, false).await?;
-        migrate(&database, false).await?;
-        Ok(Self::on(database))
+        let database = Database::new(driver(url, false)?);
+        format::check(&database).await?;
+        Self::on(database).await
     }
 
-    /// A store on your own SQLite pool. It switches the file to WAL and creates the tables.
+    /// A store in the database of your own SQLite pool. It switches the file to WAL and creates or
+    /// upgrades the tables.
+    ///
+    /// It connects with the pool's options and hooks, but takes none of the pool's connections.
     ///
     /// # Errors
     ///
     /// As for [`connect`](Self::connect). The pool's `synchronous` must be `FULL`, SQLite's default.
     #[cfg(feature = "sqlite")]
     pub async fn sqlite(pool: sqlx::SqlitePool) -> Result<Self, StoreError> {
-        Self::prepare(Database::Sqlite(pool, Default::default())).await
+        Self::prepare(Driver::Sqlite(Sqlite::like(&pool))).await
     }
 
-    /// A store on your own PostgreSQL pool. It creates the tables in the pool's current schema.
+    /// A store in the database of your own PostgreSQL pool. It creates or upgrades the tables in the
+    /// pool's current schema.
+    ///
+    /// It connects with the pool's options and hooks, but takes none of the pool's connections, so
+    /// handlers that use them all up cannot hold up the inbox.
     ///
     /// # Errors
     ///
     /// As for [`connect`](Self::connect). The pool's `synchronous_commit` must not be `off`.
     #[cfg(feature = "postgres")]
     pub async fn postgres(pool: sqlx::PgPool) -> Result<Self, StoreError> {
-        Self::prepare(Database::Postgres(pool)).await
+        Self::prepare(Driver::Postgres(Postgres::like(pool))).await
     }
 
-    async fn prepare(database: Database) -> Result<Self, StoreError> {
-        match &database {
+    async fn prepare(driver: Driver) -> Result<Self, StoreError> {
+        let database = Database::new(driver);
+        match database.driver {
             #[cfg(feature = "sqlite")]
-            Database::Sqlite(pool, _) => sqlite::ensure_durable(pool).await?,
+            Driver::Sqlite(_) => sqlite::prepare(&database).await?,
             #[cfg(feature = "postgres")]
-            Database::Postgres(pool) => postgres::ensure_durable(pool).await?,
+            Driver::Postgres(_) => postgres::prepare(&database).await?,
         }
-        migrate(&database, true).await?;
-        Ok(Self::on(database))
+        Self::on(database).await
     }
 
-    fn on(database: Database) -> Self {
-        Self {
+    async fn on(database: Database) -> Result<Self, StoreError> {
+        Ok(Self {
+            schema: match database.driver {
+                #[cfg(feature = "sqlite")]
+                Driver::Sqlite(_) => None,
+                #[cfg(feature = "postgres")]
+                Driver::Postgres(_) => postgres::schema(&database).await?,
+            },
             database,
             #[cfg(feature = "dedupe")]
             claims: Default::default(),
-        }
+        })
     }
 }
 
@@ -101,29 +125,26 @@ impl SqlStore {
     not(feature = "sqlite"),
     expect(unused_variables, reason = "only a file is ever created")
 )]
-async fn connect(url: &str, create: bool) -> Result<Database, StoreError> {
+fn driver(url: &str, create: bool) -> Result<Driver, StoreError> {
     // The URL may hold a password, so no message repeats any of it.
-    let problem = match url.split_once(':').map(|(scheme, _)| scheme) {
+    let driver = match url.split_once(':').map(|(scheme, _)| scheme) {
         #[cfg(feature = "sqlite")]
-        Some("sqlite") => {
-            return Ok(Database::Sqlite(
-                sqlite::connect(url, create).await?,
-                Default::default(),
-            ));
-        }
+        Some("sqlite") => Sqlite::at(url, create)
+            .map(Driver::Sqlite)
+            .ok_or("the SQLite URL is malformed"),
         #[cfg(feature = "postgres")]
-        Some("postgres" | "postgresql") => {
-            return postgres::connect(url).await.map(Database::Postgres);
-        }
+        Some("postgres" | "postgresql") => Postgres::at(url)
+            .map(Driver::Postgres)
+            .ok_or("the PostgreSQL URL is malformed"),
         #[cfg(not(feature = "sqlite"))]
-        Some("sqlite") => "a SQLite URL needs tower-webhook's feature `sqlite`",
+        Some("sqlite") => Err("a SQLite URL needs tower-webhook's feature `sqlite`"),
         #[cfg(not(feature = "postgres"))]
         Some("postgres" | "postgresql") => {
-            "a PostgreSQL URL needs tower-webhook's feature `postgres`"
+            Err("a PostgreSQL URL needs tower-webhook's feature `postgres`")
         }
-        _ => "the database URL must start with sqlite:// or postgres://",
+        _ => Err("the database URL must start with sqlite:// or postgres://"),
     };
-    Err(StoreError::new(StoreErrorKind::InvalidUrl, problem))
+    driver.map_err(|problem| StoreError::new(StoreErrorKind::InvalidUrl, problem))
 }
 
 impl fmt::Debug for SqlStore {

@@ -10,17 +10,30 @@ use std::{
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::{
-    delivery::{Claim, DeliveryKey, StoreError, error::StoreErrorKind},
-    inbox::{Delivery, DeliverySummary, Job},
+    delivery::{Claim, DeliveryKey, StoreError, StoreErrorKind, claim::random},
+    inbox::{
+        Delivery, DeliverySummary, Job, State,
+        backend::{ClaimRequest, Claimed},
+    },
     store::time::millis,
 };
 
-pub(super) struct NewRow<'a> {
+/// A larger delivery is claimed without its body, which is read as its job starts.
+pub(super) const MAX_INLINE_SIZE: i64 = 256 * 1024;
+
+/// A lane is the start of a tenant's name, since an index cannot hold text of any length. The SQL
+/// that inserts a row cuts it likewise.
+const MAX_LANE_LEN: usize = 128;
+
+pub(crate) struct NewRow<'a> {
     pub(super) key: &'a [u8],
     pub(super) namespace: &'a str,
+    pub(super) scheme: Option<&'a str>,
     pub(super) tenant: Option<&'a [u8]>,
     pub(super) id: Option<&'a [u8]>,
     pub(super) sent_at: Option<i64>,
+    pub(super) received_at: i64,
+    pub(super) order_key: Option<i64>,
     pub(super) path_and_query: &'a [u8],
     pub(super) headers: Vec<u8>,
     pub(super) body: &'a [u8],
@@ -37,12 +50,12 @@ impl<'a> NewRow<'a> {
         Self {
             key: &delivery.key.0,
             namespace: &delivery.namespace,
+            scheme: delivery.scheme.as_deref(),
             tenant: delivery.tenant.as_deref().map(str::as_bytes),
             id: delivery.id.as_deref().map(str::as_bytes),
-            sent_at: delivery
-                .timestamp
-                .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
-                .map(millis),
+            sent_at: delivery.timestamp.map(unix_millis),
+            received_at: unix_millis(delivery.received_at),
+            order_key: delivery.order_key,
             path_and_query: delivery.path_and_query.as_bytes(),
             headers,
             body: &delivery.body,
@@ -50,63 +63,132 @@ impl<'a> NewRow<'a> {
     }
 }
 
+/// A [`ClaimRequest`], as the values of a statement.
+pub(crate) struct ClaimValues<'a> {
+    pub(super) namespace: &'a str,
+    pub(super) held: String,
+    pub(super) after_lane: &'a [u8],
+    pub(super) skip_lanes: Vec<&'a [u8]>,
+    pub(super) limit: i64,
+    pub(super) max_bytes: i64,
+    /// Random. A row's token is this plus its seq.
+    pub(super) token_base: i64,
+    pub(super) lease: i64,
+}
+
+impl<'a> ClaimValues<'a> {
+    pub(super) fn new(request: &'a ClaimRequest) -> Result<Self, StoreError> {
+        let lane = |tenant: &'a String| &tenant.as_bytes()[..tenant.len().min(MAX_LANE_LEN)];
+        Ok(Self {
+            namespace: &request.namespace,
+            held: list(request.held.iter().map(|claim| seq_and_token(claim).0)),
+            after_lane: lane(&request.after_tenant),
+            skip_lanes: request.skip_tenants.iter().map(lane).collect(),
+            limit: request.limit.min(1 << 20) as i64,
+            max_bytes: request.max_bytes.try_into().unwrap_or(i64::MAX).max(1),
+            // Halved, so that the sum cannot overflow.
+            token_base: i64::from_be_bytes(random()?) / 2,
+            lease: millis(request.lease),
+        })
+    }
+}
+
+/// A claim's token is its row's seq and then the row's token, so that the row is found by its seq.
+pub(super) fn seq_and_token(claim: &Claim) -> (i64, i64) {
+    let both = i128::from_be_bytes(claim.token);
+    ((both >> 64) as i64, both as i64)
+}
+
+/// The values of the fragment `{claims}`.
+pub(super) fn seqs_and_tokens<'a>(claims: impl IntoIterator<Item = &'a Claim>) -> (String, String) {
+    let (seqs, tokens): (Vec<_>, Vec<_>) = claims.into_iter().map(seq_and_token).unzip();
+    (list(seqs), list(tokens))
+}
+
+/// A JSON array, since SQLite has no other.
+pub(super) fn list(numbers: impl IntoIterator<Item = i64>) -> String {
+    serde_json::Value::from_iter(numbers).to_string()
+}
+
 type Blob = Vec<u8>;
 
-pub(super) type JobRow = (
-    Blob,
-    Blob,
-    i64,
-    Option<Blob>,
-    Option<Blob>,
-    Option<i64>,
-    Blob,
-    Blob,
-    Blob,
+/// seq, token, key, attempts, crashes, received_at, order_key and size; then scheme, tenant, id,
+/// sent_at, path_and_query, headers, and the body if it was read.
+#[rustfmt::skip]
+pub(crate) type JobRow = (
+    i64, i64, Blob, i64, i64, i64, Option<i64>, i64,
+    Option<String>, Option<Blob>, Option<Blob>, Option<i64>, Blob, Blob, Option<Blob>,
 );
 
-pub(super) fn job(row: JobRow, namespace: &Arc<str>) -> Result<Job, StoreError> {
-    let (key, token, attempts, tenant, id, sent_at, path_and_query, headers, body) = row;
-    let key = DeliveryKey(fixed(key)?);
-    Ok(Job {
-        claim: Claim {
-            key,
-            token: fixed(token)?,
-        },
-        attempt: attempts.try_into().unwrap_or(u32::MAX),
-        delivery: Delivery {
-            key,
-            namespace: namespace.clone(),
-            tenant: tenant.map(text),
-            id: id.map(text),
-            timestamp: sent_at.and_then(time),
-            path_and_query: text(path_and_query),
-            headers: header_map(&headers),
-            body: body.into(),
-        },
+pub(super) fn claimed(row: JobRow, namespace: &Arc<str>) -> Result<Claimed, StoreError> {
+    #[rustfmt::skip]
+    let (
+        seq, token, key, attempts, crashes, received_at, order_key, size,
+        scheme, tenant, id, sent_at, path_and_query, headers, body,
+    ) = row;
+    let key = key_of(key)?;
+    let claim = Claim {
+        key,
+        token: (i128::from(seq) << 64 | i128::from(token as u64)).to_be_bytes(),
+    };
+    let unread_body = body
+        .is_none()
+        .then(|| size.try_into().unwrap_or(usize::MAX));
+    let delivery = Delivery {
+        key,
+        namespace: namespace.clone(),
+        scheme,
+        tenant: tenant.map(text),
+        id: id.map(text),
+        timestamp: sent_at.and_then(time),
+        received_at: time(received_at).unwrap_or(UNIX_EPOCH),
+        order_key,
+        path_and_query: text(path_and_query),
+        headers: header_map(&headers),
+        body: body.unwrap_or_default().into(),
+    };
+    Ok(Claimed {
+        job: Job::new(delivery, count(attempts).saturating_add(1), claim),
+        crashes: count(crashes),
+        unread_body,
     })
 }
 
+/// key, namespace, state, scheme, tenant, id, received_at, attempts, retry_at and error.
+#[rustfmt::skip]
 pub(super) type SummaryRow = (
-    Blob,
-    String,
-    Option<Blob>,
-    Option<Blob>,
-    i64,
-    i64,
-    Option<String>,
+    Blob, String, String, Option<String>, Option<Blob>, Option<Blob>, i64, i64, Option<i64>, Option<String>,
 );
 
 pub(super) fn summary(row: SummaryRow) -> Result<DeliverySummary, StoreError> {
-    let (key, namespace, tenant, id, received_at, attempts, error) = row;
+    let (key, namespace, state_name, scheme, tenant, id, received_at, attempts, retry_at, error) =
+        row;
     Ok(DeliverySummary {
-        key: DeliveryKey(fixed(key)?),
+        key: key_of(key)?,
         namespace,
+        state: state(&state_name),
+        scheme,
         tenant: tenant.map(text),
         id: id.map(text),
         received_at: time(received_at).unwrap_or(UNIX_EPOCH),
-        attempts: attempts.try_into().unwrap_or(u32::MAX),
+        attempts: count(attempts),
+        retry_at: retry_at.and_then(time),
         error,
     })
+}
+
+/// A key that is `stored`, and has no row in the queue, is done.
+pub(super) fn state(name: &str) -> State {
+    let known = State::ALL.iter().find(|state| state.as_str() == name);
+    known.copied().unwrap_or(State::Done)
+}
+
+fn count(stored: i64) -> u32 {
+    stored.try_into().unwrap_or(u32::MAX)
+}
+
+pub(super) fn unix_millis(time: SystemTime) -> i64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, millis)
 }
 
 pub(super) fn duration(millis: i64) -> Duration {
@@ -122,11 +204,11 @@ fn text(bytes: Blob) -> String {
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }
 
-fn fixed<const N: usize>(bytes: Blob) -> Result<[u8; N], StoreError> {
-    bytes.try_into().map_err(|_| {
+fn key_of(bytes: Blob) -> Result<DeliveryKey, StoreError> {
+    bytes.try_into().map(DeliveryKey).map_err(|_| {
         StoreError::new(
             StoreErrorKind::UnknownFormat,
-            "a row's key or token has the wrong length",
+            "a row's key has the wrong length",
         )
     })
 }

@@ -1,40 +1,39 @@
-//! Completes deliveries, in a transaction of the store's or of a handler's.
+//! Completes a delivery in a handler's own transaction.
 
-use crate::{
-    delivery::{Claim, StoreError, error::StoreErrorKind},
-    inbox::Job,
+use std::sync::atomic::Ordering::SeqCst;
+
+use sqlx::AssertSqlSafe;
+
+use super::{
+    dialect::{self, Dialect},
+    rows,
 };
-
-/// `$1` is keys and `$2` tokens, each list as one string of bytes, since SQLite has no arrays. Every
-/// row has a random token of its own, so the two need no pairing.
-///
-/// The content is dropped: only the key is needed from here on.
-pub(super) const COMPLETE: &str = "
-    WITH RECURSIVE place (n) AS (
-      SELECT 0 UNION ALL SELECT n + 1 FROM place WHERE (n + 1) * 32 < length($1)
-    )
-    UPDATE tower_webhook_inbox
-    SET state = 'done', due_at = {now}, error = NULL,
-        path_and_query = substr(key, 1, 0), headers = substr(key, 1, 0), body = substr(key, 1, 0)
-    WHERE key {in}(SELECT substr($1, n * 32 + 1, 32) FROM place){/in}
-      AND token {in}(SELECT substr($2, n * 16 + 1, 16) FROM place){/in}
-      AND state <> 'done' AND due_at > {now}";
-
-pub(super) fn keys_and_tokens(claims: &[Claim]) -> (Vec<u8>, Vec<u8>) {
-    let keys = claims.iter().flat_map(|claim| claim.key.0);
-    (
-        keys.collect(),
-        claims.iter().flat_map(|claim| claim.token).collect(),
-    )
-}
+use crate::{
+    delivery::{StoreError, StoreErrorKind},
+    inbox::Job,
+    store::time::millis,
+};
 
 /// A sqlx transaction on the database of a [`SqlStore`](super::SqlStore).
 ///
 /// On SQLite, start it with `pool.begin_with("BEGIN IMMEDIATE")`: one that reads first cannot wait
 /// for its turn to write, and fails.
-pub trait JobTransaction {
+///
+/// ```
+/// use tower_webhook::{inbox::{Job, JobError}, store::JobTransaction};
+///
+/// # #[cfg(feature = "postgres")]
+/// async fn count_payment(pool: &sqlx::PgPool, job: Job) -> Result<(), JobError> {
+///     let mut transaction = pool.begin().await?;
+///     sqlx::query("UPDATE totals SET payments = payments + 1").execute(&mut *transaction).await?;
+///     Ok(transaction.commit_with(&job).await?)
+/// }
+/// ```
+pub trait JobTransaction: sealed::Sealed {
     /// Completes `job` in this transaction and commits it. What the transaction did then happens
     /// exactly once for the delivery, however often the handler runs.
+    ///
+    /// On SQLite it switches on the connection's `secure_delete`, so that the body is overwritten.
     ///
     /// # Errors
     ///
@@ -43,29 +42,58 @@ pub trait JobTransaction {
     fn commit_with(self, job: &Job) -> impl Future<Output = Result<(), StoreError>> + Send;
 }
 
+mod sealed {
+    #[expect(unnameable_types, reason = "that is what seals the trait")]
+    pub trait Sealed {}
+}
+
+/// Takes the row's seq, its token, and the milliseconds for which its content is kept.
+fn completion(dialect: &Dialect, job: &Job) -> AssertSqlSafe<String> {
+    let schema = job
+        .schema
+        .as_ref()
+        .map(|schema| format!("{schema}."))
+        .unwrap_or_default();
+    let change = match millis(job.keep_content) {
+        0 => format!("DELETE FROM {schema}tower_webhook_queue"),
+        _ => format!(
+            "UPDATE {schema}tower_webhook_queue {}",
+            dialect.sql("{set_done}").0
+        ),
+    };
+    AssertSqlSafe(format!(
+        "{change} WHERE seq = $1 AND token = $2 AND $3 >= 0"
+    ))
+}
+
 macro_rules! impl_job_transaction {
-    ($driver:ty, $dialect:expr) => {
+    ($driver:ty, $dialect:expr $(, $set_up:literal)?) => {
+        impl sealed::Sealed for sqlx::Transaction<'_, $driver> {}
+
         impl JobTransaction for sqlx::Transaction<'_, $driver> {
             async fn commit_with(mut self, job: &Job) -> Result<(), StoreError> {
-                let (keys, tokens) = keys_and_tokens(&[job.claim]);
-                let complete = sqlx::query($dialect.sql(COMPLETE)).bind(keys).bind(tokens);
-                let done = complete
-                    .execute(&mut *self)
-                    .await
-                    .map_err(StoreError::unavailable)?;
+                $(sqlx::query($set_up).execute(&mut *self).await.map_err(StoreError::unavailable)?;)?
+                let (seq, token) = rows::seq_and_token(&job.claim);
+                // Planned each time: a plan that was cached while the queue was empty would scan it.
+                let complete = sqlx::query(completion(&$dialect, job)).persistent(false);
+                let complete = complete.bind(seq).bind(token).bind(millis(job.keep_content));
+                let done = complete.execute(&mut *self).await.map_err(StoreError::unavailable)?;
                 if done.rows_affected() == 0 {
                     self.rollback().await.map_err(StoreError::unavailable)?;
-                    let message =
-                        "the job's claim no longer holds, so the transaction was rolled back";
+                    let message = "the delivery is done or another worker's, or is not in this database, \
+                        so the transaction was rolled back";
                     return Err(StoreError::new(StoreErrorKind::LeaseLost, message));
                 }
-                self.commit().await.map_err(StoreError::unavailable)
+                job.commit.has_begun.store(true, SeqCst);
+                self.commit().await.map_err(StoreError::unavailable)?;
+                job.commit.has_succeeded.store(true, SeqCst);
+                Ok(())
             }
         }
     };
 }
 
 #[cfg(feature = "sqlite")]
-impl_job_transaction!(sqlx::Sqlite, super::sqlite::DIALECT);
+impl_job_transaction!(sqlx::Sqlite, dialect::SQLITE, "PRAGMA secure_delete = ON");
 #[cfg(feature = "postgres")]
-impl_job_transaction!(sqlx::Postgres, super::postgres::DIALECT);
+impl_job_transaction!(sqlx::Postgres, dialect::POSTGRES);

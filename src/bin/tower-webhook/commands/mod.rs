@@ -22,7 +22,7 @@ pub(crate) enum Command {
     Listen(listen::Args),
     /// Check a captured delivery, and say why it fails
     Verify(verify::Args),
-    /// Count the deliveries in the inbox at DATABASE_URL, or list or retry its dead ones
+    /// Count, list, show, retry, replay or remove the deliveries in the inbox at DATABASE_URL
     Inbox(inbox::Args),
     /// List the presets for --scheme
     Schemes,

@@ -1,0 +1,95 @@
+//! The loops that claim deliveries and keep their leases.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep};
+
+use super::{run::Run, schedule::Schedule};
+use crate::{
+    delivery::timeout::within,
+    inbox::{backend::ClaimRequest, batch::transfer_time},
+};
+
+/// Sizes the time allowed for a claim, whose bytes are not known until it returns.
+const ASSUMED_DELIVERY_SIZE: usize = 256 * 1024;
+
+impl Run {
+    pub(super) async fn claim_forever(self: &Arc<Self>) {
+        let (namespace, interval) = (&self.inbox.intake.namespace, self.settings.poll_interval);
+        let mut poll = pin!(sleep(interval));
+        loop {
+            let request = self.schedule().begin_claim(namespace, self.settings.lease);
+            if let Some(request) = request {
+                self.claim(&request).await;
+                continue;
+            }
+            tokio::select! {
+                () = &mut poll => {
+                    poll.set(sleep(interval));
+                    self.schedule().expect_more();
+                }
+                () = self.inbox.arrived.notified() => self.schedule().expect_more(),
+                () = self.room_made.notified() => {}
+            }
+        }
+    }
+
+    async fn claim(self: &Arc<Self>, request: &ClaimRequest) {
+        let bytes = request
+            .limit
+            .saturating_mul(ASSUMED_DELIVERY_SIZE)
+            .min(request.max_bytes);
+        let limit = self
+            .inbox
+            .store_timeout
+            .saturating_add(transfer_time(bytes));
+        let asked = Instant::now();
+        let claimed = within(limit, self.inbox.store.claim(request)).await;
+        let has_failed = claimed
+            .as_ref()
+            .inspect_err(|error| error.log("claim deliveries"))
+            .is_err();
+        self.change(|schedule| {
+            schedule.end_claim(asked, claimed.unwrap_or_default());
+            if has_failed {
+                schedule.expect_more();
+            }
+        });
+        self.store_answered.notify_one();
+        if has_failed {
+            sleep(self.settings.pause()).await;
+        }
+        // A store that answers at once must not keep the worker's other loops from running.
+        tokio::task::coop::consume_budget().await;
+    }
+
+    /// A handler is stopped only once the store has been asked. After the runtime itself has stalled,
+    /// a lease that has run out is usually still there to renew.
+    pub(super) async fn renew_forever(self: &Arc<Self>) {
+        let (lease, timeout) = (self.settings.lease, self.inbox.store_timeout);
+        let heartbeat = self
+            .inbox
+            .heartbeats
+            .add(timeout.saturating_add(Duration::from_secs(10)));
+        loop {
+            sleep(self.settings.pause()).await;
+            heartbeat.beat();
+            self.change(Schedule::release_stale);
+            let claims = self.schedule().due_for_renewal(lease);
+            if claims.is_empty() {
+                continue;
+            }
+            let asked = Instant::now();
+            match within(timeout, self.inbox.store.renew(&claims, lease)).await {
+                Ok(lost) => self.change(|schedule| {
+                    schedule.renewed(&claims, asked);
+                    schedule.lose(&lost);
+                }),
+                Err(error) => {
+                    error.log("renew leases");
+                    self.change(|schedule| schedule.lose_expired(lease));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! When a failed delivery is tried again.
+
+use std::time::Duration;
+
+/// The crashes from which a delivery is suspected of killing its process. Suspects run one at a time,
+/// so that the guilty one takes no other to `dead`.
+///
+/// The first crash says only that a worker died holding the delivery, perhaps unstarted. From then
+/// on each start is written down first, so the second says that it was running.
+pub(super) const SUSPECT_FROM: u32 = 2;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RetryPolicy {
+    pub(super) max_attempts: u32,
+    pub(super) first_wait: Duration,
+    pub(super) longest_wait: Duration,
+}
+
+impl RetryPolicy {
+    /// The wait after a failed `attempt`, or `None` if it was the last.
+    ///
+    /// `jitter` shortens it by up to half, so that what failed together does not come back together.
+    pub(super) fn wait_after(&self, attempt: u32, jitter: u8) -> Option<Duration> {
+        let doubled = self
+            .first_wait
+            .saturating_mul(2u32.saturating_pow(attempt.saturating_sub(1)));
+        let wait = doubled.min(self.longest_wait);
+        (attempt < self.max_attempts).then(|| wait - wait / 512 * u32::from(jitter))
+    }
+
+    /// Whether a delivery is dead before `attempt` starts.
+    ///
+    /// A crash may be a neighbour's fault, so it is fatal only to a delivery that was running as the
+    /// one suspect.
+    pub(super) fn is_used_up(&self, attempt: u32, crashes: u32) -> bool {
+        attempt > self.max_attempts && (crashes == 0 || crashes > SUSPECT_FROM)
+    }
+}
+
+impl Default for RetryPolicy {
+    fn default() -> Self {
+        Self {
+            max_attempts: 25,
+            first_wait: Duration::from_secs(1),
+            longest_wait: Duration::from_secs(6 * 60 * 60),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_waits_add_up_to_the_documented_hours() {
+        let hours = |jitter| {
+            let waits =
+                (1..).map_while(|attempt| RetryPolicy::default().wait_after(attempt, jitter));
+            waits.sum::<Duration>().as_secs() / 3600
+        };
+        assert_eq!((hours(u8::MAX), hours(0)), (31, 63));
+    }
+
+    #[test]
+    fn no_setting_overflows() {
+        let policy = RetryPolicy {
+            max_attempts: u32::MAX,
+            first_wait: Duration::MAX,
+            longest_wait: Duration::MAX,
+        };
+        assert!(policy.wait_after(u32::MAX - 1, u8::MAX) > Some(Duration::MAX / 2));
+    }
+}

@@ -1,0 +1,132 @@
+//! One run of a worker, from its start to the end of its shutdown.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::{
+    sync::{Notify, Semaphore},
+    time::{Instant, timeout},
+};
+use tracing::Span;
+
+use super::{
+    schedule::{Schedule, Started},
+    settings::Settings,
+};
+use crate::{
+    inbox::{Inbox, service::Config},
+    metrics::WorkerMetrics,
+};
+
+/// The time after the grace for the last outcomes to reach the store.
+const LAST_WRITES: Duration = Duration::from_secs(2);
+
+/// Bytes of the large bodies that a worker reads as their jobs start: five of GitHub's largest.
+pub(super) const LARGE_BODY_BUDGET: u32 = 128 * 1024 * 1024;
+
+pub(super) struct Run {
+    pub(super) inbox: Arc<Config>,
+    pub(super) settings: Settings,
+    pub(super) metrics: WorkerMetrics,
+    /// The parent of each job's span. Without it, a job would be a child of the one that ended.
+    pub(super) span: Span,
+    pub(super) large_bodies: Semaphore,
+    schedule: Mutex<Schedule>,
+    /// Wakes the loop that claims.
+    pub(super) room_made: Notify,
+    /// Wakes the loop that records.
+    pub(super) outcomes_ready: Notify,
+    /// Wakes [`Run::wait_for`].
+    pub(super) store_answered: Notify,
+}
+
+/// Stops the handlers when the worker's future is dropped.
+struct StopOnDrop<'a>(&'a Run);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        let mut schedule = self.0.schedule();
+        schedule.stop_starting();
+        schedule.stop_handlers();
+    }
+}
+
+impl Run {
+    pub(super) fn new(inbox: Inbox, settings: Settings) -> Arc<Self> {
+        Arc::new(Self {
+            metrics: WorkerMetrics::new(&inbox.config.intake.namespace),
+            inbox: inbox.config,
+            span: Span::current(),
+            large_bodies: Semaphore::new(LARGE_BODY_BUDGET as usize),
+            schedule: Mutex::new(Schedule::new(settings.concurrency)),
+            settings,
+            room_made: Notify::new(),
+            outcomes_ready: Notify::new(),
+            store_answered: Notify::new(),
+        })
+    }
+
+    /// The loops never end by themselves, so no call to the store can delay the shutdown.
+    pub(super) async fn until(self: &Arc<Self>, shutdown: impl Future<Output = ()>) {
+        let _guard = StopOnDrop(self);
+        let loops = async {
+            tokio::join!(
+                self.claim_forever(),
+                self.record_forever(),
+                self.renew_forever(),
+                self.prune_forever(),
+                self.measure_backlog_forever(),
+            )
+        };
+        tokio::select! {
+            biased;
+            () = async { shutdown.await; self.shut_down().await } => {}
+            _ = loops => {}
+        }
+    }
+
+    async fn shut_down(self: &Arc<Self>) {
+        self.change(Schedule::stop_starting);
+        // Each wait ends either way: what is left over is claimed again once its lease runs out.
+        let _ = timeout(
+            self.settings.shutdown_grace,
+            self.wait_for(Schedule::holds_nothing),
+        )
+        .await;
+        self.change(Schedule::stop_handlers);
+        let last_writes = async {
+            self.wait_for(Schedule::has_ended).await;
+            self.prune().await;
+        };
+        let _ = timeout(LAST_WRITES, last_writes).await;
+    }
+
+    pub(super) async fn wait_for(&self, holds: fn(&Schedule) -> bool) {
+        while !holds(&self.schedule()) {
+            self.store_answered.notified().await;
+        }
+    }
+
+    /// Changes the schedule, and sets off whatever that has made possible.
+    pub(super) fn change(self: &Arc<Self>, change: impl FnOnce(&mut Schedule)) {
+        let (started, has_outcomes) = {
+            let (mut schedule, now) = (self.schedule(), Instant::now());
+            change(&mut schedule);
+            let started: Vec<Started> = std::iter::from_fn(|| schedule.start_next(now)).collect();
+            (started, schedule.has_outcomes())
+        };
+        for job in started {
+            self.spawn(job);
+        }
+        if has_outcomes {
+            self.outcomes_ready.notify_one();
+        }
+        self.room_made.notify_one();
+    }
+
+    pub(super) fn schedule(&self) -> MutexGuard<'_, Schedule> {
+        self.schedule.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

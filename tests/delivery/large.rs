@@ -1,0 +1,143 @@
+//! Large deliveries: the memory that they take, and the time.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use tokio::{sync::Semaphore, task::JoinSet};
+use tower::{Layer, ServiceExt, service_fn};
+use tower_webhook::{
+    inbox::{Inbox, InboxStore, Job, Worker, backend::ClaimRequest},
+    store::SqlStore,
+};
+
+use crate::{
+    fixture::{
+        Backend, Counter, LONG, NAMESPACE, Notes, Running, answer, delivery, enqueue, eventually,
+        id_of, link::Link, ms, states, summary, wait_for_states,
+    },
+    support::{collected, layer},
+};
+
+const MIB: usize = 1024 * 1024;
+
+on_stores!([sqlite, postgres]: a_claim_is_bounded_in_bytes);
+on_stores!([postgres]: the_time_allowed_follows_the_bytes);
+
+#[tokio::test]
+async fn dedupe_holds_no_more_than_its_budget_and_small_deliveries_pass() {
+    let (starts, gate) = (Counter::default(), Arc::new(Semaphore::new(0)));
+    let (counted, awaited) = (starts.clone(), gate.clone());
+    let dedupe = Backend::memory().dedupe().await.0.memory_budget(8 * MIB);
+    let service = dedupe.layer(service_fn(move |_| {
+        counted.add();
+        let passed = awaited.clone().acquire_owned();
+        async { passed.await.map(|_| http::Response::new(String::new())) }
+    }));
+    let mut sent = JoinSet::new();
+    for id in 0..10 {
+        let service = service.clone();
+        sent.spawn(async move {
+            answer(&service, delivery(&id.to_string(), vec![0; MIB - 4096])).await
+        });
+    }
+    for _ in 0..4 {
+        assert_eq!(sent.join_next().await.unwrap().unwrap(), "503 overloaded");
+    }
+    let small = answer(&service, delivery("small", ""));
+    let open_the_gate = async {
+        eventually("the small one started too", async || starts.get() == 7).await;
+        gate.add_permits(1);
+    };
+    assert_eq!(tokio::join!(small, open_the_gate).0, "200");
+    assert_eq!(sent.join_all().await, ["200"; 6]);
+    assert_eq!(
+        answer(&service, delivery("afterwards", vec![0; MIB])).await,
+        "200"
+    );
+}
+
+#[tokio::test]
+async fn the_inbox_holds_no_more_than_its_budget_and_small_deliveries_pass() {
+    let backend = Backend::sqlite();
+    let (inbox, store) = backend.inbox().await;
+    let inbox = inbox.memory_budget(8 * MIB);
+    let lock = backend.sql("BEGIN IMMEDIATE").await;
+    let mut sent = JoinSet::new();
+    for _ in 0..10 {
+        let inbox = inbox.clone();
+        sent.spawn(async move { answer(&inbox, delivery("replayed", vec![0; MIB - 4096])).await });
+    }
+    for _ in 0..4 {
+        assert_eq!(sent.join_next().await.unwrap().unwrap(), "503 overloaded");
+    }
+    // A sender that hangs up frees nothing, since its delivery is still stored.
+    assert!(
+        tokio::time::timeout(ms(100), answer(&inbox, delivery("left", "")))
+            .await
+            .is_err()
+    );
+    let small = answer(&inbox, delivery("small", ""));
+    assert_eq!(tokio::join!(small, async { drop(lock) }).0, "200");
+    assert_eq!(sent.join_all().await, ["200"; 6]);
+    assert_eq!(states(&store).await, [3, 0, 0, 0]);
+}
+
+async fn a_claim_is_bounded_in_bytes(backend: Backend) {
+    let (_, store) = backend.inbox().await;
+    enqueue(&store, ["large"], |delivery| {
+        delivery.body = vec![7; MIB].into()
+    })
+    .await;
+    enqueue(&store, 0..10, |delivery| {
+        delivery.body = vec![0; MIB / 4].into()
+    })
+    .await;
+    let mut request = ClaimRequest::new(NAMESPACE, 100, LONG);
+    request.max_bytes = 2 * MIB;
+    let claimed = store.claim(&request).await.unwrap();
+    assert_eq!(
+        (
+            claimed.len(),
+            claimed[0].unread_body,
+            claimed[0].job.delivery.body.len()
+        ),
+        (9, Some(MIB), 0)
+    );
+    assert!(store.read_body(claimed[0].job.claim).await.unwrap() == vec![7; MIB]);
+    assert_eq!(store.claim(&request).await.unwrap().len(), 2);
+}
+
+/// The large delivery takes 2.5 s each way, and a call may take 1 s.
+async fn the_time_allowed_follows_the_bytes(backend: Backend) {
+    let link = Link::to(&backend.url).await;
+    let store = Arc::new(SqlStore::connect(&link.url).await.unwrap());
+    let inbox = Inbox::new(store.clone(), NAMESPACE).store_timeout(ms(1000));
+    link.set_megabits_per_second(32);
+    link.set_round_trip(ms(2));
+    let notes = Notes::default();
+    let send = async |id: &str, len: usize| {
+        let service = layer().max_body_size(len).layer(inbox.clone());
+        let response = service.oneshot(delivery(id, vec![1; len])).await.unwrap();
+        notes.add(format!("{id} {}", summary(&collected(response).await)));
+    };
+    let behind_it = async {
+        tokio::time::sleep(ms(300)).await;
+        join_all([send("small", 1000), send("small", 1000)]).await;
+    };
+    tokio::join!(send("large", 10 * MIB), behind_it);
+    assert_eq!(notes.get(), ["small 200", "small 200", "large 200"]);
+
+    enqueue(&store, ["later"], |_| {}).await;
+    let noted = notes.clone();
+    let _worker = Running::start(Worker::new(&inbox, move |job: Job| {
+        noted.add(format!(
+            "{} {} {}",
+            id_of(&job),
+            job.delivery.body.len(),
+            job.attempt
+        ));
+        async { Ok(()) }
+    }));
+    wait_for_states(&backend.inbox().await.1, [0, 0, 3, 0]).await;
+    assert_eq!(notes.get()[5..], [format!("large {} 1", 10 * MIB)]);
+}

@@ -1,0 +1,149 @@
+//! What a running inbox tells its operators: outcomes, spans, health and logs.
+
+use std::{fs, sync::Arc};
+
+use tower_webhook::inbox::{Job, JobError, Worker};
+use tracing::Instrument;
+
+use crate::{
+    fixture::{
+        Backend, NAMESPACE, Notes, Running, answer, delivery, enqueue, eventually, id_of, ms,
+        states,
+    },
+    support::with_header,
+};
+
+on_stores!([sqlite, postgres]: health_follows_the_store_and_the_worker);
+
+#[tokio::test]
+async fn the_callback_gets_every_outcome_with_its_error() {
+    let backend = Backend::sqlite();
+    let (inbox, store) = backend.inbox().await;
+    enqueue(
+        &store,
+        ["error", "hang", "ok", "panic", "permanent"],
+        |_| {},
+    )
+    .await;
+    let worker = Worker::new(&inbox, |job: Job| async move {
+        match &*id_of(&job) {
+            "error" => Err(std::io::Error::other("refused").into()),
+            "hang" => std::future::pending().await,
+            "panic" => panic!("attempt {} broke", job.attempt),
+            "permanent" => Err(JobError::permanent("hopeless")),
+            _ => Ok(()),
+        }
+    });
+    let reports = Notes::default();
+    let noted = reports.clone();
+    let worker = worker.on_outcome(move |report| {
+        let error = report
+            .error
+            .map(|error| (error.to_string(), error.source().is::<std::io::Error>()));
+        noted.add(format!(
+            "{:?} {:?} {error:?} {}",
+            report.delivery.body, report.outcome, report.is_dead
+        ));
+        panic!("the callback's own fault");
+    });
+    worker
+        .deadline(ms(50))
+        .backoff(crate::fixture::LONG, crate::fixture::LONG)
+        .run_until_idle()
+        .await;
+    assert_eq!(
+        reports.sorted(),
+        [
+            r#"b"error" Failed Some(("refused", true)) false"#,
+            r#"b"hang" TimedOut Some(("handler_timeout", false)) false"#,
+            r#"b"ok" Succeeded None false"#,
+            r#"b"panic" Panicked Some(("handler_panicked: attempt 1 broke", false)) false"#,
+            r#"b"permanent" Failed Some(("hopeless", false)) true"#,
+        ]
+    );
+    assert_eq!(states(&store).await, [3, 0, 1, 1]);
+}
+
+async fn health_follows_the_store_and_the_worker(backend: Backend) {
+    let (inbox, _) = backend.inbox().await;
+    let health = inbox.health().await;
+    assert!(health.store.is_ok() && !health.worker_is_alive && !health.is_ok());
+    let worker = Running::start(Worker::new(&inbox.clone(), |_| async { Ok(()) }));
+    eventually("it was healthy", async || inbox.health().await.is_ok()).await;
+
+    backend
+        .sql("ALTER TABLE tower_webhook_inbox RENAME TO gone")
+        .await;
+    let health = inbox.health().await;
+    assert!(health.store.is_err() && health.worker_is_alive && !health.is_ok());
+    worker.stop().await;
+    assert!(!inbox.health().await.worker_is_alive);
+}
+
+/// The log of a test on one thread, up to `level`.
+async fn log_of(level: tracing::Level, test: impl Future<Output = ()>) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_ansi(false);
+    // With a second subscriber alive, tracing does not cache what another test's thread lacks.
+    let _other = tracing::Dispatch::new(tracing_subscriber::registry());
+    let _guard = tracing::subscriber::set_default(
+        subscriber
+            .with_writer(Arc::new(file.reopen().unwrap()))
+            .finish(),
+    );
+    test.await;
+    fs::read_to_string(file).unwrap()
+}
+
+#[tokio::test]
+async fn a_jobs_span_names_the_delivery_and_shares_its_key_with_the_request() {
+    let log = log_of(tracing::Level::DEBUG, async {
+        let backend = Backend::sqlite();
+        let (inbox, store) = backend.inbox().await;
+        let request = with_header(delivery("msg_1", ""), "x-request-id", "r1");
+        answer(&inbox, request)
+            .instrument(tracing::info_span!("request"))
+            .await;
+        enqueue(&store, ["forged\nline"], |delivery| {
+            delivery.tenant = Some("acme".into())
+        })
+        .await;
+        let worker = Worker::new(&inbox, |_| async { Ok(tracing::info!("handled")) });
+        worker.concurrency(1).run_until_idle().await;
+    })
+    .await;
+    let key = tower_webhook::delivery::DeliveryKey::new(NAMESPACE, None, "msg_1");
+    for expected in [
+        format!("request:enqueue{{key={key}}}"),
+        format!(r#" job{{namespace="test" key={key} id="msg_1" attempt=1 request_id="r1"}}: "#),
+        r#"id="forged\nline" tenant="acme" attempt=1}: "#.to_owned(),
+    ] {
+        assert!(log.contains(&expected), "no {expected} in:\n{log}");
+    }
+    assert!(!log.contains(":job"), "{log}");
+}
+
+#[tokio::test]
+async fn an_outage_logs_a_bounded_number_of_lines() {
+    let started = std::time::Instant::now();
+    let log = log_of(tracing::Level::INFO, async {
+        let backend = Backend::sqlite();
+        let (inbox, _) = backend.inbox().await;
+        backend.sql("DROP TABLE tower_webhook_inbox").await;
+        let worker = Running::start(Worker::new(&inbox, |_| async { Ok(()) }).lease(ms(30)));
+        for id in 0..200 {
+            assert_eq!(
+                answer(&inbox, delivery(&id.to_string(), "")).await,
+                "503 store_unavailable"
+            );
+        }
+        worker.stop().await;
+    })
+    .await;
+    assert!(
+        log.lines().count() as u64 <= 5 * (1 + started.elapsed().as_secs() / 5),
+        "{log}"
+    );
+}
