@@ -7,9 +7,12 @@ macro_rules! links {
         "[cli]: crate::manual::cli
 [contributing]: crate::manual::contributing
 [delivery-page]: crate::manual::delivery
+[format]: crate::manual::format
 [frameworks]: crate::manual::frameworks
+[inbox-page]: crate::manual::inbox
 [keys]: crate::manual::keys
 [migrating]: crate::manual::migrating
+[operations]: crate::manual::operations
 [performance]: crate::manual::performance
 [security]: crate::manual::security
 [senders-page]: crate::manual::senders
@@ -34,9 +37,12 @@ pages! {
     cli;
     contributing;
     delivery needs "postgres" "redis" "senders" "sqlite";
+    format;
     frameworks;
+    inbox needs "postgres" "senders" "sqlite";
     keys needs "ed25519" "rotation";
     migrating;
+    operations needs "sqlite";
     performance;
     security;
     senders needs "senders";

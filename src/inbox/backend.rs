@@ -140,7 +140,8 @@ pub struct Claimed {
     /// The [crashes](Update::crashes) that are stored. A claim that takes over from one whose lease
     /// ran out first raises them to at least 1.
     pub crashes: u32,
-    /// The length of a body that the job comes without, so that smaller ones need not wait for it.
+    /// The delivery's size in bytes, if the job comes without its body so that smaller ones need
+    /// not wait for it.
     pub unread_body: Option<usize>,
 }
 

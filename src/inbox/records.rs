@@ -121,6 +121,8 @@ pub struct Filter {
     pub(crate) before: Option<SystemTime>,
     pub(crate) error: Option<String>,
     pub(crate) limit: Option<u64>,
+    /// Leaves out the done deliveries whose content has been erased.
+    pub(crate) needs_content: bool,
 }
 
 impl Filter {

@@ -89,7 +89,7 @@ async fn a_claim_is_bounded_in_bytes(backend: Backend) {
     })
     .await;
     enqueue(&store, 0..10, |delivery| {
-        delivery.body = vec![0; MIB / 4].into()
+        delivery.body = vec![0; MIB / 4 - 1].into()
     })
     .await;
     let mut request = ClaimRequest::new(NAMESPACE, 100, LONG);
@@ -101,10 +101,10 @@ async fn a_claim_is_bounded_in_bytes(backend: Backend) {
             claimed[0].unread_body,
             claimed[0].job.delivery.body.len()
         ),
-        (9, Some(MIB), 0)
+        (8, Some(MIB + 1), 0)
     );
     assert!(store.read_body(claimed[0].job.claim).await.unwrap() == vec![7; MIB]);
-    assert_eq!(store.claim(&request).await.unwrap().len(), 2);
+    assert_eq!(store.claim(&request).await.unwrap().len(), 3);
 }
 
 /// The large delivery takes 2.5 s each way, and a call may take 1 s.

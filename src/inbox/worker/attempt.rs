@@ -79,7 +79,7 @@ impl Run {
         )
     }
 
-    /// Returns what to record, and the time that the handler took if it started.
+    /// Returns what to record, and the time that it held its slot if the handler started.
     async fn attempt(
         &self,
         mut claimed: Claimed,
@@ -88,7 +88,7 @@ impl Run {
         let (Job { claim, attempt, .. }, crashes) = (&claimed.job, claimed.crashes);
         let (claim, attempt) = (*claim, *attempt);
         let is_used_up = self.settings.retries.is_used_up(attempt, crashes);
-        let mut _memory = None;
+        let (slot_taken, mut _memory) = (Instant::now(), None);
         if !is_used_up && (crashes > 0 || claimed.unread_body.is_some()) {
             // Boxed, since it is rare and would make every job's task larger.
             let prepared = tokio::select! {
@@ -164,7 +164,7 @@ impl Run {
         }
         (
             update.map_or(Ending::Done(claim), Ending::Failed),
-            (!is_used_up).then_some(elapsed),
+            (!is_used_up).then(|| started - slot_taken + elapsed),
         )
     }
 

@@ -48,6 +48,7 @@ pub(super) const POSTGRES: Dialect = Dialect {
         // `{json}$1{/json}` parses JSON text, once.
         "json" => "(SELECT ",
         "/json" => "::jsonb)",
+        "least" => "least",
         "position" => "strpos",
         // Whether this transaction may give the turns in the namespace `$1`.
         "lock_turns" => "pg_try_advisory_xact_lock(x'74777475'::int, hashtext($1))",
@@ -72,6 +73,7 @@ pub(super) const SQLITE: Dialect = Dialect {
         "json" => "jsonb(",
         "/each" | "/json" => ")",
         "skip_locked" | "/in" => "",
+        "least" => "min",
         "position" => "instr",
         "lock_turns" => "true",
         "count_format_tables" => {

@@ -313,10 +313,12 @@ async fn prune(connection: &mut Connection, namespace: &str, retention: i64) -> 
             PRUNED_AT_ONCE,
         )?;
     }
-    // Those that are still in the queue are put off, so that they do not hide the rest.
+    // Those that are still in the queue are put off, so that they do not hide the rest. Each waits
+    // as long again as it has, up to an hour, so that a short retention cannot keep this busy.
     let put_off = execute!(
         connection,
-        "UPDATE tower_webhook_inbox SET due_at = {now} + 1000 WHERE key {in}({expired}){/in} AND {is_queued}",
+        "UPDATE tower_webhook_inbox SET due_at = {now} + {least}({now} - received_at + 1000, 3600000)
+         WHERE key {in}({expired}){/in} AND {is_queued}",
         namespace,
         "stored",
         retention,

@@ -126,6 +126,7 @@ fn selection(dialect: &Dialect, filter: &Filter) -> String {
     );
     let (state_in_queue, state_outside) = match filter.state.map(State::as_str) {
         None => ("true".to_owned(), "true".to_owned()),
+        Some("done") if filter.needs_content => ("q.state = 'done'".to_owned(), "false".to_owned()),
         Some("done") => (
             "q.state = 'done'".to_owned(),
             "i.state IN ('stored', 'done')".to_owned(),

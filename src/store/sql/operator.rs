@@ -167,8 +167,11 @@ impl SqlStore {
     ///
     /// As for [`retry`](Self::retry).
     pub async fn replay(&self, filter: impl Into<Filter>) -> Result<u64, StoreError> {
-        self.change(Change::MakePending, filter.into(), State::Done)
-            .await
+        let filter = Filter {
+            needs_content: true,
+            ..filter.into()
+        };
+        self.change(Change::MakePending, filter, State::Done).await
     }
 
     /// Deletes the done and dead deliveries that `filter` selects, so that their ids count as new.

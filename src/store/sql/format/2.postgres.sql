@@ -43,7 +43,8 @@ BEGIN
         VALUES (new.tenant, new.id, new.sent_at, new.path_and_query, new.headers, new.body)
         RETURNING seq INTO new_seq;
     INSERT INTO tower_webhook_queue (seq, received_at, due_at, size, attempts, key, namespace, lane, state, error)
-        VALUES (new_seq, new.received_at, new.due_at, length(new.headers) + length(new.body), new.attempts,
+        VALUES (new_seq, new.received_at, new.due_at,
+                length(new.path_and_query) + length(new.headers) + length(new.body), new.attempts,
                 new.key, new.namespace, coalesce(substr(new.tenant, 1, 128), ''),
                 CASE WHEN new.state = 'dead' THEN 'dead' WHEN new.due_at > new.received_at THEN 'waiting' ELSE 'ready' END,
                 new.error);

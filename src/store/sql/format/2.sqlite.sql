@@ -7,7 +7,8 @@ CREATE TRIGGER tower_webhook_arrive INSTEAD OF INSERT ON tower_webhook_arrivals 
     INSERT INTO tower_webhook_content (scheme, tenant, id, sent_at, path_and_query, headers, body)
         VALUES (new.scheme, new.tenant, new.id, new.sent_at, new.path_and_query, new.headers, new.body);
     INSERT INTO tower_webhook_queue (seq, received_at, due_at, size, order_key, key, namespace, lane, state)
-        VALUES (last_insert_rowid(), new.received_at, new.now, length(new.headers) + length(new.body),
+        VALUES (last_insert_rowid(), new.received_at, new.now,
+                length(new.path_and_query) + length(new.headers) + length(new.body),
                 new.order_key, new.key, new.namespace, coalesce(substr(new.tenant, 1, 128), x''),
                 CASE WHEN new.order_key IS NULL THEN 'ready' ELSE 'blocked' END);
     INSERT INTO tower_webhook_inbox
@@ -40,7 +41,8 @@ WHEN new.state IN ('pending', 'dead') BEGIN
     INSERT INTO tower_webhook_content (tenant, id, sent_at, path_and_query, headers, body)
         VALUES (new.tenant, new.id, new.sent_at, new.path_and_query, new.headers, new.body);
     INSERT INTO tower_webhook_queue (seq, received_at, due_at, size, attempts, key, namespace, lane, state, error)
-        VALUES (last_insert_rowid(), new.received_at, new.due_at, length(new.headers) + length(new.body), new.attempts,
+        VALUES (last_insert_rowid(), new.received_at, new.due_at,
+                length(new.path_and_query) + length(new.headers) + length(new.body), new.attempts,
                 new.key, new.namespace, coalesce(substr(new.tenant, 1, 128), x''),
                 CASE WHEN new.state = 'dead' THEN 'dead' WHEN new.due_at > new.received_at THEN 'waiting' ELSE 'ready' END,
                 new.error);

@@ -17,7 +17,7 @@ WITH RECURSIVE later AS (
 ), picked AS (
     -- Up to 16 lanes share the limit equally. Further ones fill what those leave.
     SELECT job.* FROM lanes, LATERAL (
-        SELECT ctid, CASE WHEN size <= $9 THEN size ELSE 0 END AS bytes FROM tower_webhook_queue
+        SELECT ctid, least(size, $9) AS bytes FROM tower_webhook_queue
         WHERE {claimable} AND lane = lanes.lane AND due_at >= lanes.due_at ORDER BY due_at, seq
         LIMIT (SELECT ($5 - 1) / greatest(count(*), 1) + 1 FROM (SELECT FROM lanes LIMIT 16) AS sharing)
         FOR UPDATE SKIP LOCKED) AS job

@@ -16,7 +16,7 @@ WITH new AS (
     WHERE seq = ANY(ARRAY(SELECT seq FROM fresh))
 )
 INSERT INTO tower_webhook_queue (seq, received_at, due_at, size, order_key, key, namespace, lane, state)
-SELECT seq, received_at, {now}, length(headers) + length(body), order_key, key, namespace,
+SELECT seq, received_at, {now}, length(path_and_query) + length(headers) + length(body), order_key, key, namespace,
        coalesce(substr(tenant, 1, 128), ''), CASE WHEN order_key IS NULL THEN 'ready' ELSE 'blocked' END
 FROM new WHERE seq = ANY(ARRAY(SELECT seq FROM fresh))
 RETURNING key

@@ -9,7 +9,7 @@ WITH fresh AS (
     SELECT seq, $3, $4, $5, $6, $9, $10, $11 FROM fresh
 )
 INSERT INTO tower_webhook_queue (seq, received_at, due_at, size, order_key, key, namespace, lane, state)
-SELECT seq, $7, due_at, length($10) + length($11), $8, $1, $2,
+SELECT seq, $7, due_at, length($9) + length($10) + length($11), $8, $1, $2,
        coalesce(substr($4, 1, 128), ''), CASE WHEN $8 IS NULL THEN 'ready' ELSE 'blocked' END
 FROM fresh
 RETURNING key

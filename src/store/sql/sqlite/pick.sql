@@ -17,7 +17,7 @@ WITH RECURSIVE later (lane) AS (
     LIMIT $5
 ), picked AS (
     -- Up to 16 lanes share the limit equally. Further ones fill what those leave.
-    SELECT job.seq, iif(job.size <= $7, job.size, 0) AS bytes FROM lanes CROSS JOIN tower_webhook_queue AS job
+    SELECT job.seq, min(job.size, $7) AS bytes FROM lanes CROSS JOIN tower_webhook_queue AS job
     WHERE job.seq IN (
         SELECT q.seq FROM tower_webhook_queue AS q WHERE {claimable} AND q.lane = lanes.lane ORDER BY q.due_at, q.seq
         LIMIT (SELECT ($5 - 1) / max(min(count(*), 16), 1) + 1 FROM lanes))
