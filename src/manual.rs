@@ -40,7 +40,7 @@ pages! {
     format;
     frameworks;
     inbox needs "postgres" "senders" "sqlite";
-    keys needs "ed25519" "rotation";
+    keys needs "ed25519" "rotation" "senders";
     migrating;
     operations needs "sqlite";
     performance;

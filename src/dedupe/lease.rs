@@ -28,16 +28,6 @@ pub(super) enum Interruption {
     LeaseLost,
 }
 
-impl Interruption {
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Panic => "handler_panicked",
-            Self::Deadline => "handler_timeout",
-            Self::LeaseLost => "lease_lost",
-        }
-    }
-}
-
 impl Default for Timing {
     fn default() -> Self {
         Self {

@@ -1,3 +1,5 @@
+//! The service that claims a delivery, runs the handler and records how it ended.
+
 use std::{
     future::poll_fn,
     sync::Arc,
@@ -5,7 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Request, Response, StatusCode};
+use http::{Request, Response};
 use http_body::Body;
 use tokio::time::Instant;
 use tower::Service;
@@ -13,10 +15,10 @@ use tracing::Instrument;
 
 use super::{ClaimOutcome, config::Config, lease::Interruption, outcome::Outcome};
 use crate::{
-    Reason,
+    Reason, Rejection,
     delivery::{
         AnswerBody, AnswerFuture, Claim, DeliveryKey,
-        answer::{Refusal, Responder},
+        answer::{Responder, store_unavailable},
         claim::random,
         intake::Received,
         timeout::within,
@@ -27,11 +29,28 @@ use crate::{
 /// The service that [`DedupeLayer`](super::DedupeLayer) makes.
 ///
 /// A refusal is a response, never an error. It is always ready: a clone of the inner service is
-/// readied only once a delivery is claimed.
+/// readied only once a delivery is claimed. The layer has an example.
 #[derive(Clone, Debug)]
 pub struct Dedupe<S> {
     pub(super) inner: S,
     pub(super) config: Arc<Config>,
+}
+
+impl<S> Dedupe<S> {
+    /// The inner service.
+    pub fn get_ref(&self) -> &S {
+        &self.inner
+    }
+
+    /// The inner service, to change. Each request gets a clone of it.
+    pub fn get_mut(&mut self) -> &mut S {
+        &mut self.inner
+    }
+
+    /// Unwraps the inner service.
+    pub fn into_inner(self) -> S {
+        self.inner
+    }
 }
 
 impl<S, B, R> Service<Request<B>> for Dedupe<S>
@@ -52,7 +71,8 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (config, mut inner) = (self.config.clone(), self.inner.clone());
-        let responder = Responder::new(request.headers());
+        let (head, body) = request.into_parts();
+        let responder = Responder::new(&head);
         AnswerFuture::new(async move {
             let handled = async {
                 let Received {
@@ -60,7 +80,7 @@ where
                     body,
                     key,
                     reservation,
-                } = config.intake.receive(request).await?;
+                } = config.intake.receive(head, body).await?;
                 if let Some(key) = key {
                     head.extensions.insert(key);
                 }
@@ -74,7 +94,7 @@ where
             };
             match handled.await {
                 Ok(Some(result)) => result.map(|outcome| outcome.response),
-                Ok(None) => Ok(responder.acknowledge()),
+                Ok(None) => Ok(responder.acknowledge_duplicate()),
                 Err(refusal) => Ok(responder.refuse(refusal)),
             }
         })
@@ -82,7 +102,7 @@ where
 }
 
 /// The handler's result, or `None` for a delivery that was done already.
-type Handled<R, E> = Result<Option<Result<Outcome<R>, E>>, Refusal>;
+type Handled<R, E> = Result<Option<Result<Outcome<R>, E>>, Rejection>;
 
 /// hyper drops a service's future when the client leaves. Without a task of its own, a handler
 /// slower than the sender's timeout would be cancelled on every attempt.
@@ -94,10 +114,16 @@ async fn run_detached<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
     // Counted before the check, so that a drain either waits for this delivery or refuses it.
     let tracked = config.tasks.token();
     if config.tasks.is_closed() {
-        return Err(Refusal::retry_later("shutting_down"));
+        return Err(Rejection::new(
+            Reason::ShuttingDown,
+            "the layer is draining",
+        ));
     }
     let Ok(slot) = config.slots.clone().try_acquire_owned() else {
-        return Err(Refusal::retry_later(Reason::Overloaded.as_str()));
+        return Err(Rejection::new(
+            Reason::Overloaded,
+            "dedupe is at its concurrency",
+        ));
     };
     let task = async move {
         let _held = (tracked, slot);
@@ -123,18 +149,29 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
 ) -> Handled<R, E> {
     let Config { store, timing, .. } = config;
     let Some(_running) = config.running.enter(key) else {
-        return Err(Refusal::retry_later("in_progress"));
+        return Err(Rejection::new(
+            Reason::InProgress,
+            "another request is running it",
+        ));
     };
     let (claim, asked) = (
         Claim {
             key,
-            token: random()?,
+            token: random().map_err(store_unavailable)?,
         },
         Instant::now(),
     );
-    match within(timing.store_timeout, store.claim(claim, timing.lease)).await? {
+    match within(timing.store_timeout, store.claim(claim, timing.lease))
+        .await
+        .map_err(store_unavailable)?
+    {
         ClaimOutcome::Granted => {}
-        ClaimOutcome::Running => return Err(Refusal::retry_later("in_progress")),
+        ClaimOutcome::Running => {
+            return Err(Rejection::new(
+                Reason::InProgress,
+                "another request holds the claim",
+            ));
+        }
         ClaimOutcome::Done => {
             tracing::debug!(target: "tower_webhook", %key, "duplicate skipped");
             return Ok(None);
@@ -178,11 +215,13 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
     Ok(Some(result?))
 }
 
-impl From<Interruption> for Refusal {
+impl From<Interruption> for Rejection {
     fn from(interruption: Interruption) -> Self {
-        match interruption {
-            Interruption::Panic => Self(StatusCode::INTERNAL_SERVER_ERROR, interruption.as_str()),
-            _ => Self::retry_later(interruption.as_str()),
-        }
+        let reason = match interruption {
+            Interruption::Panic => Reason::HandlerPanicked,
+            Interruption::Deadline => Reason::HandlerTimeout,
+            Interruption::LeaseLost => Reason::LeaseLost,
+        };
+        Self::new(reason, "the handler did not finish")
     }
 }

@@ -13,7 +13,7 @@ const MIB: usize = 1024 * KIB;
 /// Its large share holds five of GitHub's largest deliveries.
 pub(crate) const DEFAULT_BUDGET: usize = 256 * MIB;
 
-/// Charged for a request's head and bookkeeping, so that empty bodies are bounded too.
+/// Charged for a request's task and bookkeeping, so that empty ones are bounded too.
 const OVERHEAD: usize = 4 * KIB;
 
 #[derive(Debug)]
@@ -40,10 +40,10 @@ impl Budget {
     }
 
     /// Larger bodies must leave more free, so that they cannot crowd out smaller ones.
-    fn ceiling_for(&self, body_len: usize) -> usize {
-        if body_len > MIB {
+    fn ceiling_for(&self, len: usize) -> usize {
+        if len > MIB {
             self.total / 2
-        } else if body_len > 64 * KIB {
+        } else if len > 64 * KIB {
             self.total / 4 * 3
         } else {
             self.total
@@ -52,11 +52,11 @@ impl Budget {
 }
 
 impl Reservation {
-    /// Makes room for a body of `body_len` bytes in all. Returns `false` if there is none.
-    pub(crate) fn grow_to(&mut self, body_len: usize) -> bool {
-        let ceiling = self.budget.ceiling_for(body_len);
+    /// Makes room for a request of `len` bytes in all. Returns `false` if there is none.
+    pub(crate) fn grow_to(&mut self, len: usize) -> bool {
+        let ceiling = self.budget.ceiling_for(len);
         // The cap lets a body that is larger than the budget pass, one at a time.
-        let wanted = body_len.saturating_add(OVERHEAD).min(ceiling - ceiling / 4);
+        let wanted = len.saturating_add(OVERHEAD).min(ceiling - ceiling / 4);
         let more = wanted.saturating_sub(self.bytes);
         let add = |used: usize| used.checked_add(more).filter(|&used| used <= ceiling);
         let fits = more == 0 || self.budget.used.fetch_update(Relaxed, Relaxed, add).is_ok();

@@ -159,10 +159,11 @@ impl Queue {
 impl Waiting {
     fn take_batch(&mut self) -> (Vec<Delivery>, Vec<Ticket>) {
         let (mut deliveries, mut tickets, mut bytes) = (Vec::new(), Vec::new(), 0);
-        while let Some((delivery, ticket)) = self.writes.pop_front_if(|(_, next)| {
+        while self.writes.front().is_some_and(|(_, next)| {
             tickets.is_empty()
                 || (tickets.len() < MAX_BATCH_LEN && bytes + next.size <= MAX_BATCH_BYTES)
-        }) {
+        }) && let Some((delivery, ticket)) = self.writes.pop_front()
+        {
             bytes += ticket.size;
             deliveries.push(delivery);
             tickets.push(ticket);

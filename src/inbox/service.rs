@@ -17,10 +17,10 @@ use tracing::Instrument;
 
 use super::{Delivery, Health, InboxStore, batch::Batcher, health::Heartbeats, redact::Redaction};
 use crate::{
-    Verified,
+    Rejection, Verified,
     delivery::{
         AnswerBody, AnswerFuture, DeliveryKey,
-        answer::{Refusal, Responder},
+        answer::{Responder, store_unavailable},
         budget::Budget,
         claim::random,
         intake::{Intake, Received},
@@ -191,14 +191,16 @@ impl Inbox {
 
 impl Config {
     /// Returns whether the delivery is new.
-    async fn accept<B: Body>(&self, request: Request<B>) -> Result<bool, Refusal> {
+    async fn accept(&self, head: Parts, body: impl Body) -> Result<bool, Rejection> {
         let Received {
             head,
             body,
             key,
             reservation,
-        } = self.intake.receive(request).await?;
-        let key = key.map_or_else(|| random().map(DeliveryKey), Ok)?;
+        } = self.intake.receive(head, body).await?;
+        let key = key
+            .map_or_else(|| random().map(DeliveryKey), Ok)
+            .map_err(store_unavailable)?;
         let delivery = self.delivery(key, head, body);
         // The job's span has the same `key`, which joins it to this request.
         let span = tracing::info_span!(target: "tower_webhook", "enqueue", %key);
@@ -206,7 +208,8 @@ impl Config {
             .batcher
             .write(delivery, reservation)
             .instrument(span.clone())
-            .await?;
+            .await
+            .map_err(store_unavailable)?;
         tracing::debug!(target: "tower_webhook", parent: &span, is_new, "delivery stored");
         if is_new {
             self.arrived.notify_one();
@@ -222,7 +225,7 @@ impl Config {
             .as_ref()
             .and_then(|key_of| key_of(&head, &body));
         Delivery {
-            scheme: None,
+            scheme: verified.map(|verified| verified.scheme().to_owned()),
             tenant: tenant.map(str::to_owned),
             id: verified.and_then(Verified::id).map(str::to_owned),
             timestamp: verified.and_then(Verified::timestamp),
@@ -231,7 +234,9 @@ impl Config {
                 let hash = DeliveryKey::new(namespace, tenant, key).0;
                 hash.first_chunk().copied().map(i64::from_be_bytes)
             }),
-            path_and_query: self.redaction.path_and_query(&head.uri, false),
+            path_and_query: self
+                .redaction
+                .path_and_query(&head.uri, verified.is_some_and(Verified::query_is_signed)),
             headers: self.redaction.headers(&head.headers),
             ..Delivery::new(key, namespace.clone(), body)
         }
@@ -251,10 +256,12 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (config, responder) = (self.config.clone(), Responder::new(request.headers()));
+        let (head, body) = request.into_parts();
+        let (config, responder) = (self.config.clone(), Responder::new(&head));
         AnswerFuture::new(async move {
-            Ok(match config.accept(request).await {
-                Ok(_) => responder.acknowledge(),
+            Ok(match config.accept(head, body).await {
+                Ok(true) => responder.acknowledge(),
+                Ok(false) => responder.acknowledge_duplicate(),
                 Err(refusal) => responder.refuse(refusal),
             })
         })

@@ -76,3 +76,69 @@ async fn two_processes_migrate_at_once(backend: Backend) {
         assert_eq!(post_to(server.address, "a", "").await, "200");
     }
 }
+
+#[cfg(feature = "metrics")]
+#[tokio::test]
+async fn metrics_count_every_outcome_and_hold_no_text_of_a_sender() {
+    use tower_webhook::inbox::{Inbox, JobError, Worker};
+
+    use crate::{
+        fixture::{enqueue, summary},
+        support::wire,
+    };
+
+    let backend = Backend::sqlite();
+    let store = backend.inbox().await.1;
+    enqueue(&store, ["old"], |delivery| {
+        delivery.namespace = "example".into()
+    })
+    .await;
+    let dies = Worker::new(&Inbox::new(store.clone(), "example"), |_| async {
+        Err(JobError::permanent("before the start"))
+    });
+    dies.run_until_idle().await;
+
+    let server = Server::start(&mut command("metrics", &backend));
+    let call = async |method: &str, path: &str| {
+        let request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .body(http_body_util::Full::<bytes::Bytes>::default());
+        summary(&wire::send_to(server.address, request.unwrap()).await)
+    };
+    for (id, body) in [
+        ("stranger 1", "{}"),
+        ("stranger 1", "{}"),
+        ("stranger 2", "not JSON"),
+    ] {
+        assert_eq!(post_to(server.address, id, body).await, "200");
+    }
+    assert_eq!(call("POST", "/webhooks").await, "400 missing_headers");
+    wait_for_states(&store, [0, 0, 1, 2]).await;
+    assert_eq!(call("GET", "/health").await, "200");
+    server.wait_for_line("is dead: \"expected");
+
+    let metrics = call("GET", "/metrics").await;
+    for line in [
+        r#"deliveries_total{scheme="standard",outcome="accepted"} 2"#,
+        r#"deliveries_total{scheme="standard",outcome="duplicate"} 1"#,
+        r#"deliveries_total{scheme="standard",outcome="missing_headers"} 1"#,
+        r#"jobs_total{namespace="example",outcome="succeeded"} 1"#,
+        r#"jobs_total{namespace="example",outcome="handler_failed"} 1"#,
+        r#"jobs_total{namespace="example",outcome="handler_panicked"} 0"#,
+        r#"job_deaths_total{namespace="example"} 1"#,
+        r#"job_wait_seconds_count{namespace="example"} 2"#,
+        r#"job_duration_seconds_count{namespace="example"} 2"#,
+        r#"inbox_deliveries{namespace="example",state="dead"} "#,
+        r#"inbox_backlog_age_seconds{namespace="example"} "#,
+    ] {
+        assert!(
+            metrics.contains(&format!("tower_webhook_{line}")),
+            "no {line} in:\n{metrics}"
+        );
+    }
+    assert!(
+        !metrics.contains(r#"state="dead"} 0"#) && !metrics.contains("stranger"),
+        "{metrics}"
+    );
+}

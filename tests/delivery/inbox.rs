@@ -217,3 +217,32 @@ async fn erased_content_is_in_none_of_sqlites_files_and_only_the_owner_reads_the
         [0o600; 3]
     );
 }
+
+#[tokio::test]
+async fn a_delivery_names_its_scheme_and_keeps_a_signed_query_whole() {
+    use tower::{Layer, ServiceExt};
+    use tower_webhook::{VerifyWebhookLayer, senders};
+
+    let backend = Backend::sqlite();
+    let (inbox, store) = backend.inbox().await;
+    for (scheme, kept) in [
+        (senders::twilio(), "/?token=t&code=DE"),
+        (senders::github(), "/?code=DE"),
+    ] {
+        let name = scheme.id().to_owned();
+        let (signer, verifier) = crate::support::presets::ends_of(scheme);
+        let request = http::Request::post("/?token=t&code=DE")
+            .body(String::new())
+            .unwrap();
+        let request = signer
+            .sign_delivery(request, &name, SystemTime::now())
+            .unwrap();
+        let response = VerifyWebhookLayer::new(verifier)
+            .layer(inbox.clone())
+            .oneshot(request.map(axum::body::Body::from))
+            .await;
+        assert!(response.unwrap().status().is_success());
+        let stored = claim(&store, LONG).await.remove(0).delivery;
+        assert_eq!((stored.scheme, &*stored.path_and_query), (Some(name), kept));
+    }
+}

@@ -37,7 +37,7 @@ async fn dedupe_holds_no_more_than_its_budget_and_small_deliveries_pass() {
     for id in 0..10 {
         let service = service.clone();
         sent.spawn(async move {
-            answer(&service, delivery(&id.to_string(), vec![0; MIB - 4096])).await
+            answer(&service, delivery(&id.to_string(), vec![0; MIB - 8192])).await
         });
     }
     for _ in 0..4 {
@@ -65,7 +65,7 @@ async fn the_inbox_holds_no_more_than_its_budget_and_small_deliveries_pass() {
     let mut sent = JoinSet::new();
     for _ in 0..10 {
         let inbox = inbox.clone();
-        sent.spawn(async move { answer(&inbox, delivery("replayed", vec![0; MIB - 4096])).await });
+        sent.spawn(async move { answer(&inbox, delivery("replayed", vec![0; MIB - 8192])).await });
     }
     for _ in 0..4 {
         assert_eq!(sent.join_next().await.unwrap().unwrap(), "503 overloaded");

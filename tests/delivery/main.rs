@@ -29,5 +29,6 @@ mod order;
 mod outages;
 mod placements;
 mod poolers;
+mod repeats;
 mod transactions;
 mod worker;

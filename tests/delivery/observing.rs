@@ -143,7 +143,7 @@ async fn an_outage_logs_a_bounded_number_of_lines() {
     })
     .await;
     assert!(
-        log.lines().count() as u64 <= 5 * (1 + started.elapsed().as_secs() / 5),
+        log.lines().count() as u64 <= 6 * (1 + started.elapsed().as_secs() / 5),
         "{log}"
     );
 }

@@ -88,7 +88,10 @@ impl Lanes {
 
     /// Takes a slot for a suspect, if one is waiting.
     pub(super) fn start_suspect(&mut self, now: Instant) -> Option<(Tenant, Claimed)> {
-        let claimed = self.suspects.pop_front_if(|_| self.free > 0)?;
+        if self.free == 0 {
+            return None;
+        }
+        let claimed = self.suspects.pop_front()?;
         let tenant = self.name(tenant_of(&claimed));
         Self::lane(&mut self.lanes, &tenant, now).running += 1;
         self.free -= 1;

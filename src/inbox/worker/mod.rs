@@ -7,6 +7,8 @@
 mod attempt;
 mod claims;
 mod lanes;
+#[cfg_attr(not(feature = "metrics"), path = "no_metrics.rs")]
+mod metrics;
 mod outcomes;
 mod pace;
 mod policy;

@@ -12,13 +12,11 @@ use tokio::{
 use tracing::Span;
 
 use super::{
+    metrics::WorkerMetrics,
     schedule::{Schedule, Started},
     settings::Settings,
 };
-use crate::{
-    inbox::{Inbox, service::Config},
-    metrics::WorkerMetrics,
-};
+use crate::inbox::{Inbox, service::Config};
 
 /// The time after the grace for the last outcomes to reach the store.
 const LAST_WRITES: Duration = Duration::from_secs(2);

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::run::Run;
-use crate::{delivery::timeout::within, metrics::WorkerMetrics};
+use super::{metrics::WorkerMetrics, run::Run};
+use crate::delivery::timeout::within;
 
 const INTERVAL: Duration = Duration::from_secs(10);
 

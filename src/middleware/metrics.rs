@@ -1,0 +1,28 @@
+//! Counts requests by scheme and outcome, for the `metrics` crate.
+//!
+//! Both labels are the program's own text, so a stranger cannot add a series.
+
+use http::Response;
+
+use crate::scheme::{definition::Profile, rejection::Rejection};
+
+/// In a response's extensions, says that dedupe or the inbox knew the delivery already.
+#[derive(Clone, Copy)]
+struct Duplicate;
+
+#[cfg(any(feature = "dedupe", feature = "inbox"))]
+pub(crate) fn mark_duplicate<B>(response: &mut Response<B>) {
+    response.extensions_mut().insert(Duplicate);
+}
+
+/// Counts a request under `outcome`, unless its response is a refusal or is marked as a duplicate.
+pub(super) fn count<B>(scheme: &Profile, outcome: &'static str, response: Option<&Response<B>>) {
+    let outcome = match response.map(Response::extensions) {
+        Some(marks) if marks.get::<Duplicate>().is_some() => "duplicate",
+        Some(marks) => marks
+            .get()
+            .map_or(outcome, |it: &Rejection| it.reason().as_str()),
+        None => outcome,
+    };
+    metrics::counter!("tower_webhook_deliveries_total", "scheme" => scheme.id.clone(), "outcome" => outcome).increment(1);
+}
