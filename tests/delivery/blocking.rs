@@ -22,7 +22,10 @@ async fn each_job_runs_once(backend: Backend) {
         counted.add();
         thread::sleep(ms(700));
         // A handler that had lost its lease would be stopped here.
-        async { Ok(tokio::time::sleep(ms(100)).await) }
+        async {
+            tokio::time::sleep(ms(100)).await;
+            Ok(())
+        }
     });
     let _worker = Running::start(worker.lease(ms(200)));
     wait_for_states(&store, [0, 0, 8, 0]).await;

@@ -27,7 +27,10 @@ async fn a_quiet_tenant_does_not_wait_for_a_burst(backend: Backend) {
     let noted = starts.clone();
     let _worker = Running::start(Worker::new(&inbox, move |job: Job| {
         noted.add(id_of(&job));
-        async { Ok(sleep(ms(100)).await) }
+        async {
+            sleep(ms(100)).await;
+            Ok(())
+        }
     }));
     // One on each side of the busy tenant's name, and one with no tenant.
     for tenant in ["a quiet one", "quiet", ""] {

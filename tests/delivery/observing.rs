@@ -110,7 +110,10 @@ async fn a_jobs_span_names_the_delivery_and_shares_its_key_with_the_request() {
             delivery.tenant = Some("acme".into())
         })
         .await;
-        let worker = Worker::new(&inbox, |_| async { Ok(tracing::info!("handled")) });
+        let worker = Worker::new(&inbox, |_| async {
+            tracing::info!("handled");
+            Ok(())
+        });
         worker.concurrency(1).run_until_idle().await;
     })
     .await;

@@ -235,9 +235,11 @@ async fn what_is_claimed_ahead_is_handed_back_at_no_cost(backend: Backend) {
         let worker = Worker::new(&inbox, move |_| {
             let is_stuck = starts.add() >= 100;
             async move {
-                Ok(if is_stuck {
+                if is_stuck {
                     std::future::pending().await
-                })
+                } else {
+                    Ok(())
+                }
             }
         });
         Running::start(worker.concurrency(2).max_attempts(1).shutdown_grace(ms(1)))

@@ -21,8 +21,8 @@ use crate::inbox::{Inbox, service::Config};
 /// The time after the grace for the last outcomes to reach the store.
 const LAST_WRITES: Duration = Duration::from_secs(2);
 
-/// Bytes of the large bodies that a worker reads as their jobs start: five of GitHub's largest.
-pub(super) const LARGE_BODY_BUDGET: u32 = 128 * 1024 * 1024;
+/// Bytes of the large bodies that a worker reads as their jobs start: three of GitHub's largest.
+pub(super) const LARGE_BODY_BUDGET: u32 = 80 * 1024 * 1024;
 
 pub(super) struct Run {
     pub(super) inbox: Arc<Config>,

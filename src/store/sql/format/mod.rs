@@ -133,7 +133,7 @@ fn ensure_known(version: u32) -> Result<(), StoreError> {
             StoreErrorKind::UnknownFormat,
             "the database has no tower-webhook tables".to_owned(),
         ),
-        ..VERSION => (
+        1..VERSION => (
             StoreErrorKind::UnknownFormat,
             format!(
                 "the tables have format version {version}, and this release needs {VERSION}: \
