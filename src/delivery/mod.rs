@@ -13,6 +13,6 @@ pub(crate) mod timeout;
 
 pub use body::AnswerBody;
 pub use claim::Claim;
-pub(crate) use error::{StoreError, StoreErrorKind, StoreFuture};
+pub(crate) use error::{StoreError, StoreFuture};
 pub use future::AnswerFuture;
 pub use key::{DeliveryKey, ParseKeyError};

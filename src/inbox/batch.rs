@@ -13,7 +13,7 @@ use std::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{Delivery, InboxStore};
-use crate::delivery::{StoreError, StoreErrorKind, budget::Reservation, timeout::within};
+use crate::delivery::{StoreError, budget::Reservation, error::StoreErrorKind, timeout::within};
 
 const MAX_BATCH_LEN: usize = 256;
 

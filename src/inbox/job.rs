@@ -99,6 +99,7 @@ pub struct Job {
     /// This attempt's right to finish the delivery.
     pub claim: Claim,
     /// What `commit_with` needs. These are set by the SQL store and by the worker.
+    #[allow(dead_code, reason = "only the SQL store reads it")]
     pub(crate) schema: Option<Arc<str>>,
     pub(crate) keep_content: Duration,
     pub(crate) commit: Arc<CommitProgress>,

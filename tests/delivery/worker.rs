@@ -109,7 +109,8 @@ async fn only_free_slots_are_claimed_and_shutdown_waits_for_them(backend: Backen
     let (starts, gate) = (Counter::default(), Arc::new(Semaphore::new(0)));
     fill(&inbox, 10).await;
     let worker = Running::start(gated(&inbox, &starts, &gate).concurrency(3));
-    wait_for_states(&store, [7, 3, 0, 0]).await;
+    eventually("three had started", async || starts.get() == 3).await;
+    assert_eq!(states(&store).await, [7, 3, 0, 0]);
     let mut stopped = Box::pin(worker.stop());
     assert!(tokio::time::timeout(ms(100), &mut stopped).await.is_err());
     gate.add_permits(1);

@@ -14,7 +14,7 @@ use super::{
     schedule::{Ending, Started},
 };
 use crate::{
-    delivery::{StoreError, StoreErrorKind, throttle, timeout::within},
+    delivery::{StoreError, error::StoreErrorKind, throttle, timeout::within},
     inbox::{
         Job, JobError, JobOutcome, JobReport,
         backend::{Claimed, Next, Update},

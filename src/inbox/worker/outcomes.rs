@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::sleep;
 
 use super::{run::Run, schedule::Outcomes};
-use crate::delivery::{Claim, StoreErrorKind, StoreFuture, timeout::within};
+use crate::delivery::{Claim, StoreFuture, error::StoreErrorKind, timeout::within};
 
 /// These keep a write well within the store's timeout.
 const MAX_CLAIMS_PER_WRITE: usize = 4096;

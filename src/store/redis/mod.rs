@@ -15,7 +15,8 @@ use super::time::millis;
 use crate::{
     dedupe::{ClaimOutcome, DedupeStore},
     delivery::{
-        Claim, DeliveryKey, StoreError, StoreErrorKind, StoreFuture, claim::random, timeout::within,
+        Claim, DeliveryKey, StoreError, StoreFuture, claim::random, error::StoreErrorKind,
+        timeout::within,
     },
 };
 

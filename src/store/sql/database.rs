@@ -19,7 +19,7 @@ use super::connection::Connection;
 use super::postgres::Postgres;
 #[cfg(feature = "sqlite")]
 use super::sqlite::Sqlite;
-use crate::delivery::{StoreError, StoreErrorKind};
+use crate::delivery::{StoreError, error::StoreErrorKind};
 
 /// A firewall may drop a connection that has been idle for longer, without a word.
 const MAX_IDLE: Duration = Duration::from_secs(60);

@@ -15,7 +15,7 @@ use super::{
     rows::{self, ClaimValues, JobRow, MAX_INLINE_SIZE, NewRow},
 };
 use crate::{
-    delivery::{Claim, StoreError, StoreErrorKind, StoreFuture},
+    delivery::{Claim, StoreError, StoreFuture, error::StoreErrorKind},
     inbox::{
         Counts, Delivery, InboxStore,
         backend::{ClaimRequest, Claimed, Next, Update},

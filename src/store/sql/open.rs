@@ -10,7 +10,7 @@ use super::{
     database::{Database, Driver},
     format,
 };
-use crate::delivery::{StoreError, StoreErrorKind};
+use crate::delivery::{StoreError, error::StoreErrorKind};
 
 /// A store in SQLite or PostgreSQL, for the inbox and for deduplication.
 ///

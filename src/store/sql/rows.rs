@@ -10,7 +10,7 @@ use std::{
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::{
-    delivery::{Claim, DeliveryKey, StoreError, StoreErrorKind, claim::random},
+    delivery::{Claim, DeliveryKey, StoreError, claim::random, error::StoreErrorKind},
     inbox::{
         Delivery, DeliverySummary, Job, State,
         backend::{ClaimRequest, Claimed},

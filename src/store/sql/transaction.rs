@@ -9,7 +9,7 @@ use super::{
     rows,
 };
 use crate::{
-    delivery::{StoreError, StoreErrorKind},
+    delivery::{StoreError, error::StoreErrorKind},
     inbox::Job,
     store::time::millis,
 };

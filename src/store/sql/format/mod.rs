@@ -10,7 +10,7 @@ use super::{
     database::{Database, Mode, call},
     dialect::{self, Dialect},
 };
-use crate::delivery::{StoreError, StoreErrorKind};
+use crate::delivery::{StoreError, error::StoreErrorKind};
 
 const VERSION: u32 = 2;
 

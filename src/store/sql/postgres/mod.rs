@@ -17,7 +17,7 @@ use super::{
     database::{Database, Fault, Mode, call},
     format,
 };
-use crate::delivery::{StoreError, StoreErrorKind};
+use crate::delivery::{StoreError, error::StoreErrorKind};
 
 /// sqlx would go on trying a server that is down for 30 s.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

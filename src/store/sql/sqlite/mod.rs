@@ -15,7 +15,7 @@ use super::{
     database::{Database, Fault, Mode, call},
     format,
 };
-use crate::delivery::{StoreError, StoreErrorKind};
+use crate::delivery::{StoreError, error::StoreErrorKind};
 
 /// SQLite's primary result codes.
 const BUSY: i32 = 5;
