@@ -4,6 +4,7 @@
 use std::time::{Duration, SystemTime};
 
 use http::HeaderValue;
+use tower_webhook::scheme::Coverage;
 
 use crate::{
     outcome::{Context, Result},
@@ -12,7 +13,7 @@ use crate::{
 };
 
 /// How far past the scheme's tolerance a bad time lies. A receiver may allow a little more.
-const TIME_MARGIN: Duration = Duration::from_mins(10);
+const TIME_MARGIN: Duration = Duration::from_secs(10 * 60);
 
 /// The field that makes each copy of the user's own body unique.
 const NONCE_FIELD: &str = "tower_webhook_check";
@@ -77,7 +78,22 @@ impl Probe {
         let has_time_entry = summary.timestamp_format.is_some()
             && summary.timestamp_header.is_none()
             && summary.timestamp_in_body.is_none();
+        let edits_the_header = matches!(
+            self,
+            Self::MissingSignature
+                | Self::EmptySignature
+                | Self::LabelAlone
+                | Self::TruncatedSignature
+                | Self::TimestampAlone
+                | Self::Unsigned
+        );
         Ok(match self {
+            _ if edits_the_header && summary.signature_header.is_none() => {
+                Some("this scheme has no signature header")
+            }
+            Self::TamperedBody if summary.coverage == Coverage::Caller => {
+                Some("this scheme does not sign the body")
+            }
             Self::TimestampAlone if !has_time_entry => {
                 Some("this scheme's signature header holds no time")
             }
