@@ -10,7 +10,7 @@ use crate::fixture::{
     Backend, LEASE, answer,
     backend::Application,
     daemon::signal,
-    delivery, eventually, listed, ms,
+    delivery, enqueue, eventually, listed, ms,
     receiver::{Load, effects, post_to, start},
     states, wait_for_states,
 };
@@ -25,6 +25,7 @@ on_stores!([sqlite, postgres]:
     two_inboxes_store_and_run_a_duplicate_once,
     the_inbox_has_exactly_one_effect_despite_sigkill,
     a_payload_that_kills_the_worker_dies_alone_and_can_be_retried,
+    what_was_claimed_ahead_of_a_crash_loses_no_attempt,
 );
 
 /// Sends each of five ids to two processes at once, four times each.
@@ -144,4 +145,27 @@ async fn a_payload_that_kills_the_worker_dies_alone_and_can_be_retried(backend: 
     let mut effects = effects(&backend);
     effects.dedup();
     assert_eq!(effects, ["a", "b", "poison"]);
+}
+
+async fn what_was_claimed_ahead_of_a_crash_loses_no_attempt(backend: Backend) {
+    let (_, store) = backend.inbox().await;
+    let ids = (0..200).map(|n| {
+        if n == 100 {
+            "poison".to_owned()
+        } else {
+            format!("quick {n}")
+        }
+    });
+    enqueue(&store, ids, |_| {}).await;
+    let mut receiver = start(&backend, "one attempt");
+    eventually("nothing was left to run", async || {
+        if receiver.child.try_wait().unwrap().is_some() {
+            receiver = start(&backend, "one attempt");
+        }
+        matches!(states(&store).await, [0, 0, ..])
+    })
+    .await;
+    assert_eq!(states(&store).await, [0, 0, 199, 1]);
+    let dead = listed(&store, Filter::default().state(State::Dead)).await;
+    assert_eq!(dead[0].id.as_deref(), Some("poison"));
 }

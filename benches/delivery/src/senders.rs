@@ -33,7 +33,7 @@ pub(crate) async fn serve(route: MethodRouter) -> SocketAddr {
     address
 }
 
-/// Sends for `period`. Gives each acknowledged delivery's latency in µs, and their number per second.
+/// Sends for `period`. Returns each acknowledged delivery's latency in µs, and their number per second.
 pub(crate) async fn send(address: SocketAddr, senders: usize, period: Duration) -> (Vec<f64>, f64) {
     let started = Instant::now();
     let tasks: JoinSet<_> = (0..senders)

@@ -184,6 +184,10 @@ impl Database {
                 StoreErrorKind::Misconfigured,
                 format_args!("{error}: {remedy}"),
             ),
+            // This is how sqlx reports a server that refuses connections, or never answers one.
+            _ if matches!(error, sqlx::Error::PoolTimedOut) => {
+                StoreError::unavailable("cannot connect to the database: it is down or unreachable")
+            }
             (Fault::Other(kind), None) => StoreError::new(kind, error),
             (_, None) => StoreError::unavailable(error),
         };

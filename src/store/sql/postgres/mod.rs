@@ -146,13 +146,15 @@ pub(super) fn explain(error: &sqlx::Error) -> (Fault, Option<&'static str>) {
         (_, "42P05" | "26000") => (
             UNAVAILABLE,
             Some(
-                "the pooler does not support prepared statements; use PgBouncer 1.21 or later with max_prepared_statements above 0, or its session mode",
+                "the pooler does not support prepared statements; use PgBouncer 1.21 or later \
+                 with max_prepared_statements above 0, or its session mode",
             ),
         ),
         (_, "42501" | "3F000") => (
             UNAVAILABLE,
             Some(
-                "have a role that may create tables run what `tower-webhook inbox sql postgres` prints, and give this role the grants in the manual",
+                "have a role that may create tables run what `tower-webhook inbox sql postgres` prints, \
+                 and give this role the grants in the manual",
             ),
         ),
         ("28", _) => (
