@@ -28,7 +28,7 @@ impl TaskHandler for Webhook {
 /// Fills a backlog through `near`, and drains `jobs` of it through `far`. Returns jobs a second.
 pub(crate) async fn drain(near: &str, far: &str, local_queue: usize, jobs: usize) -> f64 {
     let pool = PgPool::connect(near).await.unwrap();
-    let run = async |sql| drop(sqlx::raw_sql(sql).execute(&pool).await.unwrap());
+    let run = async |sql| sqlx::raw_sql(sql).execute(&pool).await.unwrap();
     run("DROP SCHEMA IF EXISTS graphile_worker CASCADE").await;
     let options = |pool| {
         WorkerOptions::default()
