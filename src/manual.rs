@@ -14,6 +14,7 @@ macro_rules! links {
 [migrating]: crate::manual::migrating
 [operations]: crate::manual::operations
 [performance]: crate::manual::performance
+[presets]: crate::manual::presets
 [security]: crate::manual::security
 [senders-page]: crate::manual::senders
 [troubleshooting]: crate::manual::troubleshooting
@@ -44,7 +45,8 @@ pages! {
     migrating;
     operations needs "sqlite";
     performance;
+    presets;
     security;
-    senders needs "senders";
+    senders needs "https";
     troubleshooting;
 }

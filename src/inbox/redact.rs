@@ -64,6 +64,7 @@ const CREDENTIAL_PAIRS: &[(&[&str], &[&str])] = &[
         ],
     ),
     (&["code"], &["access", "security", "verification"]),
+    (&["mac"], &["content", "webhook"]),
     (&["hash"], &["secure", "verif", "verification"]),
     (
         &["path", "query", "uri", "url"],
