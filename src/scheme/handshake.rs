@@ -18,7 +18,7 @@ pub struct Handshake<'a, S: Sender + ?Sized> {
     pub(crate) verified: Option<(&'a S::Pending, &'a S::Key)>,
     /// The newest key's match, if that is what verified the request.
     pub(crate) newest_match: Option<&'a S::Key>,
-    pub(crate) keys: &'a [Vec<S::Key>],
+    pub(crate) keys: &'a [S::Key],
 }
 
 impl<'a, S: Sender + ?Sized> Handshake<'a, S> {
@@ -41,9 +41,7 @@ impl<'a, S: Sender + ?Sized> Handshake<'a, S> {
     /// answer would show which tenants exist.
     pub fn keys(&self) -> impl Iterator<Item = &'a S::Key> + use<'a, S> {
         // Where one text stands for several keys, the one that matched is the sender's.
-        self.newest_match
-            .into_iter()
-            .chain(self.keys.iter().flatten())
+        self.newest_match.into_iter().chain(self.keys)
     }
 }
 

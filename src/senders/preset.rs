@@ -7,7 +7,11 @@ use http::{HeaderName, HeaderValue};
 use zeroize::Zeroizing;
 
 use super::{
-    crypto::algorithm::PreparedKey, description::Description, setting::Setting, url::PublicUrl,
+    crypto::algorithm::PreparedKey,
+    description::{Description, TimePlace},
+    setting::Setting,
+    template::Part,
+    url::PublicUrl,
 };
 use crate::scheme::{
     Answer, ConfigErrorKind, Coverage, Handshake, Head, Scheme, Sender,
@@ -113,6 +117,13 @@ impl Blueprint for Preset {
     fn signer(&self, keys: &[Key]) -> Result<Box<dyn Sign>, ConfigError> {
         self.check()?;
         (self.code.signer)(self, keys)
+    }
+
+    fn needs_clock(&self) -> bool {
+        let Description { template, time, .. } = &self.description;
+        !self.code.follows_description
+            || template.covers(&Part::Timestamp)
+            || matches!(time, Some((TimePlace::Body(_), _)))
     }
 }
 
