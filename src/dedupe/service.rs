@@ -1,3 +1,5 @@
+//! The service that claims a delivery, runs the handler and records how it ended.
+
 use std::{
     future::poll_fn,
     sync::Arc,
@@ -11,15 +13,15 @@ use tokio::time::Instant;
 use tower::Service;
 use tracing::Instrument;
 
-use super::{ClaimOutcome, config::Config, outcome::Outcome};
+use super::{ClaimOutcome, config::Config, lease::Interruption, outcome::Outcome};
 use crate::{
     Reason, Rejection,
     delivery::{
         AnswerBody, AnswerFuture, Claim, DeliveryKey,
         answer::{Responder, store_unavailable},
-        error::within,
+        claim::random,
         intake::Received,
-        lease::{Interruption, random},
+        timeout::within,
     },
     middleware::BufferedBody,
 };
@@ -27,7 +29,7 @@ use crate::{
 /// The service that [`DedupeLayer`](super::DedupeLayer) makes.
 ///
 /// A refusal is a response, never an error. It is always ready: a clone of the inner service is
-/// readied only once a delivery is claimed.
+/// readied only once a delivery is claimed. The layer has an example.
 #[derive(Clone, Debug)]
 pub struct Dedupe<S> {
     pub(super) inner: S,
@@ -77,11 +79,13 @@ where
                     mut head,
                     body,
                     key,
+                    reservation,
                 } = config.intake.receive(head, body).await?;
                 if let Some(key) = key {
                     head.extensions.insert(key);
                 }
                 let handler = async move {
+                    let _reservation = reservation;
                     poll_fn(|cx| inner.poll_ready(cx)).await?;
                     let response = inner.call(Request::from_parts(head, body.into())).await?;
                     Ok(Outcome::of(response).await)
@@ -90,7 +94,7 @@ where
             };
             match handled.await {
                 Ok(Some(result)) => result.map(|outcome| outcome.response),
-                Ok(None) => Ok(responder.acknowledge()),
+                Ok(None) => Ok(responder.acknowledge_duplicate()),
                 Err(refusal) => Ok(responder.refuse(refusal)),
             }
         })
@@ -144,6 +148,12 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
     handler: impl Future<Output = Result<Outcome<R>, E>> + Send + 'static,
 ) -> Handled<R, E> {
     let Config { store, timing, .. } = config;
+    let Some(_running) = config.running.enter(key) else {
+        return Err(Rejection::new(
+            Reason::InProgress,
+            "another request is running it",
+        ));
+    };
     let (claim, asked) = (
         Claim {
             key,
@@ -187,7 +197,7 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
     match within(timing.store_timeout, call).await {
         Ok(true) => {}
         Ok(false) => {
-            tracing::warn!(target: "tower_webhook", %key, "cannot {action}: its lease ran out")
+            tracing::warn!(target: "tower_webhook", %key, "cannot {action}: another claim has taken it")
         }
         Err(error) => {
             error.log(action);

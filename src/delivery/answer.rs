@@ -5,10 +5,13 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response, header, request::Parts};
 use http_body::{Body, Frame};
 
-use super::{AnswerBody, StoreError};
+use super::{AnswerBody, StoreError, throttle};
 use crate::{
     Reason, Rejection, Verified,
-    middleware::response::{GRPC_STATUS, Protocol, refuse},
+    middleware::{
+        metrics::mark_duplicate,
+        response::{GRPC_STATUS, Protocol, refusal, refuse},
+    },
 };
 
 /// A unary call must get one message, and an empty one is valid as any protobuf type.
@@ -43,7 +46,22 @@ impl Responder {
             .verified
             .as_ref()
             .map(|verified| &*verified.origin.profile);
-        refuse(self.protocol, scheme, rejection).map(AnswerBody::own)
+        let (reason, status) = (rejection.reason().as_str(), rejection.status());
+        if !status.is_server_error() {
+            return refuse(self.protocol, scheme, rejection).map(AnswerBody::own);
+        }
+        // In an outage every delivery is refused, and every sender retries.
+        if let Some(suppressed) = throttle::may_log(reason) {
+            let (scheme, status) = (scheme.map(|scheme| &*scheme.id), status.as_u16());
+            tracing::warn!(target: "tower_webhook", reason, scheme, status, suppressed, "webhook refused: {rejection}");
+        }
+        refusal(self.protocol, scheme, rejection).map(AnswerBody::own)
+    }
+
+    pub(crate) fn acknowledge_duplicate<B: Body>(&self) -> Response<AnswerBody<B>> {
+        let mut response = self.acknowledge();
+        mark_duplicate(&mut response);
+        response
     }
 
     /// A success that no handler has answered.

@@ -24,6 +24,7 @@ use super::{
     buffer::{Buffer, expects_continue},
     config::Config,
     deadline::Deadline,
+    metrics,
     response::{Protocol, refuse},
 };
 use crate::{
@@ -189,7 +190,10 @@ where
                     }
                 }
                 StateProjection::Call { call, .. } => {
-                    let response = ready!(call.poll(cx))?;
+                    let response = ready!(call.poll(cx));
+                    let profile = &admission.rules(verifier).profile;
+                    metrics::count(profile, "accepted", response.as_ref().ok());
+                    let response = response?;
                     // Dedupe and the inbox refuse from inside.
                     return match config.custom_refusal(&response) {
                         Some(custom) => own(custom),
@@ -197,7 +201,14 @@ where
                     };
                 }
                 StateProjection::Handshake { answer } => match ready!(answer.as_mut().poll(cx)) {
-                    Ok(response) => return own(response),
+                    Ok(response) => {
+                        metrics::count(
+                            &admission.rules(verifier).profile,
+                            "handshake",
+                            Some(&response),
+                        );
+                        return own(response);
+                    }
                     Err(rejection) => State::Refuse { rejection },
                 },
                 StateProjection::Drain { rejection } => {
@@ -209,6 +220,7 @@ where
                     let profile = &admission.rules(verifier).profile;
                     let protocol = Protocol::of(&admission.request);
                     let response = refuse(protocol, Some(profile), rejection.clone());
+                    metrics::count(profile, "refused", Some(&response));
                     return own(config.custom_refusal(&response).unwrap_or(response));
                 }
             };

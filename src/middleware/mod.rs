@@ -8,6 +8,8 @@ mod config;
 mod deadline;
 mod future;
 pub(crate) mod layer;
+#[cfg_attr(not(feature = "metrics"), path = "no_metrics.rs")]
+pub(crate) mod metrics;
 pub(crate) mod response;
 mod service;
 pub(crate) mod signing;

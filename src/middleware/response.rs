@@ -48,15 +48,24 @@ pub(crate) fn refuse(
 ) -> Response<Bytes> {
     let status = scheme.map_or(StatusCode::BAD_REQUEST, |scheme| scheme.refusal_status);
     rejection.set_refusal_status(status);
-    let (status, reason) = (rejection.status(), rejection.reason().as_str());
     #[cfg(feature = "tracing")]
     tracing::warn!(
         target: "tower_webhook",
-        reason,
+        reason = rejection.reason().as_str(),
         scheme = scheme.map(|scheme| &*scheme.id),
-        status = status.as_u16(),
+        status = rejection.status().as_u16(),
         "webhook refused: {rejection}"
     );
+    refusal(protocol, scheme, rejection)
+}
+
+/// The response alone, for a caller that has its own rule for logging.
+pub(crate) fn refusal(
+    protocol: Protocol,
+    scheme: Option<&Profile>,
+    rejection: Rejection,
+) -> Response<Bytes> {
+    let (status, reason) = (rejection.status(), rejection.reason().as_str());
     let is_empty = protocol.is_grpc_call || scheme.is_some_and(|it| it.refusals_are_empty);
     let mut response = plain_text(if is_empty { "" } else { reason });
     match protocol.is_grpc_call {
