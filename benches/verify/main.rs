@@ -5,9 +5,23 @@ mod fixtures;
 #[cfg(all(feature = "ed25519", feature = "rotation"))]
 mod keys;
 mod limits;
-#[cfg(all(feature = "ed25519", feature = "rotation", feature = "ecdsa"))]
+#[cfg(all(
+    feature = "ed25519",
+    feature = "ecdsa",
+    feature = "rotation",
+    feature = "rsa"
+))]
 mod presets;
 mod standard;
+#[cfg(all(
+    feature = "ed25519",
+    feature = "ecdsa",
+    feature = "rotation",
+    feature = "rsa"
+))]
+#[path = "../../tests/support/presets.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
+mod support;
 mod timing;
 
 fn main() {
@@ -18,7 +32,12 @@ fn main() {
         ("limits", limits::growth),
         #[cfg(all(feature = "ed25519", feature = "rotation"))]
         ("keys", keys::table),
-        #[cfg(all(feature = "ed25519", feature = "rotation", feature = "ecdsa"))]
+        #[cfg(all(
+            feature = "ed25519",
+            feature = "ecdsa",
+            feature = "rotation",
+            feature = "rsa"
+        ))]
         ("presets", presets::table),
     ];
     let wanted: Vec<String> = std::env::args()

@@ -5,8 +5,9 @@ use std::{hint::black_box, time::SystemTime};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use hmac::Hmac;
-use http::HeaderMap;
+use http::{HeaderMap, Request};
 use p256::ecdsa::signature::{Signer as _, Verifier as _};
+use sha2::{Digest, Sha256};
 use tower_webhook::{
     Key, Signer, Verifier,
     scheme::{Algorithm, Scheme},
@@ -16,11 +17,10 @@ use webhook_verify::{Provider, Secret, VerifyOptions, VerifyingKeyMaterial};
 
 use crate::{
     fixtures::*,
-    keys::{bare_ed25519, verifying},
+    keys::bare_ed25519,
+    support::{PUBLIC_URL as URL, configured},
     timing::*,
 };
-
-const URL: &str = "https://example.com/webhooks";
 
 pub(crate) fn table() {
     heading(&[
@@ -31,7 +31,7 @@ pub(crate) fn table() {
         "`webhook-verify` (x ours)",
     ]);
     for scheme in senders::all() {
-        let scheme = scheme.public_url(URL);
+        let scheme = configured(scheme);
         let ([small, small_peer], [large, large_peer]) =
             (measure(&scheme, KIB), measure(&scheme, 256 * KIB));
         row(&[scheme.id(), &small, &small_peer, &large, &large_peer]);
@@ -44,7 +44,8 @@ fn measure(scheme: &Scheme, len: usize) -> [String; 2] {
         .algorithm
         .uses_public_key()
         .then(|| Signer::generate_key_pair(scheme).expect("random bytes"));
-    let (private, public) = pair.as_ref().map_or((SECRET, SECRET), |pair| {
+    let secret = Signer::generate_secret_for(scheme).unwrap_or_default();
+    let (private, public) = pair.as_ref().map_or((&*secret, &*secret), |pair| {
         (pair.private_key(), pair.public_key())
     });
     let key = |text: &str| {
@@ -57,17 +58,16 @@ fn measure(scheme: &Scheme, len: usize) -> [String; 2] {
     let verifier = Verifier::for_scheme(scheme.clone(), [key(public)]).expect("a good key");
     let signer = Signer::for_scheme(scheme.clone(), [key(private)]).expect("a good key");
 
-    let body = if scheme.id() == "twilio" {
+    let body = if summary.signs_form {
         form(len)
     } else {
         event(len)
     };
-    let headers = with_usual_headers(
-        signer
-            .sign(ID, SystemTime::now(), &body)
-            .expect("a good id"),
-        len,
-    );
+    let request = Request::post(URL).body(body).expect("a good URL");
+    let request = signer.sign_delivery(request, ID, SystemTime::now());
+    let (mut request, body) = request.expect("a good delivery").into_parts();
+    request.headers = with_usual_headers(request.headers, body.len());
+    let headers = &request.headers;
     let mut content = summary.signs;
     let timestamp = summary
         .timestamp_header
@@ -83,11 +83,16 @@ fn measure(scheme: &Scheme, len: usize) -> [String; 2] {
         content = content.replace(part, value);
     }
 
-    let (floor, ours) = (
-        floor(summary.algorithm, content.into()),
-        verifying(&verifier, &headers, &body),
-    );
-    match peer(scheme.id(), public, &headers, &body) {
+    // A signature inside the body is checked against the body as it is delivered.
+    let content = match summary.signature_header {
+        Some(_) => content.into(),
+        None => body.to_vec(),
+    };
+    let floor = floor(summary.algorithm, content);
+    let ours = repeating(|| {
+        assert!(black_box(&verifier.verify_request(black_box(&request), &body)).is_ok());
+    });
+    match peer(scheme.id(), public, headers, &body) {
         Some(peer) => {
             let [floor, ours, peer] = race([floor, ours, peer]);
             [against(ours, floor), format!("{:.2}x", peer / ours)]
@@ -107,7 +112,9 @@ fn form(len: usize) -> Bytes {
 
 fn floor(algorithm: Algorithm, content: Vec<u8>) -> Contender<'static> {
     match algorithm {
-        Algorithm::HmacSha256 => bare_hmac::<Hmac<sha2::Sha256>>(content),
+        Algorithm::HmacSha256 => bare_hmac::<Hmac<Sha256>>(content),
+        Algorithm::HmacSha512 => bare_hmac::<Hmac<sha2::Sha512>>(content),
+        Algorithm::RsaSha256 => bare_rsa(content),
         Algorithm::HmacSha1 => bare_hmac::<Hmac<sha1::Sha1>>(content),
         Algorithm::Ed25519 => bare_ed25519(content, false),
         Algorithm::Ed25519OverSha256 => bare_ed25519(content, true),
@@ -125,6 +132,20 @@ fn floor(algorithm: Algorithm, content: Vec<u8>) -> Contender<'static> {
         }
         _ => unreachable!("no preset uses {algorithm:?}"),
     }
+}
+
+fn bare_rsa(content: Vec<u8>) -> Contender<'static> {
+    let private = rsa::PrivateKey::new(&mut getrandom::SysRng, 2048).expect("random bytes");
+    let signature = private.pkcs1v15_sign_prehash::<Sha256>(&Sha256::digest(&content));
+    let (public, signature) = (private.to_public_key(), signature.expect("a good key"));
+    repeating(move || {
+        let hash = Sha256::digest(black_box(&content));
+        assert!(
+            public
+                .pkcs1v15_verify_prehash::<Sha256>(&hash, &signature)
+                .is_ok()
+        );
+    })
 }
 
 fn peer<'a>(id: &str, key: &str, headers: &'a HeaderMap, body: &'a [u8]) -> Option<Contender<'a>> {
