@@ -191,8 +191,15 @@ impl<L> Verifier<L> {
 
     /// How far a signed timestamp may lie from the clock, either way and inclusive. The default is
     /// the scheme's: 300 s for Standard Webhooks. Zero means zero, not "off".
+    ///
+    /// No tolerance can bound a replay for a scheme that signs no time, such as GitHub's. Setting
+    /// one there logs a warning.
     #[must_use]
     pub fn tolerance(mut self, tolerance: Duration) -> Self {
+        #[cfg(feature = "tracing")]
+        if !self.needs_clock {
+            tracing::warn!("the tolerance has no effect, since this scheme signs no time");
+        }
         self.tolerance = Some(tolerance);
         self
     }

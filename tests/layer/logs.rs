@@ -48,3 +48,21 @@ async fn each_refusal_is_one_event_with_what_an_operator_needs() {
         );
     }
 }
+
+#[cfg(feature = "senders")]
+#[test]
+fn a_tolerance_that_can_have_no_effect_is_logged() {
+    use tower_webhook::{Verifier, senders};
+
+    let _second_subscriber = tracing::Dispatch::new(tracing_subscriber::registry());
+    for (scheme, warnings) in [(senders::github(), 1), (senders::stripe(), 0)] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let subscriber = tracing_subscriber::fmt().with_writer(file.reopen().unwrap());
+        let verifier = Verifier::for_scheme(scheme, [SECRET]).unwrap();
+        tracing::subscriber::with_default(subscriber.finish(), || {
+            verifier.tolerance(std::time::Duration::ZERO)
+        });
+        let log = std::fs::read_to_string(file).unwrap();
+        assert_eq!(log.matches("signs no time").count(), warnings);
+    }
+}
