@@ -1,14 +1,17 @@
 //! Takes a verified request apart, and finds its key.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, pin::pin, sync::Arc};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use http::request::Parts;
 use http_body::Body;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use sha2::{Digest, Sha256};
 
-use super::DeliveryKey;
+use super::{
+    DeliveryKey,
+    budget::{Budget, DEFAULT_BUDGET, Reservation},
+};
 use crate::{
     Reason, Rejection, Verified,
     scheme::{EventKey, payload::SLICE_LEN},
@@ -23,6 +26,7 @@ type KeyBy = dyn Fn(&Parts, &Bytes) -> Option<Bytes> + Send + Sync;
 #[derive(Clone)]
 pub(crate) struct Intake {
     pub(crate) namespace: Arc<str>,
+    pub(crate) budget: Arc<Budget>,
     key_by: Option<Arc<KeyBy>>,
 }
 
@@ -31,12 +35,15 @@ pub(crate) struct Received {
     pub(crate) body: Bytes,
     /// `None` if nothing tells this delivery from another.
     pub(crate) key: Option<DeliveryKey>,
+    /// To be held for as long as the body is.
+    pub(crate) reservation: Reservation,
 }
 
 impl Intake {
     pub(crate) fn new(namespace: &str) -> Self {
         Self {
             namespace: namespace.into(),
+            budget: Budget::new(DEFAULT_BUDGET),
             key_by: None,
         }
     }
@@ -59,7 +66,8 @@ impl Intake {
             let note = "VerifyWebhookLayer must wrap DedupeLayer or Inbox";
             return Err(Rejection::new(Reason::NotVerified, note));
         };
-        let body = read(body).await?;
+        let mut reservation = self.budget.reservation();
+        let body = read(body, head_len(&head), &mut reservation).await?;
         let chosen = self.key_by.as_ref().and_then(|id_of| id_of(&head, &body));
         // An empty id is none: it would make unrelated deliveries look like duplicates.
         let (id, by_body) = match chosen.as_deref().filter(|id| !id.is_empty()) {
@@ -75,7 +83,12 @@ impl Intake {
         }
         let key = (digests != [None; 2])
             .then(|| DeliveryKey::of_digests(&self.namespace, verified.tenant(), digests));
-        Ok(Received { head, body, key })
+        Ok(Received {
+            head,
+            body,
+            key,
+            reservation,
+        })
     }
 }
 
@@ -102,25 +115,56 @@ fn has_field(json: &[u8], name: &str) -> bool {
     })
 }
 
-async fn read<B: Body>(body: B) -> Result<Bytes, Rejection> {
+fn head_len(head: &Parts) -> usize {
+    let headers = head
+        .headers
+        .iter()
+        .map(|(name, value)| name.as_str().len() + value.len());
+    head.uri
+        .path_and_query()
+        .map_or(0, |uri| uri.as_str().len())
+        + headers.sum::<usize>()
+}
+
+/// Counts the bytes against the budget as they come, so that expanding a body cannot outrun it.
+async fn read<B: Body>(
+    body: B,
+    head_len: usize,
+    reservation: &mut Reservation,
+) -> Result<Bytes, Rejection> {
     // A body of known length is the one that verification buffered, under its own cap.
     let known = body.size_hint().exact().and_then(|len| len.try_into().ok());
     // The error is not needed, so nothing is asked of its type.
-    let body = body.map_err(|_| "unreadable");
-    match Limited::new(body, known.unwrap_or(MAX_STREAMED_BODY_LEN))
-        .collect()
-        .await
-    {
-        Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(Rejection::new(
-            Reason::BodyTooLarge,
-            "a layer in between made the body too large",
-        )),
-        Err(_) => Err(Rejection::new(
+    let mut body = pin!(body.map_err(|_| {
+        Rejection::new(
             Reason::BodyUnreadable,
             "a layer in between failed to pass the body on",
-        )),
+        )
+    }));
+    let (mut chunks, mut len) = (Vec::new(), 0);
+    loop {
+        if len > known.unwrap_or(MAX_STREAMED_BODY_LEN) {
+            return Err(Rejection::new(
+                Reason::BodyTooLarge,
+                "a layer in between made the body too large",
+            ));
+        }
+        if !reservation.grow_to(head_len + len) {
+            let note = "verified deliveries have used up the memory budget";
+            return Err(Rejection::new(Reason::Overloaded, note));
+        }
+        let Some(frame) = body.frame().await else {
+            break;
+        };
+        if let Ok(mut data) = frame?.into_data() {
+            len += data.remaining();
+            chunks.push(data.copy_to_bytes(data.remaining()));
+        }
     }
+    Ok(match &chunks[..] {
+        [whole] => whole.clone(),
+        _ => chunks.concat().into(),
+    })
 }
 
 async fn digest(bytes: &[u8]) -> [u8; 32] {

@@ -1,10 +1,13 @@
 //! A request's way through the layer: head, body, keys, check, call. It enters each state once.
+//!
+//! A small body that came with its head, and whose keys are at hand, has nothing to wait for. It
+//! goes from the head straight to the call.
 
 use std::{
     fmt,
     pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, ready},
+    sync::{Arc, OnceLock, Weak},
+    task::{Context, Poll, Waker, ready},
 };
 
 use bytes::Bytes;
@@ -17,10 +20,11 @@ use super::{
     NoTenants, TenantLookup,
     admission::{Admission, Found, Verdict},
     body::{BufferedBody, ResponseBody},
-    budget::Share,
-    buffer::Buffer,
+    budget::{Class, Share},
+    buffer::{Buffer, expects_continue},
     config::Config,
     deadline::Deadline,
+    metrics,
     response::{Protocol, refuse},
 };
 use crate::{
@@ -38,9 +42,6 @@ use crate::{
 
 /// A body up to this size is checked in one step. A larger one lets other tasks run in between.
 const CHECKED_AT_ONCE: usize = 64 * 1024;
-
-/// What a waiting request costs beside its headers and body: its task, its stream and this future.
-const REQUEST_OVERHEAD: usize = 4096;
 
 pin_project! {
     /// The future of [`VerifyWebhook`](super::VerifyWebhook).
@@ -74,7 +75,8 @@ pin_project! {
         // The inner service is readied only now. Any earlier, one stalled, unsigned upload could
         // hold the permit of a concurrency limit.
         Ready,
-        Call { #[pin] call: Call },
+        // axum's routes are always ready, and queue a request inside its call instead.
+        Call { #[pin] call: Call, unread: Weak<OnceLock<Share>>, bytes: usize },
         // The three ways to end without the inner service.
         Handshake { answer: AnswerFuture },
         Drain { rejection: Rejection },
@@ -142,15 +144,14 @@ where
         loop {
             let next = match this.state.as_mut().project() {
                 StateProjection::Head => {
-                    let size = buffer.open(&admission.request.headers, &*this.body, cap);
-                    match admission.read_head(verifier).and(size) {
-                        Ok(()) => State::Body,
-                        Err(rejection) => State::abandon(admission, buffer, cap, rejection),
-                    }
+                    State::on_arrival(config, admission, buffer, this.body.as_mut(), cx)
                 }
                 StateProjection::Body => {
                     match ready!(buffer.poll_collect(this.body.as_mut(), cap, cx)) {
-                        Ok(body) => State::with_body(config, admission, body),
+                        Ok(body) => {
+                            this.share.release();
+                            State::with_body(config, admission, body)
+                        }
                         Err(rejection) => State::abandon(admission, buffer, cap, rejection),
                     }
                 }
@@ -170,13 +171,29 @@ where
                     State::of(admission.judge(verifier, ring, found))
                 }
                 StateProjection::Ready => {
-                    ready!(this.inner.poll_ready(cx))?;
-                    this.share.release();
-                    let call = this.inner.call(admission.take_request());
-                    State::Call { call }
+                    let bytes = admission.head_cost() + admission.body.len();
+                    let is_queued = this.share.class() == Some(Class::Verified);
+                    if is_queued || config.budget.has_room(Class::Verified, bytes) {
+                        ready!(this.inner.poll_ready(cx))?;
+                        this.share.release();
+                        let mut request = admission.take_request();
+                        let unread = request.body_mut().until_read();
+                        let call = this.inner.call(request);
+                        State::Call {
+                            call,
+                            unread,
+                            bytes,
+                        }
+                    } else {
+                        let rejection = no_room();
+                        State::Refuse { rejection }
+                    }
                 }
-                StateProjection::Call { call } => {
-                    let response = ready!(call.poll(cx))?;
+                StateProjection::Call { call, .. } => {
+                    let response = ready!(call.poll(cx));
+                    let profile = &admission.rules(verifier).profile;
+                    metrics::count(profile, "accepted", response.as_ref().ok());
+                    let response = response?;
                     // Dedupe and the inbox refuse from inside.
                     return match config.custom_refusal(&response) {
                         Some(custom) => own(custom),
@@ -184,7 +201,14 @@ where
                     };
                 }
                 StateProjection::Handshake { answer } => match ready!(answer.as_mut().poll(cx)) {
-                    Ok(response) => return own(response),
+                    Ok(response) => {
+                        metrics::count(
+                            &admission.rules(verifier).profile,
+                            "handshake",
+                            Some(&response),
+                        );
+                        return own(response);
+                    }
                     Err(rejection) => State::Refuse { rejection },
                 },
                 StateProjection::Drain { rejection } => {
@@ -196,6 +220,7 @@ where
                     let profile = &admission.rules(verifier).profile;
                     let protocol = Protocol::of(&admission.request);
                     let response = refuse(protocol, Some(profile), rejection.clone());
+                    metrics::count(profile, "refused", Some(&response));
                     return own(config.custom_refusal(&response).unwrap_or(response));
                 }
             };
@@ -207,33 +232,28 @@ where
     fn poll_interruption(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Interruption> {
         let this = self.project();
         let Config {
-            budget,
-            memory_budget,
-            deadline,
-            ..
+            budget, deadline, ..
         } = &**this.config;
-        let Admission { request, body, .. } = &*this.admission;
-        let bytes = || {
-            let headers = request
-                .headers
-                .iter()
-                .map(|(name, line)| name.as_str().len() + line.len());
-            let uri = request
-                .uri
-                .path_and_query()
-                .map_or(0, |it| it.as_str().len());
-            REQUEST_OVERHEAD + uri + headers.sum::<usize>() + this.buffer.capacity() + body.len()
-        };
-        let has_room = match *this.state {
-            State::Call { .. } => true,
-            // A verified delivery has no deadline: the server drops it when its sender gives up.
-            State::Ready => this.share.hold_verified(budget, *memory_budget, bytes()),
+        let head = this.admission.head_cost();
+        let body = this.buffer.capacity() + this.admission.body.len();
+        let class = match &*this.state {
+            // The handler may have begun, so the call is counted but never cut short.
+            State::Call { unread, bytes, .. } => {
+                if let Some(share) = unread.upgrade() {
+                    share.get_or_init(|| budget.claim(Class::Verified, *bytes, Waker::noop()));
+                }
+                return Poll::Pending;
+            }
+            // These two wait for us, not for the sender, so they have no deadline.
+            State::Ready => Class::Verified,
+            State::Check { .. } => Class::Hashing,
             _ if this.deadline.poll_passed(*deadline, cx).is_ready() => {
                 return Poll::Ready(Interruption::Deadline);
             }
-            _ => this.share.hold(budget, *memory_budget, bytes(), cx.waker()),
+            _ if body < head => Class::Head,
+            _ => Class::Upload,
         };
-        match has_room {
+        match this.share.hold(budget, class, head + body, cx.waker()) {
             true => Poll::Pending,
             false => Poll::Ready(Interruption::NoRoom),
         }
@@ -242,34 +262,73 @@ where
     #[cold]
     fn interrupt(self: Pin<&mut Self>, interruption: Interruption) {
         let mut this = self.project();
+        // A head that drained would take its room back, and evict the next one in turn.
+        let was_head = this.share.class() == Some(Class::Head);
         this.share.release();
-        let overloaded = |note: &'static str| Rejection::new(Reason::Overloaded, note);
-        let no_room = overloaded("waiting requests have used up the memory budget");
         let rejection = match (&*this.state, interruption) {
-            (State::Body, Interruption::NoRoom) => {
+            (State::Body, Interruption::NoRoom) if !was_head => {
                 let cap = this.config.max_body_size;
                 return this
                     .state
-                    .set(State::abandon(this.admission, this.buffer, cap, no_room));
+                    .set(State::abandon(this.admission, this.buffer, cap, no_room()));
             }
             (State::Drain { rejection }, _) => rejection.clone(),
-            (_, Interruption::NoRoom) => no_room,
+            (_, Interruption::NoRoom) => no_room(),
             (State::Body, _) => {
                 let (received, deadline) = (this.buffer.received, this.config.deadline);
                 let note = format!("only {received} bytes of the body came within {deadline:?}");
                 this.admission
                     .first_rejection(Rejection::new(Reason::BodyTimeout, note))
             }
-            // The body is whole, so the slowness is ours and the sender should retry.
-            (State::Check { .. }, _) => overloaded("hashing the body ran past the deadline"),
             _ => lookup_failed("the lookup or the handshake ran past the deadline"),
         };
         this.state.set(State::Refuse { rejection });
     }
 }
 
-/// The transitions that more than one state makes.
+fn no_room() -> Rejection {
+    Rejection::new(
+        Reason::Overloaded,
+        "waiting requests have used up the memory budget",
+    )
+}
+
+/// The transitions between states.
 impl<Lookup, Call> State<Lookup, Call> {
+    #[inline]
+    fn on_arrival<L: TenantLookup>(
+        config: &Config<L>,
+        admission: &mut Admission,
+        buffer: &mut Buffer,
+        body: Pin<&mut impl Body>,
+        cx: &mut Context<'_>,
+    ) -> Self {
+        let (verifier, cap) = (&config.verifier, config.max_body_size);
+        admission.note_arrival(verifier);
+        let headers = &admission.request.headers;
+        let mut readable = buffer.open(headers, &*body, cap);
+        let most = body.size_hint().upper();
+        let is_small = most.is_some_and(|len| len <= CHECKED_AT_ONCE as u64);
+        // A client that waits must not be told to send its body before its head has passed.
+        if readable.is_ok()
+            && is_small
+            && !expects_continue(headers)
+            && let Some(ring) = verifier.keys.at_hand()
+        {
+            match buffer.poll_collect(body, cap, cx) {
+                Poll::Ready(Ok(body)) => {
+                    return Self::of(admission.judge_at_once(verifier, &ring, body));
+                }
+                Poll::Ready(Err(rejection)) => readable = Err(rejection),
+                Poll::Pending => {}
+            }
+        }
+        match readable.and(admission.read_head(verifier)) {
+            Ok(()) => Self::Body,
+            Err(rejection) => Self::abandon(admission, buffer, cap, rejection),
+        }
+    }
+
     /// Refuses a request whose body is not whole. It cannot be a handshake either.
     #[cold]
     fn abandon(

@@ -9,18 +9,26 @@ mod fixture;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod blocking;
 mod crashes;
 mod dedupe;
 mod examples;
+mod failover;
+mod fairness;
 mod format;
 mod grpc;
 mod inbox;
 mod keys;
+mod large;
 mod leases;
 mod memory;
+mod observing;
 mod opening;
+mod operator;
+mod order;
 mod outages;
 mod placements;
+mod poolers;
 mod repeats;
 mod transactions;
 mod worker;
