@@ -141,6 +141,16 @@ fn a_replay_with_other_unsigned_fields_keeps_its_id() {
 }
 
 #[test]
+fn repeating_adyens_item_makes_no_new_id() {
+    let (verifier, request, body) = delivery("adyen", "/", "{}").unwrap();
+    let mut batch: serde_json::Value = serde_json::from_str(&body).unwrap();
+    batch["notificationItems"] = vec![batch["notificationItems"][0].clone(); 2].into();
+    let [first, replay] =
+        [body, batch.to_string()].map(|body| verifier.verify_request(&request, body).unwrap());
+    assert_eq!(first.id(), replay.id());
+}
+
+#[test]
 fn a_token_cannot_choose_its_algorithm() {
     for id in ["google_pubsub", "livekit", "netlify", "qstash", "vonage"] {
         let Some((verifier, mut request, body)) = delivery(id, "/", "{}") else {

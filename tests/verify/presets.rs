@@ -192,6 +192,26 @@ fn a_signed_time_is_bounded_both_ways() {
 }
 
 #[test]
+fn a_late_attempt_that_keeps_the_first_ones_time_passes() {
+    for (id, minutes) in [
+        ("elevenlabs", 41),
+        ("mailgun", 10 + 10 + 15 + 30 + 60 + 120 + 240),
+        ("sns", 8 * 60),
+        ("tailscale", 24 * 60),
+    ] {
+        let Some(scheme) = senders::by_id(id) else {
+            continue;
+        };
+        let (signer, verifier) = ends_of(scheme);
+        let request = signer
+            .sign_delivery(Request::new("{}"), "msg_1", at(NOW))
+            .unwrap();
+        let outcome = verifier.verify_at(request.headers(), request.body(), at(NOW + minutes * 60));
+        assert_eq!(verdict(outcome), "ok", "{id}");
+    }
+}
+
+#[test]
 fn milliseconds_count_where_the_sender_gives_them() {
     let (signer, verifier) = ends_of(senders::workos());
     let headers = signer
@@ -344,6 +364,16 @@ fn an_id_in_the_body_is_the_top_level_one() {
             r#"{"id":"outer","event":{"id":"01AB"}}"#,
             Some("01AB"),
         ),
+        (
+            "paystack",
+            r#"{"event":"transfer.reversed","data":{"reference":"r1"}}"#,
+            Some("transfer.reversed:r1"),
+        ),
+        (
+            "paystack",
+            r#"{"event":"charge.dispute.remind","data":{"transaction":{"reference":"r1"}}}"#,
+            None,
+        ),
         ("stripe", r#"{"id":""}"#, None),
         ("stripe", r#"{"id":null}"#, None),
         ("slack", "command=%2Fdeploy", None),
@@ -492,6 +522,9 @@ fn manual_cells(scheme: &tower_webhook::scheme::Scheme) -> String {
         *path
             .split('.')
             .fold(&mut event, |object, name| &mut object[name]) = "1".into();
+    }
+    if scheme.id() == "paystack" {
+        event = serde_json::json!({ "event": "charge.success", "data": { "reference": "1" } });
     }
     let layer = tower_webhook::VerifyWebhookLayer::new(verifier);
     let response =

@@ -1,6 +1,6 @@
 //! Adyen's standard webhooks, which sign eight fields of each item.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use http::StatusCode;
 use serde_json::json;
@@ -28,7 +28,8 @@ use crate::{
 ///
 /// They are each item's `pspReference`, `originalReference`, `merchantAccountCode`,
 /// `merchantReference`, `amount`, `eventCode` and `success`, and every item must pass. The key is
-/// the HMAC key, in hex. The delivery's id is a hash of those fields.
+/// the HMAC key, in hex. The delivery's id is a hash of those fields, since Adyen's duplicates can
+/// differ in the others. Nothing signs the batch: items from several deliveries can be replayed as one.
 pub fn adyen() -> Scheme {
     Preset::own::<Adyen>(
         "adyen",
@@ -103,7 +104,9 @@ impl Sender for Adyen {
         _: &Head<'_>,
         _: &[u8],
     ) -> Result<Proof<'a>, Rejection> {
-        let hash = items.iter().fold(Sha256::new(), |hash, (text, _)| {
+        // A replay that repeats or reorders the items keeps its id.
+        let texts: BTreeSet<_> = items.iter().map(|(text, _)| text).collect();
+        let hash = texts.iter().fold(Sha256::new(), |hash, text| {
             hash.chain_update(text.len().to_string())
                 .chain_update(":")
                 .chain_update(text)

@@ -1,11 +1,14 @@
 //! Senders that sign no time: a captured request stays valid for as long as the secret does.
 
+use std::sync::Arc;
+
 use http::StatusCode;
 use zeroize::Zeroizing;
 
 use super::handshakes;
 use crate::{
     scheme::{EventKey, Scheme, key::Key},
+    senders::json::Object,
     senders::vocabulary::{
         Algorithm,
         Encoding::{Base64, Hex},
@@ -213,7 +216,8 @@ pub fn asana() -> Scheme {
         .answers(handshakes::ASANA)
 }
 
-/// Cal.com. A custom payload template need not name its event, so only default payloads are merged.
+/// Cal.com. A custom payload template need not name its event, so only payloads with `createdAt`
+/// are merged.
 pub fn calcom() -> Scheme {
     Scheme::new("calcom", "x-cal-signature-256", Hex).event_key(EventKey::BodyWith("createdAt"))
 }
@@ -265,11 +269,19 @@ pub fn mollie() -> Scheme {
         .id_in_body("id")
 }
 
-/// Paystack. The key is the API's secret key. Its events have no id or time of their own.
+/// Paystack. The key is the API's secret key.
+///
+/// Its events have no id or time of their own. The id of a charge's or a transfer's is its type and its
+/// reference, such as `charge.success:order-1`. Others have none: a dispute's reminders can be equal.
 pub fn paystack() -> Scheme {
-    Scheme::new("paystack", "x-paystack-signature", Hex)
-        .algorithm(Algorithm::HmacSha512)
-        .event_key(EventKey::BodyWith("reference"))
+    let mut scheme =
+        Scheme::new("paystack", "x-paystack-signature", Hex).algorithm(Algorithm::HmacSha512);
+    scheme.profile.id_in_body = Some(Arc::new(|body| {
+        let event = Object::parse(body)?;
+        let reference = event.text("data.reference").filter(|it| !it.is_empty())?;
+        Some(format!("{}:{reference}", event.string("event")?))
+    }));
+    scheme
 }
 
 /// Pusher Channels. The key is the app's secret.

@@ -28,6 +28,7 @@ use crate::{
 /// Contentful, with request verification on. The key is the signing secret.
 ///
 /// The path and query are signed, so set [`Scheme::public_url`] if a proxy or a nested router changes them.
+/// The tolerance outlasts the default retries. With a retry policy of your own, raise it to match.
 pub fn contentful() -> Scheme {
     let outline = "{method}, path, query, headers with {timestamp}, and {body}";
     let scheme = Preset::own::<Contentful>("contentful", outline, Coverage::Body, |it| {

@@ -58,6 +58,8 @@ pub fn netlify() -> Scheme {
 }
 
 /// Vonage's signed callbacks. The key is the account's signature secret.
+///
+/// Set each callback's method to POST. A GET has no body for the token's hash to match, and is refused.
 pub fn vonage() -> Scheme {
     scheme::<Vonage>("vonage", "a JWT with {timestamp} and the hash of {body}")
         .event_key(EventKey::BodyWith("timestamp"))

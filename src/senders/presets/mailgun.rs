@@ -1,9 +1,8 @@
 //! Mailgun, which signs a time and a random token in the body, and not the event beside them.
 
-use std::time::Duration;
-
 use serde_json::json;
 
+use super::timed::{HOUR, MINUTE, outlasting};
 use crate::{
     scheme::{
         Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
@@ -36,7 +35,8 @@ pub fn mailgun() -> Scheme {
     )
     .id_in_body("event-data.id")
     .changes_on_retry("signature")
-    .default_tolerance(Duration::from_secs(900))
+    // Its SDK allows 15 minutes, but a retry is reported to keep its signature.
+    .default_tolerance(outlasting(8 * HOUR + 5 * MINUTE))
 }
 
 struct Mailgun;

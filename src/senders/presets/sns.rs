@@ -53,7 +53,9 @@ pub(crate) fn unconfigured() -> Scheme {
     scheme
         .takes(TOPIC)
         .answers(HandshakeRule::own("SubscriptionConfirmation"))
-        .default_tolerance(outlasting(HOUR))
+        // The time is that of publishing. Retries take up to an hour, but a throttled subscription
+        // can wait for longer, and SNS never sends a refused message again.
+        .default_tolerance(outlasting(24 * HOUR))
         // A message has up to 256 KiB, and JSON can write a byte as six.
         .default_max_body_size(2 * super::body_only::MIB)
 }

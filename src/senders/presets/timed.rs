@@ -150,7 +150,7 @@ pub fn buildkite() -> Scheme {
     like_stripe("buildkite", "x-buildkite-signature", Hex, Seconds)
         .timestamp_entry("timestamp=", Seconds)
         .signature_prefix("signature=")
-        .event_key(EventKey::Nothing)
+        .id_header("x-buildkite-request")
 }
 
 /// Cloudflare Stream.
@@ -163,11 +163,13 @@ pub fn cloudflare_stream() -> Scheme {
 }
 
 /// ElevenLabs. The cap leaves room for a call's audio.
+///
+/// Its SDK allows 30 minutes, but the last retry comes after about 40.
 pub fn elevenlabs() -> Scheme {
     like_stripe("elevenlabs", "elevenlabs-signature", Hex, Seconds)
         .signature_prefix("v0=")
         .event_key(EventKey::Body)
-        .default_tolerance(Duration::from_secs(30 * MINUTE))
+        .default_tolerance(outlasting(45 * MINUTE))
         .default_max_body_size(25 * super::body_only::MIB)
 }
 
@@ -183,8 +185,12 @@ pub fn orb() -> Scheme {
 }
 
 /// Tailscale. A delivery is a batch of events.
+///
+/// Its sample allows five minutes, but the signed time is the event's, and it retries for a day.
 pub fn tailscale() -> Scheme {
-    like_stripe("tailscale", "tailscale-webhook-signature", Hex, Seconds).event_key(EventKey::Body)
+    like_stripe("tailscale", "tailscale-webhook-signature", Hex, Seconds)
+        .event_key(EventKey::Body)
+        .default_tolerance(outlasting(24 * HOUR))
 }
 
 /// TikTok for Developers, not TikTok Shop. The key is the client secret.
