@@ -1,7 +1,11 @@
 //! The senders' own packages against us, in both directions and offline. `.ci/run` installs them.
 
+mod apple_chain;
+mod https;
 #[path = "../support/mod.rs"]
 mod support;
+mod twilio_urls;
+mod verdicts;
 
 use std::{
     collections::HashMap,
@@ -28,15 +32,16 @@ enum Peer {
 
 impl Peer {
     fn run(self, job: Value) -> Value {
-        let (program, script) = match self {
-            Self::Npm => ("node".to_owned(), "tests/interop/peer.mjs"),
-            Self::PyPi => (
-                env::var("PYTHON").unwrap_or("python3".to_owned()),
-                "tests/interop/peer.py",
-            ),
+        self.run_script("peer", job)
+    }
+
+    fn run_script(self, name: &str, job: Value) -> Value {
+        let (program, extension) = match self {
+            Self::Npm => ("node".to_owned(), "mjs"),
+            Self::PyPi => (env::var("PYTHON").unwrap_or("python3".to_owned()), "py"),
         };
         let mut child = Command::new(program)
-            .arg(script)
+            .arg(format!("tests/interop/{name}.{extension}"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -48,7 +53,7 @@ impl Peer {
             .write_all(job.to_string().as_bytes())
             .unwrap();
         let output = child.wait_with_output().unwrap();
-        assert!(output.status.success(), "{job}");
+        assert!(output.status.success(), "{name}: {:.500}", job.to_string());
         serde_json::from_slice(&output.stdout).unwrap()
     }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use http::{Request, Response};
 use http_body_util::Full;
 use serde_json::json;
@@ -243,6 +243,24 @@ async fn a_fetch_that_hangs_ends_before_the_sender_gives_up() {
     assert_eq!(setup.deliver("{}").await, "503 key_lookup_failed");
     setup.host.lock().unwrap().hangs = false;
     assert_eq!(setup.deliver("{}").await, "handled");
+}
+
+#[tokio::test]
+async fn a_fetch_ends_with_the_last_request_that_waits_for_it() {
+    let setup = Setup::new(senders::sns(TOPIC));
+    let request = setup.signed("{}");
+    let start = || {
+        let mut outcome = Box::pin(setup.outcome(request.clone()));
+        assert!(outcome.as_mut().now_or_never().is_none());
+        outcome
+    };
+    drop(start());
+    assert_eq!(setup.asked().len(), 1);
+
+    let (first, second) = (start(), start());
+    drop(first);
+    assert_eq!(second.await, "handled");
+    assert_eq!(setup.asked().len(), 2);
 }
 
 #[tokio::test]

@@ -215,7 +215,9 @@ fn signed_fields(headers: &HeaderMap, url: &str, body: &[u8]) -> Result<Vec<u8>,
     if fields.len() > MAX_FORM_FIELDS {
         return Err("the form has too many fields");
     }
-    fields.sort_unstable();
+    // JavaScript compares UTF-16, in which an emoji comes before a full-width letter.
+    let order = |a: &str, b: &str| a.encode_utf16().cmp(b.encode_utf16());
+    fields.sort_unstable_by(|a, b| order(&a.0, &b.0).then_with(|| order(&a.1, &b.1)));
     fields.dedup();
     let mut signed = Vec::with_capacity(body.len());
     for (name, value) in fields {
