@@ -2,6 +2,10 @@
 
 #![no_main]
 
+#[allow(dead_code, reason = "each target uses a part of it")]
+#[path = "../../support/presets.rs"]
+mod presets;
+
 use std::{
     convert::Infallible,
     sync::LazyLock,
@@ -13,8 +17,7 @@ use http::{HeaderName, HeaderValue, Request, Response};
 use http_body_util::Full;
 use tower::{Layer, ServiceExt, service_fn};
 use tower_webhook::{
-    Key, Signer, Verified, Verifier, VerifyWebhookLayer, middleware::BufferedBody, scheme::Scheme,
-    senders,
+    Signer, Verified, VerifyWebhookLayer, middleware::BufferedBody, scheme::Scheme, senders,
 };
 
 struct Preset {
@@ -36,33 +39,15 @@ const OTHER_HEADERS: [&str; 7] = [
 ];
 
 fn preset(scheme: Scheme) -> Preset {
-    let scheme = scheme
-        .public_base_url("https://example.com")
-        .verify_token("token");
     let summary = scheme.summary();
-    let pair = summary
-        .algorithm
-        .uses_public_key()
-        .then(|| Signer::generate_key_pair(&scheme).unwrap());
-    let secret = Signer::generate_secret().unwrap();
-    let (private, public) = pair.as_ref().map_or((&*secret, &*secret), |pair| {
-        (pair.private_key(), pair.public_key())
-    });
-    let key = |text| {
-        if scheme.id() == "standard_v2a" {
-            Key::v2a(text, "ep_1")
-        } else {
-            Key::new(text)
-        }
-    };
-    let verifier = Verifier::for_scheme(scheme.clone(), [key(public)]).unwrap();
+    let (signer, verifier) = presets::ends_of(scheme);
     let own = [
         summary.signature_header,
         summary.id_header,
         summary.timestamp_header,
     ];
     Preset {
-        signer: Signer::for_scheme(scheme.clone(), [key(private)]).unwrap(),
+        signer,
         layer: VerifyWebhookLayer::new(verifier.tolerance(Duration::MAX)),
         names: own
             .into_iter()
@@ -81,18 +66,17 @@ libfuzzer_sys::fuzz_target!(|input: Input<'_>| {
     let request = Request::builder()
         .method(if is_get { "GET" } else { "POST" })
         .uri(format!("/{target}"));
-    let Ok((mut request, ())) = request.body(()).map(Request::into_parts) else {
+    let Ok(mut request) = request.body(Bytes::copy_from_slice(body)) else {
         return;
     };
-    let time = UNIX_EPOCH + Duration::from_secs(1_800_000_000);
-    if is_signed
-        && preset
-            .signer
-            .sign_request(&mut request, "msg_1", time, body)
-            .is_err()
-    {
-        return;
+    if is_signed {
+        let time = UNIX_EPOCH + Duration::from_secs(1_800_000_000);
+        let Ok(signed) = preset.signer.sign_delivery(request, "msg_1", time) else {
+            return;
+        };
+        request = signed;
     }
+    let (mut request, body) = request.into_parts();
     for (name, value) in lines {
         if let Ok(value) = HeaderValue::from_bytes(value) {
             request
@@ -103,9 +87,9 @@ libfuzzer_sys::fuzz_target!(|input: Input<'_>| {
     let handler = service_fn(async |request: Request<BufferedBody>| {
         assert!(is_signed);
         let verified = request.extensions().get::<Verified>().unwrap();
-        assert_eq!(verified.id(), verified.id_in(body).as_deref());
+        assert_eq!(verified.id(), verified.id_in(&body).as_deref());
         Ok::<_, Infallible>(Response::new(verified.timestamp()))
     });
-    let request = Request::from_parts(request, Full::new(Bytes::copy_from_slice(body)));
+    let request = Request::from_parts(request, Full::new(body.clone()));
     futures_executor::block_on(preset.layer.layer(handler).oneshot(request)).unwrap();
 });

@@ -2,11 +2,16 @@
 
 #![no_main]
 
+#[allow(dead_code, reason = "each target uses a part of it")]
+#[path = "../../support/presets.rs"]
+mod presets;
+
 use std::{sync::LazyLock, time::SystemTime};
 
 use tower_webhook::{Key, Signer, Verifier, scheme::Scheme, senders};
 
-static SCHEMES: LazyLock<Vec<Scheme>> = LazyLock::new(|| senders::all().collect());
+static SCHEMES: LazyLock<Vec<Scheme>> =
+    LazyLock::new(|| senders::all().map(presets::configured).collect());
 
 libfuzzer_sys::fuzz_target!(|input: (u8, u8, &str, &str)| {
     let (preset, form, text, other) = input;
