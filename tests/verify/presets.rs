@@ -529,7 +529,7 @@ fn manual_cells(scheme: &tower_webhook::scheme::Scheme) -> String {
     let layer = tower_webhook::VerifyWebhookLayer::new(verifier);
     let response =
         futures_executor::block_on(send(&layer, signed_by(&signer, "/", event.to_string())));
-    let verified = handled(&response).expect(scheme.id());
+    let verified = handled(&response).unwrap_or_else(|| panic!("{}", scheme.id()));
     let repeats = match (summary.event_key, verified.id(), verified.id_is_signed()) {
         (EventKey::Id, Some(_), true) => "signed id".to_owned(),
         (EventKey::Id, Some(_), false) => "id and body".to_owned(),
