@@ -214,6 +214,18 @@ async fn use_every_command(url: &str) {
     inbox("dead").exits(0).says("no dead deliveries");
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_raw_body_never_goes_to_a_terminal() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("sqlite://{}", folder.path().join("inbox.db").display());
+    fill(&url).await;
+    let new_terminal = std::fs::File::options().write(true).open("/dev/ptmx");
+    let mut show = cli("inbox show waits --body").env("DATABASE_URL", &url);
+    show.0.stdout(new_terminal.unwrap());
+    show.exits(2).says("send it to a file or a pipe");
+}
+
 #[test]
 fn sql_upgrades_from_a_known_version_and_needs_no_database() {
     cli("inbox sql postgres --from 1")
