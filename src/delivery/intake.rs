@@ -62,10 +62,7 @@ impl Intake {
         head: Parts,
         body: impl Body,
     ) -> Result<Received, Rejection> {
-        let Some(verified) = head.extensions.get::<Verified>() else {
-            let note = "VerifyWebhookLayer must wrap DedupeLayer or Inbox";
-            return Err(Rejection::new(Reason::NotVerified, note));
-        };
+        let verified = verified(&head)?;
         let mut reservation = self.budget.reservation();
         let body = read(body, head_len(&head), &mut reservation).await?;
         let chosen = self.key_by.as_ref().and_then(|id_of| id_of(&head, &body));
@@ -90,6 +87,11 @@ impl Intake {
             reservation,
         })
     }
+}
+
+pub(crate) fn verified(head: &Parts) -> Result<&Verified, Rejection> {
+    let note = "VerifyWebhookLayer must wrap DedupeLayer or Inbox";
+    (head.extensions.get()).ok_or_else(|| Rejection::new(Reason::NotVerified, note))
 }
 
 /// The id that tells this event from others, and whether its body does too.

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
 
+use crate::Verified;
+
 const NEVER_KEPT: [HeaderName; 3] = [
     header::AUTHORIZATION,
     header::PROXY_AUTHORIZATION,
@@ -150,11 +152,14 @@ impl Default for Redaction {
 }
 
 impl Redaction {
-    pub(super) fn headers(&self, headers: &HeaderMap) -> HeaderMap {
+    pub(super) fn headers(&self, headers: &HeaderMap, verified: &Verified) -> HeaderMap {
         let is_kept = |name: &HeaderName, value| match &self.only_headers {
             _ if NEVER_KEPT.contains(name) => false,
             Some(only) => only.contains(name),
-            None => !(self.rule)(name.as_str()) && !self.quotes_a_credential(value),
+            None => {
+                !self.leaves_out(name.as_str(), verified)
+                    && !self.quotes_a_credential(value, verified)
+            }
         };
         (headers.iter())
             .filter(|(name, value)| is_kept(name, value))
@@ -168,10 +173,12 @@ impl Redaction {
             .collect()
     }
 
-    pub(super) fn path_and_query(&self, uri: &Uri, query_is_signed: bool) -> String {
+    pub(super) fn path_and_query(&self, uri: &Uri, verified: &Verified) -> String {
         let kept: Vec<_> = (uri.query().into_iter())
             .flat_map(|query| query.split('&'))
-            .filter(|parameter| query_is_signed || !self.has_credential(parameter.as_bytes()))
+            .filter(|parameter| {
+                verified.query_is_signed() || !self.has_credential(parameter.as_bytes(), verified)
+            })
             .collect();
         match kept.is_empty() {
             true => uri.path().to_owned(),
@@ -180,12 +187,16 @@ impl Redaction {
     }
 
     /// A proxy may copy the URL into a header of any name.
-    fn quotes_a_credential(&self, value: &HeaderValue) -> bool {
+    fn quotes_a_credential(&self, value: &HeaderValue, verified: &Verified) -> bool {
         let query = value.as_bytes().splitn(2, |&byte| byte == b'?').nth(1);
-        query.is_some_and(|query| self.has_credential(query))
+        query.is_some_and(|query| self.has_credential(query, verified))
     }
 
-    fn has_credential(&self, query: &[u8]) -> bool {
-        form_urlencoded::parse(query).any(|(name, _)| (self.rule)(&name))
+    fn has_credential(&self, query: &[u8], verified: &Verified) -> bool {
+        form_urlencoded::parse(query).any(|(name, _)| self.leaves_out(&name, verified))
+    }
+
+    fn leaves_out(&self, name: &str, verified: &Verified) -> bool {
+        verified.may_have_credential_in(name) || (self.rule)(name)
     }
 }

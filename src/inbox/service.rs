@@ -17,13 +17,13 @@ use tracing::Instrument;
 
 use super::{Delivery, Health, InboxStore, batch::Batcher, health::Heartbeats, redact::Redaction};
 use crate::{
-    Rejection, Verified,
+    Rejection,
     delivery::{
         AnswerBody, AnswerFuture, DeliveryKey,
         answer::{Responder, store_unavailable},
         budget::Budget,
         claim::random,
-        intake::{Intake, Received},
+        intake::{Intake, Received, verified},
         timeout::{STORE_TIMEOUT, within},
     },
 };
@@ -125,8 +125,9 @@ impl Inbox {
     /// is [`is_credential`](super::is_credential). A header's name comes in lower case.
     ///
     /// A header that quotes such a parameter, as a copy of the URL does, is left out too. A query
-    /// that the signature covers is always kept whole. `Authorization`, `Proxy-Authorization` and
-    /// `Cookie` are never stored.
+    /// that the signature covers is always kept whole. Whatever the rule says, the scheme's own
+    /// [signature or token](crate::scheme::Scheme::credential_in) is left out, and so are
+    /// `Authorization`, `Proxy-Authorization` and `Cookie`.
     ///
     /// ```
     /// use tower_webhook::inbox::{Inbox, is_credential};
@@ -201,7 +202,7 @@ impl Config {
         let key = key
             .map_or_else(|| random().map(DeliveryKey), Ok)
             .map_err(store_unavailable)?;
-        let delivery = self.delivery(key, head, body);
+        let delivery = self.delivery(key, head, body)?;
         // The job's span has the same `key`, which joins it to this request.
         let span = tracing::info_span!(target: "tower_webhook", "enqueue", %key);
         let is_new = self
@@ -217,29 +218,27 @@ impl Config {
         Ok(is_new)
     }
 
-    fn delivery(&self, key: DeliveryKey, head: Parts, body: Bytes) -> Delivery {
-        let verified = head.extensions.get::<Verified>();
-        let (namespace, tenant) = (&self.intake.namespace, verified.and_then(Verified::tenant));
+    fn delivery(&self, key: DeliveryKey, head: Parts, body: Bytes) -> Result<Delivery, Rejection> {
+        let verified = verified(&head)?;
+        let (namespace, tenant) = (&self.intake.namespace, verified.tenant());
         let order_key = self
             .order_by
             .as_ref()
             .and_then(|key_of| key_of(&head, &body));
-        Delivery {
-            scheme: verified.map(|verified| verified.scheme().to_owned()),
+        Ok(Delivery {
+            scheme: Some(verified.scheme().to_owned()),
             tenant: tenant.map(str::to_owned),
-            id: verified.and_then(Verified::id).map(str::to_owned),
-            timestamp: verified.and_then(Verified::timestamp),
+            id: verified.id().map(str::to_owned),
+            timestamp: verified.timestamp(),
             // Two keys with one hash would only wait for each other.
             order_key: order_key.filter(|key| !key.is_empty()).and_then(|key| {
                 let hash = DeliveryKey::new(namespace, tenant, key).0;
                 hash.first_chunk().copied().map(i64::from_be_bytes)
             }),
-            path_and_query: self
-                .redaction
-                .path_and_query(&head.uri, verified.is_some_and(Verified::query_is_signed)),
-            headers: self.redaction.headers(&head.headers),
+            path_and_query: self.redaction.path_and_query(&head.uri, verified),
+            headers: self.redaction.headers(&head.headers, verified),
             ..Delivery::new(key, namespace.clone(), body)
-        }
+        })
     }
 }
 

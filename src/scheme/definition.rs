@@ -45,6 +45,8 @@ pub(crate) struct Profile {
     pub(crate) id_in_body: Option<BodyReader<String>>,
     /// Returns a verified body without the part that a retry changes.
     pub(crate) stable_body: Option<BodyReader<Vec<u8>>>,
+    /// The headers and query parameters that hold a signature or a token, or `None` if nobody has said.
+    pub(crate) credentials: Option<Vec<String>>,
 }
 
 pub(crate) type BodyReader<T> = Arc<dyn Fn(&[u8]) -> Option<T> + Send + Sync>;
@@ -79,6 +81,11 @@ pub(crate) trait Blueprint: Any + Send + Sync {
     /// Whether a delivery may carry a time to check.
     fn needs_clock(&self) -> bool {
         true
+    }
+
+    /// Every header that may hold a signature or a token, unless that is not known.
+    fn signature_headers(&self) -> Option<Vec<String>> {
+        None
     }
 }
 
@@ -131,6 +138,7 @@ impl Scheme {
             event_key: EventKey::Id,
             id_in_body: None,
             stable_body: None,
+            credentials: None,
         };
         let blueprint = Arc::new(blueprint);
         Self { profile, blueprint }
@@ -175,6 +183,18 @@ impl Scheme {
     #[must_use]
     pub fn event_key(mut self, key: EventKey) -> Self {
         self.profile.event_key = key;
+        self
+    }
+
+    /// Names a header or a query parameter in which a [`Sender`] of your own finds its signature or
+    /// its token, so that the inbox does not store it. Call it for each. Other schemes know theirs.
+    ///
+    /// Without it, a delivery that [proves only its caller](super::Coverage::Caller) may have its
+    /// token anywhere, and is stored with no query and no header but `Content-Type`.
+    #[must_use]
+    pub fn credential_in(mut self, name: &str) -> Self {
+        let names = self.profile.credentials.get_or_insert_default();
+        names.push(name.trim().to_owned());
         self
     }
 }

@@ -336,6 +336,11 @@ impl Blueprint for Standard {
         let keys = read_each(keys, |key| self.prepare(key, Role::Sign))?;
         Ok(Box::new(StandardSigner(self.families[0].clone(), keys)))
     }
+
+    fn signature_headers(&self) -> Option<Vec<String>> {
+        let names = self.families.iter().flat_map(|[signature, ..]| signature);
+        Some(names.map(ToString::to_string).collect())
+    }
 }
 
 struct StandardSigner(Family, Vec<Vec<StandardKey>>);

@@ -145,6 +145,16 @@ impl Verified {
         self.facts.query_is_signed
     }
 
+    /// Whether the header or query parameter `name` may hold what proved this delivery.
+    #[cfg(feature = "inbox")]
+    pub(crate) fn may_have_credential_in(&self, name: &str) -> bool {
+        match &self.origin.profile.credentials {
+            Some(names) => names.iter().any(|it| it.eq_ignore_ascii_case(name)),
+            // Such a token is good for any body, so one that could be anywhere must not be kept.
+            None => self.facts.coverage == Coverage::Caller && name != "content-type",
+        }
+    }
+
     /// The place of the matching key in the list of keys; the first, if several match.
     pub fn key_index(&self) -> usize {
         self.origin.key_index

@@ -10,9 +10,12 @@ use super::{
     template::Template,
     time_format::TimeFormat,
 };
-use crate::scheme::{
-    Coverage,
-    standard::{KeysIn, Standard},
+use crate::{
+    limits::MAX_SIGNATURES,
+    scheme::{
+        Coverage,
+        standard::{KeysIn, Standard},
+    },
 };
 
 /// For a declared sender this is all there is. A preset with code of its own fills in what applies,
@@ -131,6 +134,21 @@ impl Description {
             keys_in: standard.keys_in,
             ..Self::default()
         }
+    }
+
+    /// The signature's header, the others of its list, and their aliases.
+    pub(crate) fn signature_headers(&self) -> Vec<String> {
+        let own: Vec<_> = match &self.signature_header {
+            Some(first) if self.list.spans_headers() => {
+                self.list.header_names(first).take(MAX_SIGNATURES).collect()
+            }
+            first => first.iter().map(HeaderName::to_string).collect(),
+        };
+        let aliases = self.aliases.iter().flat_map(|(prefix, alias)| {
+            let ends = own.iter().filter_map(move |name| name.strip_prefix(prefix));
+            ends.map(move |end| format!("{alias}{end}"))
+        });
+        aliases.chain(own.iter().cloned()).collect()
     }
 
     pub(crate) fn timestamp_header(&self) -> Option<&HeaderName> {

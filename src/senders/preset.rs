@@ -125,6 +125,10 @@ impl Blueprint for Preset {
             || template.covers(&Part::Timestamp)
             || matches!(time, Some((TimePlace::Body(_), _)))
     }
+
+    fn signature_headers(&self) -> Option<Vec<String>> {
+        Some(self.description.signature_headers())
+    }
 }
 
 impl Preset {

@@ -22,9 +22,13 @@ pub(crate) type Pending = Box<Opaque>;
 impl Rules {
     pub(crate) fn new(scheme: &Scheme) -> Result<Arc<Self>, ConfigError> {
         scheme.profile.check()?;
+        let mut profile = scheme.profile.clone();
+        if let Some(names) = scheme.blueprint.signature_headers() {
+            profile.credentials.get_or_insert_default().extend(names);
+        }
         Ok(Arc::new(Self {
             sender: scheme.blueprint.sender()?,
-            profile: Arc::new(scheme.profile.clone()),
+            profile: Arc::new(profile),
             needs_clock: scheme.blueprint.needs_clock(),
         }))
     }

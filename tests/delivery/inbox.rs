@@ -246,18 +246,3 @@ async fn a_delivery_names_its_scheme_and_keeps_a_signed_query_whole() {
         assert_eq!((stored.scheme, &*stored.path_and_query), (Some(name), kept));
     }
 }
-
-#[test]
-fn no_presets_signature_or_token_is_stored() {
-    let mut kept = Vec::new();
-    for scheme in tower_webhook::senders::all() {
-        let summary = scheme.summary();
-        kept.extend(
-            summary
-                .signature_header
-                .map(|name| name.to_string())
-                .filter(|name| !is_credential(name)),
-        );
-    }
-    assert_eq!(kept, [""; 0]);
-}

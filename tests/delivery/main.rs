@@ -11,6 +11,7 @@ mod support;
 
 mod blocking;
 mod crashes;
+mod credentials;
 mod dedupe;
 mod examples;
 mod failover;
