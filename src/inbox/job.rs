@@ -16,6 +16,10 @@ use tower::BoxError;
 
 use crate::delivery::{Claim, DeliveryKey};
 
+/// Enough for a daily quota. A wait usually comes from another server's header, and one that is
+/// wrong must not put a delivery, and all behind it, out of reach for years.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+
 /// A verified delivery, as the inbox keeps it. [`Job`] has an example.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -168,14 +172,15 @@ impl JobError {
         }
     }
 
-    /// A failure to retry no sooner than after `wait`, as a rate-limited API asks.
+    /// A failure to retry no sooner than after `wait`, as a rate-limited API asks. A wait of
+    /// over a day counts as one day.
     ///
     /// It counts as an attempt. Once the [backoff](super::Worker::backoff) has grown past `wait`,
     /// that applies instead, so that a run of short waits cannot use up the attempts in a minute.
     pub fn retry_after(wait: Duration) -> Self {
         Self {
             source: format!("asked to retry after {wait:?}").into(),
-            least_wait: Some(wait),
+            least_wait: Some(wait.min(MAX_RETRY_AFTER)),
         }
     }
 

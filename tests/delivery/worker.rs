@@ -203,12 +203,13 @@ async fn running_until_idle_tries_all_that_is_due_and_keeps_an_errors_causes() {
 
 async fn a_retry_waits_as_long_as_the_handler_asks(backend: Backend) {
     let (inbox, store) = backend.inbox().await;
-    enqueue(&store, ["longer than the backoff", "shorter"], |_| {}).await;
+    enqueue(&store, ["longer", "shorter", "a date"], |_| {}).await;
     let worker = Worker::new(&inbox, |job: Job| async move {
-        let wait = if id_of(&job) == "shorter" {
-            ms(1)
-        } else {
-            LONG * 60
+        let wait = match &*id_of(&job) {
+            "shorter" => ms(1),
+            "longer" => LONG * 60,
+            // Some APIs send the time of the reset, in seconds since 1970.
+            _ => ms(1_800_000_000_000),
         };
         Err(JobError::retry_after(wait).with_source("429"))
     });
@@ -225,6 +226,7 @@ async fn a_retry_waits_as_long_as_the_handler_asks(backend: Backend) {
     };
     assert_eq!(minutes(0), 60);
     assert!((2..=4).contains(&minutes(1)), "{}", minutes(1));
+    assert_eq!(minutes(2), 24 * 60);
 }
 
 async fn what_is_claimed_ahead_is_handed_back_at_no_cost(backend: Backend) {
