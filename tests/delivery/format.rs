@@ -184,7 +184,7 @@ async fn version_1_opens_whole_after_the_printed_sql(backend: Backend) {
     restore_version_1(&backend).await;
     let error = SqlStore::connect_existing(&backend.url).await.unwrap_err();
     assert!(
-        error.kind() == StoreErrorKind::UnknownFormat && error.to_string().contains("inbox sql"),
+        error.kind() == StoreErrorKind::UnknownFormat && error.to_string().contains("--from 1"),
         "{error}"
     );
     let dialect = if backend.kind() == "sqlite" {

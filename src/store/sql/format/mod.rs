@@ -137,7 +137,7 @@ fn ensure_known(version: u32) -> Result<(), StoreError> {
             StoreErrorKind::UnknownFormat,
             format!(
                 "the tables have format version {version}, and this release needs {VERSION}: \
-                 start the upgraded service, or run what `tower-webhook inbox sql` prints"
+                 start the upgraded service, or run what `tower-webhook inbox sql DATABASE --from {version}` prints"
             ),
         ),
         _ => (

@@ -153,8 +153,8 @@ pub(super) fn explain(error: &sqlx::Error) -> (Fault, Option<&'static str>) {
         (_, "42501" | "3F000") => (
             UNAVAILABLE,
             Some(
-                "have a role that may create tables run what `tower-webhook inbox sql postgres` prints, \
-                 and give this role the grants in the manual",
+                "have a role that may create tables run what `tower-webhook inbox sql postgres` prints \
+                 (with `--from VERSION` to upgrade them), and give this role the grants in the manual",
             ),
         ),
         ("28", _) => (
