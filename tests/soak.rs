@@ -28,6 +28,8 @@ use tokio::{
 };
 
 const CAP: usize = 1024 * 1024;
+/// A delivery up to this size must never be asked to retry.
+const FIRST_TRY: usize = 64 * 1024;
 const STALLED: usize = 800;
 const SENDERS: usize = 16;
 const ROUND_LIMIT: Duration = Duration::from_secs(180);
@@ -91,7 +93,13 @@ async fn deliver(address: SocketAddr, seed: usize, echoes: bool) -> HashMap<Stri
     for nth in 0..deliveries_per_sender() {
         let (start, len) = (
             rng.usize(..64 * 1024),
-            rng.usize(..=if nth % 200 == 0 { CAP } else { 2048 }),
+            rng.usize(
+                ..=match nth % 200 {
+                    0 => CAP,
+                    50 | 100 | 150 => FIRST_TRY,
+                    _ => 2048,
+                },
+            ),
         );
         let (id, body) = (
             format!("valid_{seed}_{nth}"),
@@ -101,8 +109,14 @@ async fn deliver(address: SocketAddr, seed: usize, echoes: bool) -> HashMap<Stri
             .body(Full::new(body.clone()))
             .unwrap();
         *request.headers_mut() = signer.sign(&id, SystemTime::now(), &body).unwrap();
-        client.ready().await.unwrap();
-        let response = collected(client.send_request(request).await.unwrap()).await;
+        let response = loop {
+            client.ready().await.unwrap();
+            let response = collected(client.send_request(request.clone()).await.unwrap()).await;
+            // On loopback the flood can upload a whole budget between two reads of a large body.
+            if len <= FIRST_TRY || response.status() != 503 {
+                break response;
+            }
+        };
         assert!(response.status().is_success(), "{response:?}");
         assert!(!echoes || response.body() == &body);
         sent.insert(id, len);

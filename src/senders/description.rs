@@ -40,6 +40,8 @@ pub(crate) struct Description {
     pub(crate) account: Option<(&'static str, Setting)>,
     /// A time without a zone is in UTC.
     pub(crate) assumes_utc: bool,
+    /// Fixed headers that the sender's SDK asks for. They are written, and never read.
+    pub(crate) fixed_headers: &'static [(&'static str, &'static str)],
     pub(crate) form: SignatureForm,
     pub(crate) key_location: Option<KeyLocation>,
     pub(crate) coverage: Coverage,
@@ -96,6 +98,7 @@ impl Default for Description {
             outline: None,
             account: None,
             assumes_utc: false,
+            fixed_headers: &[],
             form: SignatureForm::Plain,
             key_location: None,
             coverage: Coverage::Body,

@@ -25,8 +25,7 @@ const sdks = {
     return verifier.verifyAndDecodeNotification(JSON.parse(body).signedPayload);
   },
   box({ key, headers, body }) {
-    const unsigned = { "box-signature-version": "1", "box-signature-algorithm": "HmacSHA256" };
-    return require("box-node-sdk/managers").WebhooksManager.validateMessage(body, { ...headers, ...unsigned }, key);
+    return require("box-node-sdk/managers").WebhooksManager.validateMessage(body, headers, key);
   },
   braintree({ key, body }) {
     const { BraintreeGateway, Environment } = require("braintree");

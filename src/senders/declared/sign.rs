@@ -88,6 +88,9 @@ impl Declared {
         if let Some(name) = description.timestamp_header() {
             headers.insert(name, header_value(&timestamp)?);
         }
+        for &(name, value) in description.fixed_headers {
+            headers.insert(name, header_value(value)?);
+        }
 
         let values = Values {
             id: id.as_bytes(),

@@ -140,6 +140,12 @@ pub fn r#box() -> Scheme {
     Scheme::new("box", "box-signature-primary", Base64)
         .signature_list(SignatureList::PrimaryAndSecondary)
         .timestamp_header("box-delivery-timestamp", Rfc3339)
+        .change(|it| {
+            it.fixed_headers = &[
+                ("box-signature-version", "1"),
+                ("box-signature-algorithm", "HmacSHA256"),
+            ]
+        })
         .signs("{body}{timestamp}")
         .id_in_body("id")
         .default_tolerance(Duration::from_secs(600))
