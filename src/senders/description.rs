@@ -10,9 +10,12 @@ use super::{
     template::Template,
     time_format::TimeFormat,
 };
-use crate::scheme::{
-    Coverage,
-    standard::{KeysIn, Standard},
+use crate::{
+    limits::MAX_SIGNATURES,
+    scheme::{
+        Coverage,
+        standard::{KeysIn, Standard},
+    },
 };
 
 /// For a declared sender this is all there is. A preset with code of its own fills in what applies,
@@ -37,6 +40,8 @@ pub(crate) struct Description {
     pub(crate) account: Option<(&'static str, Setting)>,
     /// A time without a zone is in UTC.
     pub(crate) assumes_utc: bool,
+    /// Fixed headers that the sender's SDK asks for. They are written, and never read.
+    pub(crate) fixed_headers: &'static [(&'static str, &'static str)],
     pub(crate) form: SignatureForm,
     pub(crate) key_location: Option<KeyLocation>,
     pub(crate) coverage: Coverage,
@@ -93,6 +98,7 @@ impl Default for Description {
             outline: None,
             account: None,
             assumes_utc: false,
+            fixed_headers: &[],
             form: SignatureForm::Plain,
             key_location: None,
             coverage: Coverage::Body,
@@ -131,6 +137,21 @@ impl Description {
             keys_in: standard.keys_in,
             ..Self::default()
         }
+    }
+
+    /// The signature's header, the others of its list, and their aliases.
+    pub(crate) fn signature_headers(&self) -> Vec<String> {
+        let own: Vec<_> = match &self.signature_header {
+            Some(first) if self.list.spans_headers() => {
+                self.list.header_names(first).take(MAX_SIGNATURES).collect()
+            }
+            first => first.iter().map(HeaderName::to_string).collect(),
+        };
+        let aliases = self.aliases.iter().flat_map(|(prefix, alias)| {
+            let ends = own.iter().filter_map(move |name| name.strip_prefix(prefix));
+            ends.map(move |end| format!("{alias}{end}"))
+        });
+        aliases.chain(own.iter().cloned()).collect()
     }
 
     pub(crate) fn timestamp_header(&self) -> Option<&HeaderName> {
