@@ -254,6 +254,7 @@ async fn tenants_bring_their_own_schemes_and_a_stranger_cannot_tell() {
     );
 }
 
+#[cfg(feature = "senders")]
 #[tokio::test]
 async fn each_listed_sender_gets_its_handshake_whatever_the_order() {
     use tower_webhook::senders::{dropbox, meta};

@@ -567,3 +567,11 @@ fn the_manual_has_a_true_row_for_each_preset() {
         wrong.join("\n")
     );
 }
+
+#[test]
+fn a_generated_secret_suits_senders_that_restrict_theirs() {
+    let allowed = regex_lite::Regex::new("^[A-Za-z0-9_]{64}$").unwrap();
+    for scheme in [senders::telegram(), senders::contentful()] {
+        assert!(allowed.is_match(&Signer::generate_secret_for(&scheme).unwrap()));
+    }
+}

@@ -62,7 +62,13 @@ impl KeyFormat {
     /// The reverse of [`KeyFormat::read`], for a key that was just made.
     pub(crate) fn write(self, bytes: &[u8], prefix: &str) -> String {
         match self {
-            Self::Text | Self::Standard => secret::encode(bytes, prefix),
+            // Telegram takes no `+`, `/` or `=`, and Contentful takes exactly 64 characters.
+            Self::Text => prefix
+                .chars()
+                .chain(const_hex::encode(bytes).chars())
+                .take(64)
+                .collect(),
+            Self::Standard => secret::encode(bytes, prefix),
             Self::Base64 => secret::encode(bytes, ""),
             Self::Hex => const_hex::encode(bytes),
             Self::Pem if prefix == PRIVATE_PREFIX => super::pem::encode("PRIVATE KEY", bytes),
