@@ -30,7 +30,7 @@ pub(crate) fn event(len: usize) -> Bytes {
         .as_millis();
     let record = r#"{"name":"Ada Lovelace","seats":12,"paid":true},"#;
     let (start, end) = (
-        r#"{"id":"evt_1","type":"demo","data":["#,
+        r#"{"id":"evt_1","type":"demo","rows":["#,
         format!(r#""],"webhookTimestamp":{now}}}"#),
     );
     let room = len - start.len() - end.len() - 1;
