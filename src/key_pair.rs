@@ -44,7 +44,7 @@ impl Signer {
     ///
     /// # Errors
     ///
-    /// If the scheme has no key pairs, or the operating system gives no random bytes.
+    /// If the scheme has no key pairs, or the operating system returns no random bytes.
     pub fn generate_key_pair(scheme: &Scheme) -> Result<KeyPair, ConfigError> {
         let pair = match (&*scheme.blueprint as &dyn Any).is::<Standard>() {
             #[cfg(feature = "ed25519")]

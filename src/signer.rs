@@ -77,7 +77,7 @@ impl Signer {
     ///
     /// # Errors
     ///
-    /// If the operating system gives no random bytes.
+    /// If the operating system returns no random bytes.
     pub fn generate_secret() -> Result<String, ConfigError> {
         Ok(secret::encode(
             &*secret::random_bytes::<32>()?,

@@ -19,6 +19,12 @@ pub struct ConfigError {
 }
 
 /// What a [`ConfigError`](crate::ConfigError) is about.
+///
+/// ```
+/// use tower_webhook::{Verifier, scheme::ConfigErrorKind};
+///
+/// assert_eq!(Verifier::new("").unwrap_err().kind(), ConfigErrorKind::EmptyKey);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ConfigErrorKind {
@@ -99,6 +105,16 @@ pub struct SignError {
 }
 
 /// What a [`SignError`] is about.
+///
+/// ```
+/// use std::time::SystemTime;
+/// use tower_webhook::{SignErrorKind, Signer};
+///
+/// let signer = Signer::new(Signer::generate_secret()?)?;
+/// let error = signer.sign("", SystemTime::now(), "{}").unwrap_err();
+/// assert_eq!(error.kind(), SignErrorKind::InvalidId);
+/// # Ok::<(), tower_webhook::ConfigError>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SignErrorKind {

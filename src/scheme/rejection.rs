@@ -26,6 +26,15 @@ pub struct Rejection {
 }
 
 /// The reason for a [`Rejection`], in the order of the checks.
+///
+/// ```
+/// use tower_webhook::{Reason, Signer, Verifier};
+///
+/// let verifier = Verifier::new(Signer::generate_secret()?)?;
+/// let rejection = verifier.verify(&http::HeaderMap::new(), "{}").unwrap_err();
+/// assert_eq!(rejection.reason(), Reason::MissingHeaders);
+/// # Ok::<(), tower_webhook::ConfigError>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Reason {

@@ -97,7 +97,7 @@ impl Verified {
         self.facts.coverage
     }
 
-    /// The delivery's id, if the sender gives one. Standard Webhooks always does.
+    /// The delivery's id, if the sender sends one. Standard Webhooks always does.
     ///
     /// An id in the body, such as Stripe's, is parsed at the first call. That works behind the
     /// layer; [`Verifier::verify`](crate::Verifier::verify) keeps no copy of the body, so after it

@@ -52,6 +52,12 @@ pub(crate) struct Description {
 }
 
 /// What a request carries as its proof.
+///
+/// ```
+/// use tower_webhook::{scheme::SignatureForm, senders};
+///
+/// assert_eq!(senders::netlify().summary().signature_form, SignatureForm::Jwt);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SignatureForm {

@@ -7,6 +7,12 @@ use base64::{
 use smallvec::SmallVec;
 
 /// How a signature's bytes are written in its header.
+///
+/// ```
+/// use tower_webhook::{scheme::Encoding, senders};
+///
+/// assert_eq!(senders::shopify().summary().encoding, Encoding::Base64);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Encoding {

@@ -22,7 +22,7 @@ impl Signer {
     ///
     /// # Errors
     ///
-    /// If the operating system gives no random bytes.
+    /// If the operating system returns no random bytes.
     pub fn generate_secret_for(scheme: &Scheme) -> Result<String, ConfigError> {
         let secret = scheme
             .summary()

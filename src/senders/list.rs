@@ -6,6 +6,12 @@ use memchr::memchr;
 use crate::scheme::standard;
 
 /// How a sender lists several signatures, one for each of its keys.
+///
+/// ```
+/// use tower_webhook::{scheme::SignatureList, senders};
+///
+/// assert_eq!(senders::stripe().summary().signature_list, SignatureList::Separated(b','));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SignatureList {

@@ -16,6 +16,12 @@ use super::{
 use crate::scheme::{Coverage, EventKey, Scheme, standard::Standard};
 
 /// What a [`Scheme`] declares, for tools that list schemes or test receivers.
+///
+/// ```
+/// let summary = tower_webhook::senders::github().summary();
+/// assert_eq!(summary.signs, "{body}");
+/// assert_eq!(summary.tolerance, None); // GitHub signs no time.
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Summary {

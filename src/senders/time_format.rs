@@ -8,6 +8,12 @@ use crate::scheme::{
 };
 
 /// How a sender writes the time of a delivery.
+///
+/// ```
+/// use tower_webhook::{scheme::TimeFormat, senders};
+///
+/// assert_eq!(senders::twitch().summary().timestamp_format, Some(TimeFormat::Rfc3339));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TimeFormat {

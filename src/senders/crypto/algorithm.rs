@@ -17,6 +17,12 @@ use crate::{
 };
 
 /// The algorithm that makes a signature.
+///
+/// ```
+/// use tower_webhook::{scheme::Algorithm, senders};
+///
+/// assert_eq!(senders::intercom().summary().algorithm, Algorithm::HmacSha1);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Algorithm {

@@ -8,6 +8,12 @@ use crate::scheme::{
 };
 
 /// How a sender writes its keys.
+///
+/// ```
+/// use tower_webhook::{scheme::KeyFormat, senders};
+///
+/// assert_eq!(senders::stripe().summary().key_format, KeyFormat::Text);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum KeyFormat {

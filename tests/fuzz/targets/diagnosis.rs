@@ -30,6 +30,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         scheme: tower_webhook::senders::xero(),
         secret: String::from_utf8_lossy(secret).into_owned().into(),
         endpoint_id: None,
+        settings: Vec::new(),
     };
     let Ok(verifier) = endpoint.verifier(None) else {
         return;
