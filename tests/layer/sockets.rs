@@ -261,3 +261,26 @@ async fn an_http2_stream_that_is_reset_never_passes() {
         assert_eq!(reason, Ok(Some("body_unreadable")));
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_upload_of_a_burst_past_the_budget_reads_its_answer() {
+    const LEN: usize = 1 << 20;
+    let app = Router::new().route("/webhooks", post(|| async {}));
+    let address = serve(app.route_layer(layer().memory_budget(4 * LEN))).await;
+    let head = raw_head(&signed(vec![0; LEN]), &format!("content-length: {LEN}"));
+    let mut uploads = Vec::new();
+    for _ in 0..40 {
+        let mut stream = TcpStream::connect(address).await.unwrap();
+        stream.write_all(head.as_bytes()).await.unwrap();
+        stream.write_all(&vec![0; LEN / 2]).await.unwrap();
+        uploads.push(stream);
+    }
+    let mut statuses = std::collections::BTreeSet::new();
+    for mut stream in uploads {
+        stream.write_all(&vec![0; LEN / 2]).await.unwrap();
+        let mut line = [0; 12];
+        stream.read_exact(&mut line).await.unwrap();
+        statuses.insert(String::from_utf8_lossy(&line[9..]).into_owned());
+    }
+    assert_eq!(Vec::from_iter(statuses), ["200", "503"]);
+}
