@@ -13,6 +13,7 @@ pub(crate) mod metrics;
 pub(crate) mod response;
 mod service;
 pub(crate) mod signing;
+mod state;
 
 pub use body::{BufferedBody, ResponseBody};
 pub use future::VerifyFuture;
