@@ -88,6 +88,7 @@ enum Detail {
     Skew { skew: Duration, tolerance: Duration },
     Size { size: u64, cap: usize },
     Note(Cow<'static, str>),
+    Mismatch,
 }
 
 impl Reason {
@@ -161,8 +162,7 @@ impl Rejection {
     }
 
     pub(crate) fn no_match() -> Self {
-        let note = "the key is not the sender's, or the request changed after it was signed";
-        Self::new(Reason::NoMatchingSignature, note)
+        Self::with_detail(Reason::NoMatchingSignature, Detail::Mismatch)
     }
 
     pub(crate) fn of_skew(reason: Reason, skew: Duration, tolerance: Duration) -> Self {
@@ -185,6 +185,11 @@ impl Rejection {
     /// The HTTP status that the layer answers with.
     pub fn status(&self) -> StatusCode {
         self.status
+    }
+
+    /// Returns `true` if no signature matched and nothing more is known about why.
+    pub fn is_bare_mismatch(&self) -> bool {
+        matches!(self.detail, Detail::Mismatch)
     }
 
     /// The header at fault.
@@ -232,6 +237,9 @@ impl fmt::Display for Rejection {
                 "the body has at least {size} bytes, and the cap is {cap}"
             ),
             Detail::Note(note) => f.write_str(note),
+            Detail::Mismatch => f.write_str(
+                "the key is not the sender's, or the request changed after it was signed",
+            ),
         }
     }
 }

@@ -15,7 +15,7 @@ mod shape;
 mod time;
 mod unknown;
 
-use tower_webhook::{Reason, Rejection, scheme::Match};
+use tower_webhook::{Reason, Rejection};
 
 use crate::{endpoint::Endpoint, received::Received};
 use case::Case;
@@ -29,7 +29,7 @@ pub(crate) fn diagnose(
     let case = Case::new(endpoint, received);
     match rejection.reason() {
         Reason::MissingHeaders => Vec::from_iter(headers::diagnose(&case)),
-        Reason::NoMatchingSignature if is_bare_mismatch(rejection) => mismatch(&case),
+        Reason::NoMatchingSignature if rejection.is_bare_mismatch() => mismatch(&case),
         // The rejection itself says what is wrong, but not how it came to be so. It is not the key.
         Reason::NoMatchingSignature => {
             search(&case).unwrap_or_else(|| Vec::from_iter(evidence::in_signed_body(&case)))
@@ -62,11 +62,6 @@ pub(crate) fn diagnose_secret_text(endpoint: &Endpoint, received: &Received) -> 
 pub(crate) fn diagnose_scheme(endpoint: &Endpoint, received: &Received) -> Option<Finding> {
     let case = Case::new(endpoint, received);
     headers::diagnose(&case).or_else(|| key::diagnose(&case))
-}
-
-/// Whether the rejection is that of a failed comparison, and says no more.
-fn is_bare_mismatch(rejection: &Rejection) -> bool {
-    Match::public_key(Err(())).is_err_and(|bare| bare.to_string() == rejection.to_string())
 }
 
 fn mismatch(case: &Case<'_>) -> Vec<Finding> {
