@@ -132,6 +132,10 @@ pub enum SignErrorKind {
     InvalidKey,
 }
 
+pub(crate) fn cannot_sign() -> SignError {
+    SignError::new(SignErrorKind::InvalidKey, "the key cannot sign")
+}
+
 impl SignError {
     pub(crate) fn new(kind: SignErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
         let message = message.into();

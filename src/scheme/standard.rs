@@ -17,7 +17,7 @@ use super::{
     Answer, Coverage, Handshake, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
     definition::{Blueprint, Outgoing, Sign},
     erased::AnySender,
-    error::{ConfigError, SignError, SignErrorKind},
+    error::{ConfigError, SignError, cannot_sign},
     headers::{self, Family, invalid, invalid_timestamp},
     key::{AsymmetricKey, Form, Key, Role, raw_key_refused, read_each},
     mac::MacKey,
@@ -358,10 +358,7 @@ impl Sign for StandardSigner {
         let list = entries
             .collect::<Option<Vec<_>>>()
             .and_then(|entries| HeaderValue::try_from(entries.join(" ")).ok())
-            .ok_or(SignError::new(
-                SignErrorKind::InvalidKey,
-                "the key cannot sign",
-            ))?;
+            .ok_or_else(cannot_sign)?;
         for (name, value) in names.iter().flatten().zip([list, id, seconds.into()]) {
             request.headers.insert(name, value);
         }

@@ -7,9 +7,13 @@ use serde_json::Value;
 use super::{
     encoding::{Encoding, Signature},
     json::Object,
-    preset::cannot_sign,
 };
-use crate::scheme::{Head, Timestamp, error::SignError, headers::invalid, rejection::Rejection};
+use crate::scheme::{
+    Head, Timestamp,
+    error::{SignError, cannot_sign},
+    headers::invalid,
+    rejection::Rejection,
+};
 
 /// A token that has been taken apart, and not yet checked.
 pub(crate) struct Jwt {

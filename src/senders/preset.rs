@@ -10,14 +10,14 @@ use super::{
     crypto::algorithm::PreparedKey,
     description::{Description, TimePlace},
     setting::Setting,
-    template::Part,
+    template::{Message, Part},
     url::PublicUrl,
 };
 use crate::scheme::{
     Answer, ConfigErrorKind, Coverage, Handshake, Head, Scheme, Sender,
     definition::{Blueprint, Outgoing, Sign},
     erased::{AnySender, Opaque},
-    error::{ConfigError, SignError, SignErrorKind},
+    error::{ConfigError, SignError, SignErrorKind, cannot_sign},
     key::{Key, Role, read_each, trimmed},
     rejection::{Reason, Rejection},
 };
@@ -242,8 +242,11 @@ pub(crate) fn newest<K>(keys: &[K]) -> Result<&K, SignError> {
     keys.first().ok_or_else(cannot_sign)
 }
 
-pub(crate) fn cannot_sign() -> SignError {
-    SignError::new(SignErrorKind::InvalidKey, "the key cannot sign")
+pub(crate) fn sign_with_newest(
+    keys: &[PreparedKey],
+    message: &Message<'_>,
+) -> Result<Vec<u8>, SignError> {
+    newest(keys)?.sign(message).ok_or_else(cannot_sign)
 }
 
 pub(crate) fn header_value(text: &str) -> Result<HeaderValue, SignError> {

@@ -7,7 +7,7 @@ use crate::{
     scheme::{
         Payload,
         definition::Outgoing,
-        error::{ConfigError, SignError, SignErrorKind},
+        error::{ConfigError, SignError, SignErrorKind, cannot_sign},
         headers::id_value,
         key::{Key, Role},
         secret,
@@ -16,7 +16,7 @@ use crate::{
         crypto::algorithm::PreparedKey,
         description::TimePlace,
         list::SignatureList,
-        preset::{Implementation, Preset, cannot_sign, header_value},
+        preset::{Implementation, Preset, header_value},
         template::{Message, Values},
         url::url_to_sign,
     },

@@ -18,7 +18,7 @@ use crate::{
         crypto::algorithm::PreparedKey,
         encoding::Signature,
         json::{self, Object, invalid_body, unsignable},
-        preset::{Implementation, Preset, cannot_sign, newest},
+        preset::{Implementation, Preset, sign_with_newest},
         template::Message,
         vocabulary::{Algorithm, Encoding, KeyFormat},
     },
@@ -178,9 +178,7 @@ impl Implementation for Adyen {
                 .as_ref()
                 .and_then(signed_text)
                 .ok_or_else(malformed)?;
-            let signature = newest(keys)?
-                .sign(&Message::plain(text.as_bytes()))
-                .ok_or_else(cannot_sign)?;
+            let signature = sign_with_newest(keys, &Message::plain(text.as_bytes()))?;
             let additional = item
                 .entry("additionalData")
                 .or_insert(json!({}))

@@ -20,7 +20,7 @@ use crate::{
         encoding::Signature,
         form,
         json::invalid_body,
-        preset::{Implementation, Preset, cannot_sign, newest, wrong_account},
+        preset::{Implementation, Preset, newest, sign_with_newest, wrong_account},
         setting,
         template::Message,
         vocabulary::{Algorithm, Encoding, KeyFormat, Setting},
@@ -155,9 +155,7 @@ impl Implementation for Braintree {
         let payload = form::field(request.body, "bt_payload");
         let payload =
             payload.unwrap_or_else(|| (BASE64_STANDARD.encode(request.body) + "\n").into());
-        let signature = newest(keys)?
-            .sign(&Message::plain(payload.as_bytes()))
-            .ok_or_else(cannot_sign)?;
+        let signature = sign_with_newest(keys, &Message::plain(payload.as_bytes()))?;
         let pair = format!(
             "{}|{}",
             newest(&self.public_keys)?,

@@ -18,7 +18,7 @@ use crate::{
         crypto::algorithm::PreparedKey,
         description::TimePlace,
         encoding::Signature,
-        preset::{Implementation, Preset, cannot_sign, header_value, newest},
+        preset::{Implementation, Preset, header_value, sign_with_newest},
         template::Message,
         url::{COMPONENT, PublicUrl, path_and_query},
         vocabulary::{Algorithm, Encoding, KeyFormat, TimeFormat},
@@ -243,11 +243,9 @@ impl Implementation for Contentful {
         let start = self.start(method, uri, headers, &names);
         let start =
             start.map_err(|it| SignError::new(SignErrorKind::InvalidRequest, it.to_string()))?;
-        let signature = newest(keys)?.sign(&Message::prefixed(&start, Message::plain(body).body));
-        headers.insert(
-            &SIGNATURE,
-            header_value(&const_hex::encode(signature.ok_or_else(cannot_sign)?))?,
-        );
+        let signature =
+            sign_with_newest(keys, &Message::prefixed(&start, Message::plain(body).body))?;
+        headers.insert(&SIGNATURE, header_value(&const_hex::encode(signature))?);
         Ok(None)
     }
 }

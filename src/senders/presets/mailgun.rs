@@ -7,7 +7,7 @@ use crate::{
     scheme::{
         Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
         definition::Outgoing,
-        error::{ConfigError, SignError},
+        error::{ConfigError, SignError, cannot_sign},
         key::{Key, Role},
         rejection::Rejection,
         secret::random_bytes,
@@ -16,7 +16,7 @@ use crate::{
         crypto::algorithm::PreparedKey,
         encoding::Signature,
         json::{self, Object, invalid_body},
-        preset::{Implementation, Preset, cannot_sign, newest},
+        preset::{Implementation, Preset, sign_with_newest},
         template::Message,
         vocabulary::{Algorithm, Encoding, KeyFormat, TimeFormat},
     },
@@ -134,9 +134,11 @@ impl Implementation for Mailgun {
         };
         let timestamp = TimeFormat::Seconds.format(request.time)?;
         let token = const_hex::encode(random_bytes::<25>().map_err(|_| cannot_sign())?);
-        let signature =
-            newest(keys)?.sign(&Message::plain(format!("{timestamp}{token}").as_bytes()));
-        let signature = const_hex::encode(signature.ok_or_else(cannot_sign)?);
+        let signature = sign_with_newest(
+            keys,
+            &Message::plain(format!("{timestamp}{token}").as_bytes()),
+        )?;
+        let signature = const_hex::encode(signature);
         body["signature"] =
             json!({ "timestamp": timestamp, "token": token, "signature": signature });
         Ok(Some(body.to_string().into()))

@@ -17,7 +17,7 @@ use crate::{
         description::TimePlace,
         encoding::Signature,
         form,
-        preset::{Implementation, Preset, cannot_sign, header_value, newest},
+        preset::{Implementation, Preset, header_value, sign_with_newest},
         template::Message,
         vocabulary::{Algorithm, Encoding, KeyFormat, SignatureList, TimeFormat},
     },
@@ -190,11 +190,7 @@ impl Implementation for MercadoPago {
             .headers
             .insert(&REQUEST_ID, id_value(request.id, check_id)?);
         let text = signed_text(&resource, request.id.as_bytes(), timestamp.as_bytes());
-        let signature = const_hex::encode(
-            newest(keys)?
-                .sign(&Message::plain(&text))
-                .ok_or_else(cannot_sign)?,
-        );
+        let signature = const_hex::encode(sign_with_newest(keys, &Message::plain(&text))?);
         request.headers.insert(
             &SIGNATURE,
             header_value(&format!("ts={timestamp},v1={signature}"))?,

@@ -8,7 +8,7 @@ use crate::{
     scheme::{
         Answer, Coverage, EventKey, Handshake, Head, Match, Payload, Proof, Scheme, Sender,
         definition::Outgoing,
-        error::{ConfigError, SignError},
+        error::{ConfigError, SignError, cannot_sign},
         key::{Key, Role},
         rejection::Rejection,
         secret::KeyBytes,
@@ -16,7 +16,7 @@ use crate::{
     senders::{
         form,
         json::{self, Object, invalid_body, unsignable},
-        preset::{HandshakeRule, Implementation, Preset, cannot_sign, newest},
+        preset::{HandshakeRule, Implementation, Preset, newest},
         vocabulary::SignatureForm,
     },
 };

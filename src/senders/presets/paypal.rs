@@ -8,7 +8,7 @@ use crate::{
     scheme::{
         Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
         definition::Outgoing,
-        error::{ConfigError, SignError},
+        error::{ConfigError, SignError, cannot_sign},
         headers::{self, id_value, invalid, invalid_timestamp},
         key::{Key, Role},
         rejection::Rejection,
@@ -18,7 +18,7 @@ use crate::{
         description::{KeyLocation, TimePlace},
         encoding::Signature,
         fetch::client::is_key_url,
-        preset::{Implementation, Preset, cannot_sign, header_value, invalid_setting, newest},
+        preset::{Implementation, Preset, header_value, invalid_setting, newest},
         vocabulary::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
     },
 };

@@ -11,7 +11,7 @@ use crate::{
     scheme::{
         Answer, Coverage, Handshake, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
         definition::Outgoing,
-        error::{ConfigError, SignError},
+        error::{ConfigError, SignError, cannot_sign},
         handshake::plain_text,
         key::{Key, Role},
         rejection::{Reason, Rejection},
@@ -22,10 +22,7 @@ use crate::{
         encoding::Signature,
         fetch::client::{Client, is_key_url},
         json::{self, Object, invalid_body, unsignable},
-        preset::{
-            HandshakeRule, Implementation, Preset, cannot_sign, invalid_setting, newest,
-            wrong_account,
-        },
+        preset::{HandshakeRule, Implementation, Preset, invalid_setting, newest, wrong_account},
         setting,
         vocabulary::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
     },

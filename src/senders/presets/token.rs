@@ -12,7 +12,7 @@ use crate::{
     scheme::{
         Answer, Coverage, EventKey, Handshake, Head, Match, Payload, Proof, Scheme, Sender,
         definition::Outgoing,
-        error::{ConfigError, SignError},
+        error::{ConfigError, SignError, cannot_sign},
         headers::{self, Field, id_value, invalid},
         key::{Key, Role},
         rejection::Rejection,
@@ -20,7 +20,7 @@ use crate::{
     },
     senders::{
         jwt::after_scheme,
-        preset::{HandshakeRule, Implementation, Preset, cannot_sign, header_value, newest},
+        preset::{HandshakeRule, Implementation, Preset, header_value, newest},
         vocabulary::{Algorithm, KeyFormat, SignatureForm},
     },
 };
