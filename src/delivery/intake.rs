@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     Reason, Rejection, Verified,
+    middleware::budget::head_len,
     scheme::{EventKey, payload::SLICE_LEN},
 };
 
@@ -115,17 +116,6 @@ fn has_field(json: &[u8], name: &str) -> bool {
             .trim_ascii_start()
             .starts_with(b":")
     })
-}
-
-fn head_len(head: &Parts) -> usize {
-    let headers = head
-        .headers
-        .iter()
-        .map(|(name, value)| name.as_str().len() + value.len());
-    head.uri
-        .path_and_query()
-        .map_or(0, |uri| uri.as_str().len())
-        + headers.sum::<usize>()
 }
 
 /// Counts the bytes against the budget as they come, so that expanding a body cannot outrun it.

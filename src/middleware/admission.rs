@@ -8,7 +8,7 @@ use std::{
 use bytes::Bytes;
 use http::{Request, request::Parts};
 
-use super::body::BufferedBody;
+use super::{body::BufferedBody, budget::head_len};
 use crate::{
     limits::MAX_FIELD_LEN,
     scheme::{
@@ -63,12 +63,7 @@ impl Admission {
     /// The memory of a waiting request beside its body.
     #[inline]
     pub(super) fn head_cost(&self) -> usize {
-        let Parts { uri, headers, .. } = &self.request;
-        let lines = headers
-            .iter()
-            .map(|(name, line)| name.as_str().len() + line.len());
-        let target = uri.path_and_query().map_or(0, |it| it.as_str().len());
-        REQUEST_OVERHEAD + target + lines.sum::<usize>()
+        REQUEST_OVERHEAD + head_len(&self.request)
     }
 
     pub(super) fn rules<'v, L>(&self, verifier: &'v Verifier<L>) -> &'v Arc<Rules> {

@@ -12,6 +12,17 @@ use std::{
     task::Waker,
 };
 
+use http::request::Parts;
+
+/// The bytes of a request's path, query and headers.
+#[inline]
+pub(crate) fn head_len(Parts { uri, headers, .. }: &Parts) -> usize {
+    let lines = headers
+        .iter()
+        .map(|(name, line)| name.as_str().len() + line.len());
+    uri.path_and_query().map_or(0, |it| it.as_str().len()) + lines.sum::<usize>()
+}
+
 /// What a request waits as. Heads and uploads queue apart, so a flood of one spares the other.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Class {

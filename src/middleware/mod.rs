@@ -2,7 +2,7 @@
 
 mod admission;
 pub(crate) mod body;
-mod budget;
+pub(crate) mod budget;
 mod buffer;
 mod config;
 mod deadline;
