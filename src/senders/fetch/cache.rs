@@ -1,5 +1,10 @@
-//! Decides when to fetch. Anyone can name a key, so a flood of names must cause few fetches and must
-//! not cost a key that is in use.
+//! Caches fetched keys, and rate-limits the fetches.
+//!
+//! The key id comes from an unauthenticated request. A flood of made-up ids must cause few fetches,
+//! and must not evict a key that is in use or block its refresh.
+//!
+//! The flood can still delay a certificate that was never fetched. Only the fetch tells its URL from
+//! a made-up one, so any bound on fetches applies to both.
 
 use std::{
     collections::HashMap,
@@ -78,7 +83,7 @@ impl Cache {
     }
 
     pub(super) async fn get(self: Arc<Self>, key_id: String) -> Result<Option<Tenant>, String> {
-        match self.next_step(&key_id)? {
+        match self.next_step(&key_id, Instant::now())? {
             Step::Use(keys) => Ok(Some(keys)),
             Step::Await(fetch, stale) => match fetch.await {
                 Ok(entry) => Ok(entry.has(&key_id).then_some(entry.keys)),
@@ -87,17 +92,15 @@ impl Cache {
         }
     }
 
-    fn next_step(self: &Arc<Self>, key_id: &str) -> Result<Step, String> {
+    fn next_step(self: &Arc<Self>, key_id: &str, now: Instant) -> Result<Step, String> {
         let url = match self.location {
             KeyLocation::Url => key_id,
             KeyLocation::KeySet(url) => url,
         };
-        let (now, mut state) = (Instant::now(), self.lock());
-        let usable = state
-            .entries
-            .get_mut(url)
-            .filter(|it| it.has(key_id) && now < it.fetched + MAX_STALE);
-        let stale = match usable {
+        let mut state = self.lock();
+        let cached = state.entries.get_mut(url).filter(|it| it.has(key_id));
+        let is_known = cached.is_some();
+        let stale = match cached.filter(|it| now < it.fetched + MAX_STALE) {
             Some(entry) if now < entry.refresh_at => return Ok(Step::Use(entry.keys.clone())),
             // Other requests go on with the old key meanwhile.
             Some(entry) => {
@@ -109,11 +112,12 @@ impl Cache {
         if let Some(fetch) = state.under_way.get(url).and_then(WeakShared::upgrade) {
             return Ok(Step::Await(fetch, stale));
         }
-        // Refreshing a key needs no turn, so that a flood cannot make one expire.
-        if stale.is_none() {
+        // A key that was fetched before, however long ago, is not made up. It is exempt from the rate
+        // limit, so that a flood cannot block its refresh.
+        if !is_known {
             if state.busy_until > now + INTERVAL * (BURST - 1) {
                 return Err(
-                    "too many unknown keys have been named, so this one was not fetched".into(),
+                    "the rate limit on fetching unknown keys was reached".into(),
                 );
             }
             state.busy_until = state.busy_until.max(now) + INTERVAL;
@@ -202,5 +206,34 @@ impl Entry {
         self.ids
             .as_ref()
             .is_none_or(|ids| ids.iter().any(|id| id == key_id))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http::Response;
+
+    use super::*;
+    use crate::{Signer, senders};
+
+    // A unit test, since the public API cannot move the cache's clock by a day.
+    #[tokio::test]
+    async fn a_flood_cannot_block_the_refresh_of_a_key_that_was_idle_for_days() {
+        let scheme = senders::paypal("WH1");
+        let pair = Signer::generate_key_pair(&scheme).unwrap();
+        let host = tower::service_fn(move |_| {
+            std::future::ready(Response::builder().body(pair.public_key().to_owned()))
+        });
+        let (client, rules) = (Arc::new(Client::new(host)), Rules::new(&scheme).unwrap());
+        let cache = Arc::new(Cache::new(client, KeyLocation::Url, rules));
+        assert!(cache.clone().get("/real".into()).await.unwrap().is_some());
+
+        let later = Instant::now() + 2 * MAX_STALE;
+        let mut flood = (0..=BURST).map(|number| cache.next_step(&format!("/{number}"), later));
+        assert!(flood.any(|step| step.is_err()));
+
+        // The expired key is fetched again, and is no fallback if that fails.
+        let step = cache.next_step("/real", later);
+        assert!(matches!(step, Ok(Step::Await(_, None))));
     }
 }
