@@ -27,7 +27,7 @@ mod verify;
 pub use key_pair::KeyPair;
 pub use middleware::{layer::VerifyWebhookLayer, signing::SignWebhookLayer};
 pub use scheme::{
-    error::{ConfigError, SignError, SignErrorKind},
+    error::{ConfigError, SignError},
     key::Key,
     rejection::{Reason, Rejection},
     verified::Verified,

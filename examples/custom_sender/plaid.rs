@@ -15,7 +15,7 @@ use tower_webhook::{
 pub(crate) static HEADER: HeaderName = HeaderName::from_static("plaid-verification");
 
 pub(crate) fn scheme() -> Scheme {
-    Scheme::from_sender("plaid", Plaid)
+    Scheme::from_sender("plaid", Plaid).credential_in(HEADER.as_str())
 }
 
 struct Plaid;
@@ -59,7 +59,7 @@ impl Sender for Plaid {
 
     fn read_head(&self, head: &Head<'_>) -> Result<Token, Rejection> {
         let malformed =
-            || Rejection::of_header(Reason::InvalidHeaders, &HEADER, "is not an ES256 JWT");
+            || Rejection::for_header(Reason::InvalidHeaders, &HEADER, "is not an ES256 JWT");
         let token = parse_token(head.header(&HEADER)?).ok_or_else(malformed)?;
         // A stale token then costs no lookup.
         head.check_time(Timestamp::from_seconds(token.claims.iat))?;
@@ -79,7 +79,7 @@ impl Sender for Plaid {
     ) -> Result<Match, Rejection> {
         Match::public_key(key.verify(&token.signed, &token.signature))?;
         let mut hash = Sha256::new();
-        body.feed(|slice| hash.update(slice)).await;
+        body.for_each_chunk(|slice| hash.update(slice)).await;
         Match::any(
             &hash.finalize(),
             const_hex::decode(&token.claims.request_body_sha256),

@@ -12,7 +12,7 @@ use super::{body::BufferedBody, budget::head_len};
 use crate::{
     limits::MAX_FIELD_LEN,
     scheme::{
-        Answer, Head,
+        HandshakeResponse, Head,
         erased::{BoxFuture, Genuine, KeyPlace, Search},
         rejection::{Reason, Rejection},
         time::{UnixTime, Window},
@@ -42,7 +42,7 @@ pub(super) struct Admission {
 pub(super) enum Verdict {
     /// The request now holds its `Verified`.
     Accept,
-    Handshake(Answer),
+    Handshake(HandshakeResponse),
     Refuse(Rejection),
 }
 

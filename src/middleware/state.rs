@@ -23,7 +23,7 @@ use super::{
 use crate::{
     scheme::{
         erased::BoxFuture,
-        handshake::AnswerFuture,
+        handshake::HandshakeFuture,
         rejection::{Reason, Rejection},
     },
     verify::{
@@ -48,7 +48,7 @@ pin_project! {
         // axum's routes are always ready, and queue a request inside its call instead.
         Call { #[pin] call: Call, unread: Weak<OnceLock<Share>>, bytes: usize },
         // The three ways to end without the inner service.
-        Handshake { answer: AnswerFuture },
+        Handshake { answer: HandshakeFuture },
         Drain { rejection: Rejection },
         Refuse { rejection: Rejection },
     }

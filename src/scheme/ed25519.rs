@@ -147,7 +147,7 @@ impl AsymmetricKey for Versioned {
                 (..=MAX_PUBLIC_KEY_CHECKS, None) => [start, body.bytes()].concat(),
                 (..=MAX_PUBLIC_KEY_CHECKS, Some(endpoint_id)) => {
                     let mut hash = v2a_hash(endpoint_id, start);
-                    body.feed(|slice| hash.update(slice)).await;
+                    body.for_each_chunk(|slice| hash.update(slice)).await;
                     hash.finalize().to_vec()
                 }
                 _ => {
@@ -160,7 +160,7 @@ impl AsymmetricKey for Versioned {
                     return Ok(matched);
                 }
                 // Plain Ed25519 hashes the whole message again for each signature.
-                body.pause().await;
+                body.yield_now().await;
             }
             Err(Rejection::no_match())
         })

@@ -13,7 +13,7 @@ use std::{
 };
 
 use super::{
-    Answer, Handshake, Head, Payload, Sender,
+    Handshake, HandshakeResponse, Head, Payload, Sender,
     error::ConfigError,
     key::{Key, read_each},
     rejection::{Reason, Rejection},
@@ -31,7 +31,7 @@ pub(crate) struct KeyPlace(usize);
 /// What a request with a matching signature turns out to be.
 pub(crate) enum Genuine {
     Delivery(Verified),
-    Handshake(Answer),
+    Handshake(HandshakeResponse),
 }
 
 /// A request whose body is whole, and the keys to check it against.
@@ -78,7 +78,7 @@ pub(crate) trait AnySender: Any + Send + Sync {
     ) -> Result<Genuine, Rejection>;
 
     fn may_be_handshake(&self, head: &Head<'_>) -> bool;
-    fn unverified_handshake(&self, search: &Search<'_>) -> Option<Answer>;
+    fn unverified_handshake(&self, search: &Search<'_>) -> Option<HandshakeResponse>;
 }
 
 struct Keys<K> {
@@ -149,7 +149,7 @@ impl<S: Sender> AnySender for S {
                     Ok(_) => return Ok(KeyPlace(place)),
                     Err(rejection) => last_failure = Some(rejection),
                 }
-                body.pause().await;
+                body.yield_now().await;
             }
             Err(last_failure.unwrap_or_else(Rejection::no_match))
         })
@@ -168,7 +168,7 @@ impl<S: Sender> AnySender for S {
         Sender::may_be_handshake(self, head)
     }
 
-    fn unverified_handshake(&self, search: &Search<'_>) -> Option<Answer> {
+    fn unverified_handshake(&self, search: &Search<'_>) -> Option<HandshakeResponse> {
         let keys = search.keys.downcast_ref::<Keys<S::Key>>();
         self.handshake(&Handshake {
             head: search.head,

@@ -44,6 +44,8 @@ pub enum ConfigErrorKind {
     NoRandomness,
     /// A preset's setting, such as the account, is missing, malformed or unknown.
     InvalidSetting,
+    /// The system has no root certificates for HTTPS.
+    NoRootCertificates,
 }
 
 impl ConfigError {
@@ -91,7 +93,7 @@ impl Error for ConfigError {}
 /// A delivery that cannot be signed so that a receiver would accept it.
 ///
 /// ```
-/// use tower_webhook::{SignErrorKind, Signer};
+/// use tower_webhook::{Signer, scheme::SignErrorKind};
 ///
 /// let signer = Signer::new(Signer::generate_secret()?)?;
 /// let error = signer.sign("", std::time::SystemTime::now(), "{}").unwrap_err();
@@ -108,7 +110,7 @@ pub struct SignError {
 ///
 /// ```
 /// use std::time::SystemTime;
-/// use tower_webhook::{SignErrorKind, Signer};
+/// use tower_webhook::{Signer, scheme::SignErrorKind};
 ///
 /// let signer = Signer::new(Signer::generate_secret()?)?;
 /// let error = signer.sign("", SystemTime::now(), "{}").unwrap_err();

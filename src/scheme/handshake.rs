@@ -11,7 +11,7 @@ use super::{
 };
 use crate::limits::MAX_HANDSHAKE_LEN;
 
-/// A whole request, verified or not, that [`Sender::handshake`] may answer. [`Answer`] has an example.
+/// A whole request, verified or not, that [`Sender::handshake`] may answer. [`HandshakeResponse`] has an example.
 pub struct Handshake<'a, S: Sender + ?Sized> {
     pub(crate) head: &'a Head<'a>,
     pub(crate) body: &'a [u8],
@@ -48,44 +48,44 @@ impl<'a, S: Sender + ?Sized> Handshake<'a, S> {
 /// The layer's answer to a handshake.
 ///
 /// ```
-/// use tower_webhook::scheme::{Answer, Handshake, Sender};
+/// use tower_webhook::scheme::{HandshakeResponse, Handshake, Sender};
 ///
 /// /// Echoes a signed ping.
-/// fn handshake<S: Sender>(request: &Handshake<'_, S>) -> Option<Answer> {
+/// fn handshake<S: Sender>(request: &Handshake<'_, S>) -> Option<HandshakeResponse> {
 ///     request.verified()?;
-///     request.body().strip_prefix(b"ping ").map(Answer::echo)
+///     request.body().strip_prefix(b"ping ").map(HandshakeResponse::echo)
 /// }
 /// ```
-pub struct Answer(pub(crate) AnswerFuture);
+pub struct HandshakeResponse(pub(crate) HandshakeFuture);
 
-pub(crate) type AnswerFuture =
+pub(crate) type HandshakeFuture =
     Pin<Box<dyn Future<Output = Result<Response<Bytes>, Rejection>> + Send>>;
 
-impl Answer {
+impl HandshakeResponse {
     /// Answers with `response`.
-    pub fn respond(response: Response<Bytes>) -> Self {
-        Self::after(ready(Ok(response)))
+    pub fn new(response: Response<Bytes>) -> Self {
+        Self::from_future(ready(Ok(response)))
     }
 
     /// Answers 200 with `text`, which no browser will take for anything but text. Text past the
     /// [limit](MAX_HANDSHAKE_LEN) is refused.
     pub fn echo(text: impl AsRef<[u8]>) -> Self {
         match text.as_ref() {
-            text if text.len() > MAX_HANDSHAKE_LEN => Self::refuse("the challenge is too long"),
-            text => Self::respond(plain_text(Bytes::copy_from_slice(text))),
+            text if text.len() > MAX_HANDSHAKE_LEN => Self::reject("the challenge is too long"),
+            text => Self::new(plain_text(Bytes::copy_from_slice(text))),
         }
     }
 
-    /// Refuses with `invalid_handshake`. `why` is logged.
-    pub fn refuse(why: &'static str) -> Self {
-        Self::after(ready(Err(Rejection::new(Reason::InvalidHandshake, why))))
+    /// Refuses with `invalid_handshake`. `note` is logged.
+    pub fn reject(note: &'static str) -> Self {
+        Self::from_future(ready(Err(Rejection::new(Reason::InvalidHandshake, note))))
     }
 
-    /// Answers once `work` is done, such as a call back to the sender. The layer's deadline applies.
-    pub fn after(
-        work: impl Future<Output = Result<Response<Bytes>, Rejection>> + Send + 'static,
+    /// Answers once `future` is done, such as a call back to the sender. The layer's deadline applies.
+    pub fn from_future(
+        future: impl Future<Output = Result<Response<Bytes>, Rejection>> + Send + 'static,
     ) -> Self {
-        Self(Box::pin(work))
+        Self(Box::pin(future))
     }
 }
 
@@ -106,7 +106,7 @@ impl<S: Sender + ?Sized> fmt::Debug for Handshake<'_, S> {
     }
 }
 
-impl fmt::Debug for Answer {
+impl fmt::Debug for HandshakeResponse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Answer").finish_non_exhaustive()
     }

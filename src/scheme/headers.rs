@@ -195,13 +195,13 @@ pub(crate) fn id_value(
 }
 
 pub(crate) fn invalid(name: &HeaderName, problem: &'static str) -> Rejection {
-    Rejection::of_header(Reason::InvalidHeaders, name, problem)
+    Rejection::for_header(Reason::InvalidHeaders, name, problem)
 }
 
 pub(crate) fn invalid_timestamp(name: &HeaderName) -> Rejection {
-    Rejection::of_header(Reason::InvalidTimestamp, name, "has no valid timestamp")
+    Rejection::for_header(Reason::InvalidTimestamp, name, "has no valid timestamp")
 }
 
 fn missing(name: &HeaderName) -> Rejection {
-    Rejection::of_header(Reason::MissingHeaders, name, "is missing or empty")
+    Rejection::for_header(Reason::MissingHeaders, name, "is missing or empty")
 }

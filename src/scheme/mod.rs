@@ -24,8 +24,8 @@ pub(crate) mod time;
 pub(crate) mod verified;
 
 pub use definition::{EventKey, Scheme};
-pub use error::ConfigErrorKind;
-pub use handshake::{Answer, Handshake};
+pub use error::{ConfigErrorKind, SignErrorKind};
+pub use handshake::{Handshake, HandshakeResponse};
 pub use head::Head;
 pub use payload::Payload;
 pub use proof::{Coverage, Match, Proof};

@@ -16,20 +16,20 @@ pub struct Payload<'a> {
 impl<'a> Payload<'a> {
     /// Calls `update` with each slice in turn, and lets other tasks run in between.
     #[inline]
-    pub async fn feed(self, mut update: impl FnMut(&[u8])) {
+    pub async fn for_each_chunk(self, mut update: impl FnMut(&[u8])) {
         if !self.yields {
             return update(self.bytes);
         }
         for (index, slice) in self.bytes.chunks(SLICE_LEN).enumerate() {
             if index > 0 {
-                self.pause().await;
+                self.yield_now().await;
             }
             update(slice);
         }
     }
 
     /// Lets other tasks run, if the body is large. Call it after a long step that cannot be sliced.
-    pub async fn pause(self) {
+    pub async fn yield_now(self) {
         let mut is_due = self.yields;
         poll_fn(|cx| {
             if !mem::take(&mut is_due) {
@@ -48,7 +48,7 @@ impl<'a> Payload<'a> {
 
     /// Bytes that are signed in the body's place, such as a form's sorted fields, to feed in the
     /// same way.
-    pub fn replaced_by(self, bytes: &[u8]) -> Payload<'_> {
+    pub fn with_bytes(self, bytes: &[u8]) -> Payload<'_> {
         let yields = self.yields;
         Payload { bytes, yields }
     }

@@ -157,7 +157,7 @@ impl Rejection {
     }
 
     /// Blames a header. `problem` completes "the … header", as in `is not base64`.
-    pub fn of_header(reason: Reason, name: &HeaderName, problem: &'static str) -> Self {
+    pub fn for_header(reason: Reason, name: &HeaderName, problem: &'static str) -> Self {
         Self::with_detail(reason, Detail::Header(name.clone(), problem))
     }
 

@@ -1,7 +1,7 @@
 //! The trait that every sender implements, ours and yours.
 
 use super::{
-    Answer, Handshake, Head, Match, Payload, Proof, error::ConfigError, key::Key,
+    Handshake, HandshakeResponse, Head, Match, Payload, Proof, error::ConfigError, key::Key,
     rejection::Rejection,
 };
 
@@ -42,7 +42,7 @@ use super::{
 ///     fn read_head(&self, head: &Head<'_>) -> Result<Vec<u8>, Rejection> {
 ///         BASE64_STANDARD
 ///             .decode(head.header(&SIGNATURE)?)
-///             .map_err(|_| Rejection::of_header(Reason::InvalidHeaders, &SIGNATURE, "is not base64"))
+///             .map_err(|_| Rejection::for_header(Reason::InvalidHeaders, &SIGNATURE, "is not base64"))
 ///     }
 ///
 ///     async fn check(
@@ -53,7 +53,7 @@ use super::{
 ///         body: Payload<'_>,
 ///     ) -> Result<Match, Rejection> {
 ///         let mut mac = key.clone();
-///         body.feed(|slice| mac.update(slice)).await;
+///         body.for_each_chunk(|slice| mac.update(slice)).await;
 ///         Match::equal(&mac.finalize().into_bytes(), signature)
 ///     }
 ///
@@ -114,7 +114,7 @@ pub trait Sender: Send + Sync + 'static {
 
     /// Checks the signature against one key.
     ///
-    /// It is `async` so that [`Payload::feed`] can let other tasks run between the slices of a
+    /// It is `async` so that [`Payload::for_each_chunk`] can let other tasks run between the slices of a
     /// large body. It must await nothing else: keys that need I/O come from a lookup.
     fn check(
         &self,
@@ -148,7 +148,7 @@ pub trait Sender: Send + Sync + 'static {
     ///
     /// The layer asks once the whole body has arrived, whether or not the request was
     /// [verified](Handshake::verified).
-    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
+    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
         let _ = request;
         None
     }

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use zeroize::Zeroizing;
 
 use super::{
-    Answer, Coverage, Handshake, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
+    Coverage, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
     definition::{Blueprint, Outgoing, Sign},
     erased::AnySender,
     error::{ConfigError, SignError, cannot_sign},
@@ -126,7 +126,7 @@ impl Sender for Standard {
                 mac.update(b".");
                 mac.update(&signed.timestamp);
                 mac.update(b".");
-                body.feed(|slice| mac.update(slice)).await;
+                body.for_each_chunk(|slice| mac.update(slice)).await;
                 Match::any(mac.finish(), signed.offered(V1).filter_map(decode_mac))
             }
             StandardKey::Asymmetric(key) => {
@@ -158,7 +158,7 @@ impl Sender for Standard {
 
     /// The endpoint challenge: proof that we hold the newest key, without a delivery.
     #[inline]
-    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
+    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
         let challenge = headers::find_rare(request.head.headers, &CHALLENGE)?.as_bytes();
         let is_verified = request.verified().is_some();
         match request
@@ -174,14 +174,13 @@ impl Sender for Standard {
                 _,
             )) if !is_verified => None,
             Some(_) if challenge.len() > MAX_FIELD_LEN => {
-                Some(Answer::refuse("the challenge is too long"))
+                Some(HandshakeResponse::reject("the challenge is too long"))
             }
             Some((key, mac)) => {
-                challenge_response(key.label(), mac, challenge).map(Answer::respond)
+                challenge_response(key.label(), mac, challenge).map(HandshakeResponse::new)
             }
-            None => {
-                is_verified.then(|| Answer::refuse("only v1 and v2a keys can answer a challenge"))
-            }
+            None => is_verified
+                .then(|| HandshakeResponse::reject("only v1 and v2a keys can answer a challenge")),
         }
     }
 }

@@ -14,7 +14,7 @@ use super::{
     url::PublicUrl,
 };
 use crate::scheme::{
-    Answer, ConfigErrorKind, Coverage, Handshake, Head, Scheme, Sender,
+    ConfigErrorKind, Coverage, Handshake, HandshakeResponse, Head, Scheme, Sender,
     definition::{Blueprint, Outgoing, Sign},
     erased::{AnySender, Opaque},
     error::{ConfigError, SignError, SignErrorKind, cannot_sign},
@@ -219,9 +219,15 @@ impl Preset {
     }
 
     pub(crate) fn required(&self, setting: &Setting) -> Result<&str, ConfigError> {
-        let Setting { name, meaning, .. } = setting;
-        let missing =
-            || invalid_setting(format!("{} needs the setting {name}: {meaning}", self.id));
+        let Setting {
+            name, description, ..
+        } = setting;
+        let missing = || {
+            invalid_setting(format!(
+                "{} needs the setting {name}: {description}",
+                self.id
+            ))
+        };
         self.value(setting)
             .ok_or_else(|| missing().advise("give it with Scheme::setting"))
     }
@@ -273,7 +279,7 @@ pub(crate) struct HandshakeRule {
     /// As [`Sender::may_be_handshake`].
     pub(crate) may_be_unsigned: fn(&Head<'_>) -> bool,
     /// As [`Sender::handshake`].
-    pub(crate) answer: fn(&Probe<'_>) -> Option<Answer>,
+    pub(crate) answer: fn(&Probe<'_>) -> Option<HandshakeResponse>,
 }
 
 impl HandshakeRule {
@@ -307,7 +313,7 @@ impl Preset {
     pub(crate) fn answer<S: Sender<Key = PreparedKey>>(
         &self,
         request: &Handshake<'_, S>,
-    ) -> Option<Answer> {
+    ) -> Option<HandshakeResponse> {
         self.handshake?;
         self.answer_with(request, request.verified().map(|(_, key)| key))
     }
@@ -316,7 +322,7 @@ impl Preset {
         &self,
         request: &Handshake<'_, S>,
         matched: Option<&PreparedKey>,
-    ) -> Option<Answer> {
+    ) -> Option<HandshakeResponse> {
         (self.handshake?.answer)(&Probe {
             preset: self,
             head: request.head(),

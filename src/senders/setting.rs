@@ -12,24 +12,24 @@ pub struct Setting {
     /// Its name.
     pub name: &'static str,
     /// What to set it to.
-    pub meaning: &'static str,
+    pub description: &'static str,
     /// Whether there is no verifier without it.
     pub is_required: bool,
 }
 
 impl Setting {
-    pub(crate) const fn required(name: &'static str, meaning: &'static str) -> Self {
+    pub(crate) const fn required(name: &'static str, description: &'static str) -> Self {
         Self {
             name,
-            meaning,
+            description,
             is_required: true,
         }
     }
 
-    pub(crate) const fn optional(name: &'static str, meaning: &'static str) -> Self {
+    pub(crate) const fn optional(name: &'static str, description: &'static str) -> Self {
         Self {
             name,
-            meaning,
+            description,
             is_required: false,
         }
     }

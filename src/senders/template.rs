@@ -118,16 +118,16 @@ impl<'a> Message<'a> {
     }
 
     #[inline]
-    pub(crate) async fn feed(&self, mut update: impl FnMut(&[u8])) {
+    pub(crate) async fn for_each_chunk(&self, mut update: impl FnMut(&[u8])) {
         self.values
             .fill(&self.template.before_body)
             .for_each(&mut update);
-        self.body.feed(&mut update).await;
+        self.body.for_each_chunk(&mut update).await;
         self.values.fill(&self.template.after_body).for_each(update);
     }
 
     #[inline(always)]
-    pub(crate) fn feed_at_once(&self, mut update: impl FnMut(&[u8])) {
+    pub(crate) fn for_each_chunk_now(&self, mut update: impl FnMut(&[u8])) {
         for part in self.values.fill(&self.template.before_body) {
             update(part);
         }

@@ -147,6 +147,7 @@ impl sealed::Found for Key {
 /// as `VerifyWebhookLayer<impl TenantLookup<Future: Send> + Send + Sync>`.
 pub trait TenantLookup: sealed::Sealed {
     /// A [`Tenant`] or a [`Key`].
+    #[doc(hidden)]
     type Found: sealed::Found;
     /// Why a lookup failed. It is logged, so keep secrets out of it.
     type Error: fmt::Display;
@@ -154,6 +155,7 @@ pub trait TenantLookup: sealed::Sealed {
     type Future: Future<Output = Result<Option<Self::Found>, Self::Error>>;
 
     /// Starts a lookup. Nothing in `request` or `key_id` is verified yet.
+    #[doc(hidden)]
     fn lookup(&self, request: &Parts, key_id: &str) -> Self::Future;
 }
 

@@ -213,7 +213,7 @@ fn a_signature_in_the_body_needs_the_whole_request() {
         .unwrap_err();
     assert_eq!(
         error.kind(),
-        tower_webhook::SignErrorKind::NeedsWholeRequest
+        tower_webhook::scheme::SignErrorKind::NeedsWholeRequest
     );
 }
 

@@ -116,7 +116,7 @@ impl PreparedKey {
             Self::Pair { key, signs_sha256 } => {
                 let signed = if *signs_sha256 {
                     let mut hash = Sha256::new();
-                    message.feed(|slice| hash.update(slice)).await;
+                    message.for_each_chunk(|slice| hash.update(slice)).await;
                     hash.finalize().to_vec()
                 } else {
                     message.parts().concat()
@@ -125,7 +125,7 @@ impl PreparedKey {
                     if let Ok(matched) = key.verify(&signed, signature.as_ref()) {
                         return Ok(matched);
                     }
-                    message.body.pause().await;
+                    message.body.yield_now().await;
                 }
                 Err(Rejection::no_match())
             }
@@ -177,7 +177,7 @@ async fn check_mac(
     signatures: &[impl AsRef<[u8]>],
 ) -> Result<Match, Rejection> {
     let mut mac = key.start();
-    message.feed(|slice| mac.update(slice)).await;
+    message.for_each_chunk(|slice| mac.update(slice)).await;
     Match::any(mac.finish(), signatures)
 }
 
@@ -188,6 +188,6 @@ fn check_mac_at_once(
     signatures: &[impl AsRef<[u8]>],
 ) -> Result<Match, Rejection> {
     let mut mac = key.start();
-    message.feed_at_once(|slice| mac.update(slice));
+    message.for_each_chunk_now(|slice| mac.update(slice));
     Match::any(mac.finish(), signatures)
 }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::Declared;
 use crate::{
     scheme::{
-        Answer, Handshake, Head, Match, Payload, Proof, Sender, Timestamp,
+        Handshake, HandshakeResponse, Head, Match, Payload, Proof, Sender, Timestamp,
         error::ConfigError,
         headers::{self, Field, invalid, invalid_timestamp},
         key::{Key, Role},
@@ -183,7 +183,7 @@ impl Sender for Declared {
     }
 
     #[inline]
-    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
+    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
         self.preset.answer(request)
     }
 }

@@ -116,9 +116,7 @@ impl Cache {
         // limit, so that a flood cannot block its refresh.
         if !is_known {
             if state.busy_until > now + INTERVAL * (BURST - 1) {
-                return Err(
-                    "the rate limit on fetching unknown keys was reached".into(),
-                );
+                return Err("the rate limit on fetching unknown keys was reached".into());
             }
             state.busy_until = state.busy_until.max(now) + INTERVAL;
         }

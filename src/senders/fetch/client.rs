@@ -42,13 +42,8 @@ impl Client {
                 poll_fn(|cx| service.poll_ready(cx))
                     .await
                     .map_err(Into::into)?;
-                let (head, body) = service
-                    .call(request)
-                    .await
-                    .map_err(Into::into)?
-                    .into_parts();
-                let body = Limited::new(body, MAX_FETCHED_KEY_LEN).collect().await?;
-                Ok(Response::from_parts(head, body.to_bytes()))
+                let response = service.call(request).await.map_err(Into::into)?;
+                read_body(response).await
             })
         }))
     }
@@ -76,6 +71,15 @@ impl Client {
             body: response.into_body(),
         })
     }
+}
+
+/// Buffers a response's body, and fails past [`MAX_FETCHED_KEY_LEN`].
+pub(super) async fn read_body(
+    response: Response<impl Body<Error: Into<BoxError>>>,
+) -> Result<Response<Bytes>, BoxError> {
+    let (head, body) = response.into_parts();
+    let body = Limited::new(body, MAX_FETCHED_KEY_LEN).collect().await?;
+    Ok(Response::from_parts(head, body.to_bytes()))
 }
 
 /// A client's own message is often just "client error".

@@ -6,7 +6,6 @@ use std::{
 };
 
 use http::{Request, Response};
-use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
@@ -14,7 +13,7 @@ use hyper_util::{
 };
 use tower_service::Service;
 
-use super::client::BoxError;
+use super::client::{BoxError, read_body};
 use crate::{
     middleware::BufferedBody,
     scheme::{ConfigErrorKind, erased::BoxFuture, error::ConfigError},
@@ -40,7 +39,7 @@ impl HttpsClient {
         let builder = builder.map_err(|error| {
             let message =
                 format!("no root certificates for HTTPS; is ca-certificates installed? ({error})");
-            ConfigError::new(ConfigErrorKind::InvalidEndpoint, message)
+            ConfigError::new(ConfigErrorKind::NoRootCertificates, message)
         })?;
         // Fetches are an hour apart, so no connection is kept.
         let mut client = Client::builder(TokioExecutor::new());
@@ -53,7 +52,7 @@ impl HttpsClient {
 }
 
 impl Service<Request<BufferedBody>> for HttpsClient {
-    type Response = Response<UnsyncBoxBody<bytes::Bytes, BoxError>>;
+    type Response = Response<BufferedBody>;
     type Error = BoxError;
     type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
 
@@ -63,11 +62,7 @@ impl Service<Request<BufferedBody>> for HttpsClient {
 
     fn call(&mut self, request: Request<BufferedBody>) -> Self::Future {
         let response = self.0.request(request);
-        Box::pin(async {
-            Ok(response
-                .await?
-                .map(|body| body.map_err(BoxError::from).boxed_unsync()))
-        })
+        Box::pin(async { Ok(read_body(response.await?).await?.map(Into::into)) })
     }
 }
 

@@ -108,7 +108,7 @@ impl Sender for Braintree {
         _: &Head<'_>,
         body: Payload<'_>,
     ) -> Result<Match, Rejection> {
-        let message = |bytes| Message::prefixed(&[], body.replaced_by(bytes));
+        let message = |bytes| Message::prefixed(&[], body.with_bytes(bytes));
         let as_sent = signed.payload.strip_suffix(b"\n").unwrap_or_default();
         match key.check(&message(as_sent), &signed.signatures).await {
             Ok(matched) => Ok(matched),

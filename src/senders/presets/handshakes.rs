@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     limits::MAX_HANDSHAKE_LEN,
-    scheme::{Answer, Head, Match, handshake::plain_text},
+    scheme::{HandshakeResponse, Head, Match, handshake::plain_text},
     senders::{
         form,
         json::Object,
@@ -47,7 +47,7 @@ const HOOK_SECRET: &str = "x-hook-secret";
 /// Text that a handshake's body must hold. Preparing the search costs more than running it.
 type Marker = LazyLock<Finder<'static>>;
 
-type Respond = fn(&Probe<'_>) -> Option<Answer>;
+type Respond = fn(&Probe<'_>) -> Option<HandshakeResponse>;
 
 const fn signed(name: &'static str, answer: Respond) -> HandshakeRule {
     unsigned(name, |_| false, answer)
@@ -110,87 +110,87 @@ pub(super) fn json(body: impl Into<Bytes>) -> Response<Bytes> {
 }
 
 /// The header is only echoed. Anyone can send one, so it is never taken for the key.
-fn asana(request: &Probe<'_>) -> Option<Answer> {
+fn asana(request: &Probe<'_>) -> Option<HandshakeResponse> {
     let secret = request
         .head
         .headers()
         .get(HOOK_SECRET)
         .filter(|_| request.matched.is_none())?;
     if secret.len() > MAX_HANDSHAKE_LEN {
-        return Some(Answer::refuse("the challenge is too long"));
+        return Some(HandshakeResponse::reject("the challenge is too long"));
     }
     let mut response = plain_text("");
     response.headers_mut().insert(HOOK_SECRET, secret.clone());
-    Some(Answer::respond(response))
+    Some(HandshakeResponse::new(response))
 }
 
 /// Wise tests an endpoint before the subscription has an id, so the test names no account of ours.
 #[cfg(feature = "rsa")]
-fn wise(request: &Probe<'_>) -> Option<Answer> {
+fn wise(request: &Probe<'_>) -> Option<HandshakeResponse> {
     let is_test = request
         .head
         .headers()
         .get("x-test-notification")
         .is_some_and(|it| it == "true");
-    (is_test && request.matched.is_none()).then(|| Answer::echo(""))
+    (is_test && request.matched.is_none()).then(|| HandshakeResponse::echo(""))
 }
 
 #[cfg(feature = "ed25519")]
-fn discord(request: &Probe<'_>) -> Option<Answer> {
+fn discord(request: &Probe<'_>) -> Option<HandshakeResponse> {
     static MARKER: Marker = Marker::new(|| Finder::new("type"));
     let body = request.signed_json(&MARKER)?;
     match body.raw("type")? {
         "0" => {
             let mut response = json("");
             *response.status_mut() = http::StatusCode::NO_CONTENT;
-            Some(Answer::respond(response))
+            Some(HandshakeResponse::new(response))
         }
         // Type 1 is a ping among interactions, but a real delivery among webhook events.
-        "1" if body.raw("event").is_none() => Some(Answer::respond(json(r#"{"type":1}"#))),
+        "1" if body.raw("event").is_none() => Some(HandshakeResponse::new(json(r#"{"type":1}"#))),
         _ => None,
     }
 }
 
-fn dropbox(request: &Probe<'_>) -> Option<Answer> {
-    form::field(request.query_of_get()?, "challenge").map(|it| Answer::echo(&*it))
+fn dropbox(request: &Probe<'_>) -> Option<HandshakeResponse> {
+    form::field(request.query_of_get()?, "challenge").map(|it| HandshakeResponse::echo(&*it))
 }
 
-fn head_check(request: &Probe<'_>) -> Option<Answer> {
-    is_head(request.head).then(|| Answer::echo(""))
+fn head_check(request: &Probe<'_>) -> Option<HandshakeResponse> {
+    is_head(request.head).then(|| HandshakeResponse::echo(""))
 }
 
-fn meta(request: &Probe<'_>) -> Option<Answer> {
+fn meta(request: &Probe<'_>) -> Option<HandshakeResponse> {
     let query = request.query_of_get()?;
     form::field(query, "hub.mode").filter(|mode| mode == "subscribe")?;
     let challenge = form::field(query, "hub.challenge")?;
     let Some(expected) = request.preset.value(&VERIFY_TOKEN) else {
-        return Some(Answer::refuse("no verify token is set"));
+        return Some(HandshakeResponse::reject("no verify token is set"));
     };
     // Hashes are compared, so that the time does not show the token's length.
     let offered = form::field(query, "hub.verify_token").unwrap_or_default();
     Some(
         match Match::equal(&Sha256::digest(expected), &Sha256::digest(&*offered)) {
-            Ok(_) => Answer::echo(&*challenge),
-            Err(_) => Answer::refuse("the verify token is wrong"),
+            Ok(_) => HandshakeResponse::echo(&*challenge),
+            Err(_) => HandshakeResponse::reject("the verify token is wrong"),
         },
     )
 }
 
-fn slack(request: &Probe<'_>) -> Option<Answer> {
+fn slack(request: &Probe<'_>) -> Option<HandshakeResponse> {
     static MARKER: Marker = Marker::new(|| Finder::new("url_verification"));
     // Only in a form: a message's text, inside JSON, may well contain `&ssl_check=1&`.
     if is_form(request.head)
         && form::field(request.small_body()?, "ssl_check").is_some_and(|it| it == "1")
     {
-        return Some(Answer::echo(""));
+        return Some(HandshakeResponse::echo(""));
     }
     let body = request.signed_json(&MARKER)?;
     body.text("type")
         .filter(|kind| kind == "url_verification")?;
-    body.text("challenge").map(Answer::echo)
+    body.text("challenge").map(HandshakeResponse::echo)
 }
 
-fn twitch(request: &Probe<'_>) -> Option<Answer> {
+fn twitch(request: &Probe<'_>) -> Option<HandshakeResponse> {
     static MARKER: Marker = Marker::new(|| Finder::new("challenge"));
     let kind = request.head.headers().get("twitch-eventsub-message-type");
     kind.filter(|kind| *kind == "webhook_callback_verification")?;
@@ -198,23 +198,26 @@ fn twitch(request: &Probe<'_>) -> Option<Answer> {
     request
         .signed_json(&MARKER)?
         .text("challenge")
-        .map(Answer::echo)
+        .map(HandshakeResponse::echo)
 }
 
-fn woocommerce(request: &Probe<'_>) -> Option<Answer> {
+fn woocommerce(request: &Probe<'_>) -> Option<HandshakeResponse> {
     let id = request.small_body()?.strip_prefix(b"webhook_id=")?;
-    (!id.is_empty() && id.iter().all(u8::is_ascii_digit)).then(|| Answer::echo(""))
+    (!id.is_empty() && id.iter().all(u8::is_ascii_digit)).then(|| HandshakeResponse::echo(""))
 }
 
-fn xero(request: &Probe<'_>) -> Option<Answer> {
+fn xero(request: &Probe<'_>) -> Option<HandshakeResponse> {
     static MARKER: Marker = Marker::new(|| Finder::new("events"));
     let events = request.signed_json(&MARKER)?.raw("events")?;
     let events = events.strip_prefix('[')?.strip_suffix(']')?;
-    events.trim().is_empty().then(|| Answer::echo(""))
+    events
+        .trim()
+        .is_empty()
+        .then(|| HandshakeResponse::echo(""))
 }
 
 /// The answer is a MAC under the signing key, so giving it to a stranger would sign anything.
-fn zoom(request: &Probe<'_>) -> Option<Answer> {
+fn zoom(request: &Probe<'_>) -> Option<HandshakeResponse> {
     static MARKER: Marker = Marker::new(|| Finder::new("endpoint.url_validation"));
     let body = request.signed_json(&MARKER)?;
     body.text("event")
@@ -222,5 +225,5 @@ fn zoom(request: &Probe<'_>) -> Option<Answer> {
     let token = body.text("payload.plainToken")?;
     let proof = const_hex::encode(request.matched?.sign(&Message::plain(token.as_bytes()))?);
     let answer = serde_json::json!({ "plainToken": token, "encryptedToken": proof });
-    Some(Answer::respond(json(answer.to_string())))
+    Some(HandshakeResponse::new(json(answer.to_string())))
 }

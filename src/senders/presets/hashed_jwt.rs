@@ -196,7 +196,7 @@ impl<D: Dialect> Sender for HashedJwt<D> {
         key.check(&Message::plain(&token.signed), &[&token.signature])
             .await?;
         let mut hash = Sha256::new();
-        body.feed(|slice| hash.update(slice)).await;
+        body.for_each_chunk(|slice| hash.update(slice)).await;
         let changed = |_| {
             Rejection::new(
                 Reason::NoMatchingSignature,

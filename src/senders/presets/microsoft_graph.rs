@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::token::{TokenHash, read_token};
 use crate::{
     scheme::{
-        Answer, Coverage, EventKey, Handshake, Head, Match, Payload, Proof, Scheme, Sender,
+        Coverage, EventKey, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme,
+        Sender,
         definition::Outgoing,
         error::{ConfigError, SignError, cannot_sign},
         key::{Key, Role},
@@ -36,7 +37,8 @@ pub fn microsoft_graph() -> Scheme {
                 .uri()
                 .filter(|_| request.head.method() == Method::POST)?
                 .query()?;
-            form::field(query.as_bytes(), "validationToken").map(|token| Answer::echo(&*token))
+            form::field(query.as_bytes(), "validationToken")
+                .map(|token| HandshakeResponse::echo(&*token))
         },
     };
     Preset::own::<Graph>("microsoft_graph", "nothing", Coverage::Caller, |it| {
@@ -102,7 +104,7 @@ impl Sender for Graph {
         Ok(Proof::new(Coverage::Caller))
     }
 
-    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
+    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
         request
             .verified()
             .is_none()

@@ -9,7 +9,8 @@ use sha2::{Digest, Sha256};
 use super::timed::{HOUR, outlasting};
 use crate::{
     scheme::{
-        Answer, Coverage, Handshake, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
+        Coverage, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme, Sender,
+        Timestamp,
         definition::Outgoing,
         error::{ConfigError, SignError, cannot_sign},
         handshake::plain_text,
@@ -193,17 +194,17 @@ impl Sender for Sns {
             .signed_time(signed.time))
     }
 
-    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
+    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
         let url = request.verified()?.0.as_ref()?.subscribe_url.clone()?;
         let Some(client) = self.client.clone() else {
-            return Some(Answer::refuse(
+            return Some(HandshakeResponse::reject(
                 "only a verifier that fetches its keys can confirm a subscription",
             ));
         };
         // The URL holds a token, so the error does not quote it.
         let failed =
             |error| lookup_failed(format_args!("cannot confirm the subscription: {error}"));
-        Some(Answer::after(async move {
+        Some(HandshakeResponse::from_future(async move {
             client
                 .get(&url)
                 .await

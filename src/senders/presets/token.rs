@@ -10,7 +10,8 @@ use super::handshakes;
 use crate::{
     limits::MAX_HANDSHAKE_LEN,
     scheme::{
-        Answer, Coverage, EventKey, Handshake, Head, Match, Payload, Proof, Scheme, Sender,
+        Coverage, EventKey, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme,
+        Sender,
         definition::Outgoing,
         error::{ConfigError, SignError, cannot_sign},
         headers::{self, Field, id_value, invalid},
@@ -67,10 +68,10 @@ pub fn okta() -> Scheme {
                 .to_str()
                 .ok()?;
             Some(match challenge.len() {
-                ..=MAX_HANDSHAKE_LEN => Answer::respond(handshakes::json(
+                ..=MAX_HANDSHAKE_LEN => HandshakeResponse::new(handshakes::json(
                     serde_json::json!({ "verification": challenge }).to_string(),
                 )),
-                _ => Answer::refuse("the challenge is too long"),
+                _ => HandshakeResponse::reject("the challenge is too long"),
             })
         },
     };
@@ -161,7 +162,7 @@ impl Sender for Token {
         Ok(Proof::new(Coverage::Caller).unsigned_id(id))
     }
 
-    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
+    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
         request.verified()?;
         self.preset.answer_with(request, None)
     }

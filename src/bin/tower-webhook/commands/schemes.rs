@@ -79,7 +79,7 @@ fn settings(scheme: &Scheme) -> impl Iterator<Item = String> {
         };
         format!(
             "  --setting {}=VALUE: {}{optional}",
-            setting.name, setting.meaning
+            setting.name, setting.description
         )
     })
 }

@@ -95,7 +95,7 @@ impl Sender for Twilio {
         let Pending { signed, url, .. } = pending;
         let (key, fields) = (
             keys.get(pending.uses_sha256),
-            body.replaced_by(&pending.fields),
+            body.with_bytes(&pending.fields),
         );
         let matched = match self.0.check_at(url, signed, key, head, fields).await {
             Ok(matched) => matched,
@@ -119,7 +119,7 @@ impl Sender for Twilio {
             return Ok(matched);
         };
         let mut hash = Sha256::new();
-        body.feed(|slice| hash.update(slice)).await;
+        body.for_each_chunk(|slice| hash.update(slice)).await;
         let signed_hash = Encoding::Hex.decode(signed_hash.as_bytes());
         Match::any(&hash.finalize(), signed_hash)
             .map_err(|_| no_match("the body does not match bodySHA256"))
