@@ -46,7 +46,7 @@ impl Signer {
     ///
     /// If the scheme has no key pairs, or the operating system returns no random bytes.
     pub fn generate_key_pair(scheme: &Scheme) -> Result<KeyPair, ConfigError> {
-        let pair = match (&*scheme.blueprint as &dyn Any).is::<Standard>() {
+        let pair = match (&*scheme.factory as &dyn Any).is::<Standard>() {
             #[cfg(feature = "ed25519")]
             true => Some(crate::scheme::ed25519::generate_standard()?),
             #[cfg(feature = "senders")]

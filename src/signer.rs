@@ -68,7 +68,7 @@ impl Signer {
         let keys: Vec<Key> = keys.into_iter().map(Into::into).collect();
         scheme.profile.check()?;
         Ok(Self {
-            sign: scheme.blueprint.signer(&keys)?.into(),
+            sign: scheme.factory.signer(&keys)?.into(),
             scheme_id: scheme.profile.id,
         })
     }
@@ -107,7 +107,7 @@ impl Signer {
             time,
             body: body.as_ref(),
         };
-        keep_body(self.sign.sign(request)?)?;
+        require_unchanged_body(self.sign.sign(request)?)?;
         Ok(headers)
     }
 
@@ -127,7 +127,7 @@ impl Signer {
         time: SystemTime,
         body: impl AsRef<[u8]>,
     ) -> Result<(), SignError> {
-        keep_body(self.sign_parts(request, id, time, body.as_ref())?)
+        require_unchanged_body(self.sign_parts(request, id, time, body.as_ref())?)
     }
 
     /// Signs a whole request. This works for every preset, also for those that put the id, the time
@@ -167,7 +167,7 @@ impl Signer {
     }
 }
 
-fn keep_body(new_body: Option<Vec<u8>>) -> Result<(), SignError> {
+fn require_unchanged_body(new_body: Option<Vec<u8>>) -> Result<(), SignError> {
     let message = "this scheme's signature goes in the body, so use Signer::sign_delivery";
     match new_body {
         Some(_) => Err(SignError::new(SignErrorKind::NeedsWholeRequest, message)),

@@ -13,14 +13,14 @@ use crate::{
     limits::MAX_FIELD_LEN,
     scheme::{
         HandshakeResponse, Head,
-        erased::{BoxFuture, Genuine, KeyPlace, Search},
+        erased::{Authenticated, BoxFuture, KeyIndex, KeySearch},
         rejection::{Reason, Rejection},
         time::{UnixTime, Window},
     },
     verify::{
         keys::KeyRing,
         lookup::{Tenant, TenantLookup, lookup_failed},
-        rules::{Pending, Rules},
+        prepared::{Pending, PreparedScheme},
         verifier::Verifier,
     },
 };
@@ -35,7 +35,7 @@ pub(super) struct Admission {
     /// Freshness is judged as of arrival, so a slow upload does not go stale.
     arrived: UnixTime,
     /// The listed scheme that the head fits best. It shapes every refusal.
-    scheme: usize,
+    scheme_index: usize,
     pending: Result<Pending, Rejection>,
 }
 
@@ -46,7 +46,7 @@ pub(super) enum Verdict {
     Refuse(Rejection),
 }
 
-pub(super) type Found = Result<KeyPlace, Rejection>;
+pub(super) type Found = Result<KeyIndex, Rejection>;
 
 impl Admission {
     #[inline]
@@ -55,7 +55,7 @@ impl Admission {
             request,
             body: Bytes::new(),
             arrived: UnixTime::default(),
-            scheme: 0,
+            scheme_index: 0,
             pending: Err(Rejection::no_match()),
         }
     }
@@ -66,32 +66,36 @@ impl Admission {
         REQUEST_OVERHEAD + head_len(&self.request)
     }
 
-    pub(super) fn rules<'v, L>(&self, verifier: &'v Verifier<L>) -> &'v Arc<Rules> {
-        &verifier.schemes[self.scheme]
+    pub(super) fn scheme<'v, L>(&self, verifier: &'v Verifier<L>) -> &'v Arc<PreparedScheme> {
+        &verifier.schemes[self.scheme_index]
     }
 
     #[inline]
-    fn head<L>(&self, verifier: &Verifier<L>, rules: &Rules) -> Head<'_> {
-        Head::of(&self.request, verifier.window(rules, self.arrived))
+    fn head<L>(&self, verifier: &Verifier<L>, scheme: &PreparedScheme) -> Head<'_> {
+        Head::of(&self.request, verifier.window(scheme, self.arrived))
     }
 
     #[inline]
-    pub(super) fn note_arrival<L>(&mut self, verifier: &Verifier<L>) {
+    pub(super) fn record_arrival<L>(&mut self, verifier: &Verifier<L>) {
         self.arrived = verifier.now();
     }
 
     /// Every step in one go, for a body that came with its head.
     #[inline]
-    pub(super) fn judge_at_once<L>(
+    pub(super) fn verify_now<L>(
         &mut self,
         verifier: &Verifier<L>,
         ring: &KeyRing,
         body: Bytes,
     ) -> Verdict {
         self.body = body;
-        let head = self.head(verifier, &ring.rules);
-        match ring.rules.sender.admit(&ring.search(&head, &self.body)) {
-            Ok(genuine) => self.accept(ring, genuine),
+        let head = self.head(verifier, &ring.scheme);
+        match ring
+            .scheme
+            .sender
+            .verify_or_handshake(&ring.search(&head, &self.body))
+        {
+            Ok(authenticated) => self.accept(ring, authenticated),
             // The head says whether the request may yet be an unsigned handshake.
             Err(rejection) => match self.read_head(verifier) {
                 Ok(()) => self.refuse(verifier, rejection),
@@ -103,8 +107,8 @@ impl Admission {
     /// Fails if the body is not worth keeping: the head is refused, and is no handshake's.
     #[inline]
     pub(super) fn read_head<L>(&mut self, verifier: &Verifier<L>) -> Result<(), Rejection> {
-        let rules = &verifier.schemes[0];
-        self.pending = rules.sender.read_head(&self.head(verifier, rules));
+        let scheme = &verifier.schemes[0];
+        self.pending = scheme.sender.read_head(&self.head(verifier, scheme));
         match self.pending {
             Ok(_) => Ok(()),
             Err(_) => self.find_closest_scheme(verifier),
@@ -114,9 +118,9 @@ impl Admission {
     #[cold]
     fn find_closest_scheme<L>(&mut self, verifier: &Verifier<L>) -> Result<(), Rejection> {
         // In order of weight: it passes, it may be a handshake, it has the scheme's headers.
-        let fit = |this: &Self, rules: &Rules, pending: &Result<Pending, Rejection>| {
+        let fit = |this: &Self, scheme: &PreparedScheme, pending: &Result<Pending, Rejection>| {
             let failure = pending.as_ref().err().map(Rejection::reason);
-            let may_be_handshake = rules.sender.may_be_handshake(&this.head(verifier, rules));
+            let may_be_handshake = scheme.sender.may_be_handshake(&this.head(verifier, scheme));
             [
                 failure.is_none(),
                 failure.is_none() || may_be_handshake,
@@ -124,11 +128,11 @@ impl Admission {
             ]
         };
         let mut best = fit(self, &verifier.schemes[0], &self.pending);
-        for (index, rules) in verifier.schemes.iter().enumerate().skip(1) {
-            let pending = rules.sender.read_head(&self.head(verifier, rules));
-            let fit = fit(self, rules, &pending);
+        for (index, scheme) in verifier.schemes.iter().enumerate().skip(1) {
+            let pending = scheme.sender.read_head(&self.head(verifier, scheme));
+            let fit = fit(self, scheme, &pending);
             if fit > best {
-                (best, self.scheme, self.pending) = (fit, index, pending);
+                (best, self.scheme_index, self.pending) = (fit, index, pending);
             }
         }
         match best {
@@ -147,9 +151,9 @@ impl Admission {
     pub(super) fn read_body<L>(&mut self, verifier: &Verifier<L>, body: Bytes) -> bool {
         self.body = body;
         // Among several schemes, the tenant's is not known yet.
-        if let (Ok(pending), [rules]) = (&mut self.pending, &*verifier.schemes) {
-            let head = Head::of(&self.request, verifier.window(rules, self.arrived));
-            if let Err(rejection) = rules.sender.read_body(&mut **pending, &head, &self.body) {
+        if let (Ok(pending), [scheme]) = (&mut self.pending, &*verifier.schemes) {
+            let head = Head::of(&self.request, verifier.window(scheme, self.arrived));
+            if let Err(rejection) = scheme.sender.read_body(&mut **pending, &head, &self.body) {
                 self.pending = Err(rejection);
             }
         }
@@ -159,7 +163,7 @@ impl Admission {
     /// The key that the request names, for a lookup.
     pub(super) fn key_id<L>(&self, verifier: &Verifier<L>) -> Result<&str, Rejection> {
         let pending = self.pending.as_ref().map_err(Rejection::clone)?;
-        match self.rules(verifier).sender.key_id(&**pending) {
+        match self.scheme(verifier).sender.key_id(&**pending) {
             Some(id) if id.len() > MAX_FIELD_LEN => Err(Rejection::no_match()),
             id => Ok(id.unwrap_or_default()),
         }
@@ -178,10 +182,10 @@ impl Admission {
                 Some(name) => lookup_failed(format_args!("{error} (tenant {name})")),
                 None => lookup_failed(error),
             })?;
-        if !matches!(&*verifier.schemes, [only] if Arc::ptr_eq(only, &ring.rules)) {
+        if !matches!(&*verifier.schemes, [only] if Arc::ptr_eq(only, &ring.scheme)) {
             self.pending = ring
-                .rules
-                .read(&self.head(verifier, &ring.rules), &self.body);
+                .scheme
+                .read(&self.head(verifier, &ring.scheme), &self.body);
         }
         Ok(ring)
     }
@@ -190,27 +194,27 @@ impl Admission {
     #[inline]
     pub(super) fn search_now<L>(&self, verifier: &Verifier<L>, ring: &KeyRing) -> Found {
         let pending = self.pending.as_ref().map_err(Rejection::clone)?;
-        let head = self.head(verifier, &ring.rules);
-        ring.rules
+        let head = self.head(verifier, &ring.scheme);
+        ring.scheme
             .sender
             .search_now(&**pending, &ring.search(&head, &self.body))
     }
 
     /// Searches `ring` a slice of the body at a time. The search owns what it reads, and hands the
     /// pending check back for [`Self::resume`].
-    pub(super) fn search_slowly<L>(
+    pub(super) fn search_yielding<L>(
         &mut self,
         verifier: &Verifier<L>,
         ring: Arc<KeyRing>,
     ) -> BoxFuture<'static, (Result<Pending, Rejection>, Found)> {
-        let window: Window = verifier.window(&ring.rules, self.arrived);
+        let window: Window = verifier.window(&ring.scheme, self.arrived);
         let (request, body) = (self.request.clone(), self.body.clone());
         let pending = mem::replace(&mut self.pending, Err(Rejection::no_match()));
         Box::pin(async move {
             let head = Head::of(&request, window);
             let found = match &pending {
                 Ok(pending) => {
-                    ring.rules
+                    ring.scheme
                         .sender
                         .search(&**pending, ring.search(&head, &body))
                         .await
@@ -227,36 +231,36 @@ impl Admission {
 
     /// The verdict on a search of `ring`.
     #[inline]
-    pub(super) fn judge<L: TenantLookup>(
+    pub(super) fn decide<L: TenantLookup>(
         &mut self,
         verifier: &Verifier<L>,
         ring: &KeyRing,
         found: Found,
     ) -> Verdict {
-        let (pending, place) = match (&self.pending, found) {
-            (Ok(pending), Ok(place)) => (pending, place),
+        let (pending, index) = match (&self.pending, found) {
+            (Ok(pending), Ok(index)) => (pending, index),
             // The details of a failure would tell a tenant that exists from one that does not.
-            _ if L::HIDES_MISSES => return self.refuse(verifier, Rejection::no_match()),
+            _ if L::HIDES_EXISTENCE => return self.refuse(verifier, Rejection::no_match()),
             (_, Err(rejection)) => return self.refuse(verifier, rejection),
             (Err(rejection), _) => return self.refuse(verifier, rejection.clone()),
         };
-        let head = self.head(verifier, &ring.rules);
-        let (sender, search) = (&ring.rules.sender, ring.search(&head, &self.body));
-        match sender.finish(&**pending, &search, place) {
-            Ok(genuine) => self.accept(ring, genuine),
+        let head = self.head(verifier, &ring.scheme);
+        let (sender, search) = (&ring.scheme.sender, ring.search(&head, &self.body));
+        match sender.finish(&**pending, &search, index) {
+            Ok(authenticated) => self.accept(ring, authenticated),
             Err(rejection) => self.refuse(verifier, rejection),
         }
     }
 
     #[inline(always)]
-    fn accept(&mut self, ring: &KeyRing, genuine: Genuine) -> Verdict {
+    fn accept(&mut self, ring: &KeyRing, authenticated: Authenticated) -> Verdict {
         if !ring.has_matched.load(Relaxed) {
             ring.has_matched.store(true, Relaxed);
         }
-        match genuine {
-            Genuine::Handshake(answer) => Verdict::Handshake(answer),
-            Genuine::Delivery(mut verified) => {
-                verified.share_body(&self.body);
+        match authenticated {
+            Authenticated::Handshake(answer) => Verdict::Handshake(answer),
+            Authenticated::Delivery(mut verified) => {
+                verified.attach_body(&self.body);
                 self.request.extensions.insert(verified);
                 Verdict::Accept
             }
@@ -266,10 +270,10 @@ impl Admission {
     /// The verdict on a whole request that failed its checks, which may yet be an unsigned handshake.
     #[cold]
     pub(super) fn refuse<L>(&self, verifier: &Verifier<L>, rejection: Rejection) -> Verdict {
-        let (ring, body) = (verifier.keys.at_hand(), &*self.body);
-        let answer = verifier.schemes.iter().find_map(|rules| {
-            let head = &self.head(verifier, rules);
-            let without_keys = Search {
+        let (ring, body) = (verifier.keys.without_lookup(), &*self.body);
+        let answer = verifier.schemes.iter().find_map(|scheme| {
+            let head = &self.head(verifier, scheme);
+            let without_keys = KeySearch {
                 keys: &(),
                 head,
                 body,
@@ -277,7 +281,7 @@ impl Admission {
             let search = ring
                 .as_ref()
                 .map_or(without_keys, |ring| ring.search(head, body));
-            rules.sender.unverified_handshake(&search)
+            scheme.sender.unverified_handshake(&search)
         });
         answer.map_or(Verdict::Refuse(rejection), Verdict::Handshake)
     }

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::budget::Share;
+use super::budget::Reservation;
 
 /// The request body that an inner service gets: exactly the signed bytes, whole and in memory.
 ///
@@ -28,7 +28,7 @@ use super::budget::Share;
 #[derive(Clone, Default)]
 pub struct BufferedBody {
     bytes: Bytes,
-    share: Option<Arc<OnceLock<Share>>>,
+    reservation: Option<Arc<OnceLock<Reservation>>>,
 }
 
 impl BufferedBody {
@@ -39,14 +39,17 @@ impl BufferedBody {
 
     /// A place for a share of the budget, which returns when this body is read or dropped.
     #[inline]
-    pub(super) fn until_read(&mut self) -> Weak<OnceLock<Share>> {
-        Arc::downgrade(self.share.insert(Arc::default()))
+    pub(super) fn reservation_slot(&mut self) -> Weak<OnceLock<Reservation>> {
+        Arc::downgrade(self.reservation.insert(Arc::default()))
     }
 }
 
 impl From<Bytes> for BufferedBody {
     fn from(bytes: Bytes) -> Self {
-        Self { bytes, share: None }
+        Self {
+            bytes,
+            reservation: None,
+        }
     }
 }
 

@@ -57,7 +57,7 @@ struct Queues {
 
 /// One request's share of a budget, which returns to it on drop.
 #[derive(Default)]
-pub(super) struct Share(Option<(Arc<Ledger>, Class, u64)>);
+pub(super) struct Reservation(Option<(Arc<Ledger>, Class, u64)>);
 
 impl Budget {
     pub(super) fn new(limit: usize) -> Self {
@@ -76,7 +76,7 @@ impl Budget {
     }
 
     /// Counts `bytes`, and evicts others to make room. An eviction of this share wakes `waker`.
-    pub(super) fn claim(&self, class: Class, bytes: usize, waker: &Waker) -> Share {
+    pub(super) fn claim(&self, class: Class, bytes: usize, waker: &Waker) -> Reservation {
         let (ledger, mut evicted) = (&self.ledger, Vec::new());
         let mut queues = ledger.lock();
         while ledger.sum().saturating_add(bytes) > self.limit {
@@ -97,11 +97,11 @@ impl Budget {
         ledger.totals[class as usize].fetch_add(bytes, Relaxed);
         drop(queues);
         evicted.into_iter().for_each(Waker::wake);
-        Share(Some((ledger.clone(), class, ticket)))
+        Reservation(Some((ledger.clone(), class, ticket)))
     }
 }
 
-impl Share {
+impl Reservation {
     #[inline]
     pub(super) fn class(&self) -> Option<Class> {
         self.0.as_ref().map(|(_, class, _)| *class)
@@ -144,7 +144,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     #[inline]
     fn drop(&mut self) {
         self.release();

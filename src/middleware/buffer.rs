@@ -11,7 +11,7 @@ use http::{HeaderMap, header};
 use http_body::Body;
 
 use crate::scheme::{
-    headers::find_rare,
+    headers::find_by_scan,
     rejection::{Reason, Rejection},
 };
 
@@ -49,7 +49,7 @@ impl Buffer {
         let hint = body.size_hint();
         self.declared = hint.exact().or_else(content_length).unwrap_or(hint.lower());
         match self.declared > cap as u64 {
-            true => Err(Rejection::of_size(self.declared, cap)),
+            true => Err(Rejection::for_size(self.declared, cap)),
             false => Ok(()),
         }
     }
@@ -127,7 +127,7 @@ impl Buffer {
             };
             self.received = self.received.saturating_add(data.remaining() as u64);
             if self.received > limit {
-                return Poll::Ready(Err(Rejection::of_size(self.received, limit as usize)));
+                return Poll::Ready(Err(Rejection::for_size(self.received, limit as usize)));
             }
             if keep && data.has_remaining() {
                 self.push(data, limit);
@@ -162,7 +162,7 @@ impl Buffer {
 /// Whether the client holds its body back until the server reads it.
 #[inline]
 pub(super) fn expects_continue(headers: &HeaderMap) -> bool {
-    let expects = find_rare(headers, &header::EXPECT);
+    let expects = find_by_scan(headers, &header::EXPECT);
     expects.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"100-continue"))
 }
 

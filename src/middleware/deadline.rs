@@ -107,7 +107,7 @@ impl Timer {
             due.saturating_duration_since(Instant::now())
                 .min(LONGEST_SLEEP),
         );
-        let waker = Waker::from(Arc::new(Ring(Arc::downgrade(self))));
+        let waker = Waker::from(Arc::new(AlarmWaker(Arc::downgrade(self))));
         if Pin::new(&mut delay)
             .poll(&mut Context::from_waker(&waker))
             .is_ready()
@@ -121,9 +121,9 @@ impl Timer {
     }
 }
 
-struct Ring(Weak<Timer>);
+struct AlarmWaker(Weak<Timer>);
 
-impl Wake for Ring {
+impl Wake for AlarmWaker {
     fn wake(self: Arc<Self>) {
         let Some(timer) = self.0.upgrade() else {
             return;

@@ -17,7 +17,7 @@ use super::{
     NoTenants, TenantLookup,
     admission::Admission,
     body::{BufferedBody, ResponseBody},
-    budget::{Class, Share},
+    budget::{Class, Reservation},
     buffer::Buffer,
     config::Config,
     deadline::Deadline,
@@ -45,7 +45,7 @@ pin_project! {
         #[pin]
         body: B,
         buffer: Buffer,
-        share: Share,
+        reservation: Reservation,
         deadline: Deadline,
         #[pin]
         state: State<L::Future, S::Future>,
@@ -69,7 +69,7 @@ impl<S: Service<Request<BufferedBody>>, B, L: TenantLookup> VerifyFuture<S, B, L
             admission: Admission::new(request),
             body,
             buffer: Buffer::default(),
-            share: Share::default(),
+            reservation: Reservation::default(),
             deadline: Deadline::default(),
             state: State::Head,
         }
@@ -117,10 +117,10 @@ where
                 StateProjection::Body => {
                     match ready!(buffer.poll_collect(this.body.as_mut(), cap, cx)) {
                         Ok(body) => {
-                            this.share.release();
+                            this.reservation.release();
                             State::with_body(config, admission, body)
                         }
-                        Err(rejection) => State::abandon(admission, buffer, cap, rejection),
+                        Err(rejection) => State::refuse_early(admission, buffer, cap, rejection),
                     }
                 }
                 StateProjection::Keys { lookup } => {
@@ -136,16 +136,16 @@ where
                 StateProjection::Check { ring, search } => {
                     let (pending, found) = ready!(search.as_mut().poll(cx));
                     admission.resume(pending);
-                    State::of(admission.judge(verifier, ring, found))
+                    State::of(admission.decide(verifier, ring, found))
                 }
                 StateProjection::Ready => {
                     let bytes = admission.head_cost() + admission.body.len();
-                    let is_queued = this.share.class() == Some(Class::Verified);
+                    let is_queued = this.reservation.class() == Some(Class::Verified);
                     if is_queued || config.budget.has_room(Class::Verified, bytes) {
                         ready!(this.inner.poll_ready(cx))?;
-                        this.share.release();
+                        this.reservation.release();
                         let mut request = admission.take_request();
-                        let unread = request.body_mut().until_read();
+                        let unread = request.body_mut().reservation_slot();
                         let call = this.inner.call(request);
                         State::Call {
                             call,
@@ -159,7 +159,7 @@ where
                 }
                 StateProjection::Call { call, .. } => {
                     let response = ready!(call.poll(cx));
-                    let profile = &admission.rules(verifier).profile;
+                    let profile = &admission.scheme(verifier).profile;
                     metrics::count(profile, "accepted", response.as_ref().ok());
                     let response = response?;
                     // Dedupe and the inbox refuse from inside.
@@ -171,7 +171,7 @@ where
                 StateProjection::Handshake { answer } => match ready!(answer.as_mut().poll(cx)) {
                     Ok(response) => {
                         metrics::count(
-                            &admission.rules(verifier).profile,
+                            &admission.scheme(verifier).profile,
                             "handshake",
                             Some(&response),
                         );
@@ -185,7 +185,7 @@ where
                     State::Refuse { rejection }
                 }
                 StateProjection::Refuse { rejection } => {
-                    let profile = &admission.rules(verifier).profile;
+                    let profile = &admission.scheme(verifier).profile;
                     let protocol = Protocol::of(&admission.request);
                     let response = refuse(protocol, Some(profile), rejection.clone());
                     metrics::count(profile, "refused", Some(&response));
@@ -207,8 +207,9 @@ where
         let class = match &*this.state {
             // The handler may have begun, so the call is counted but never cut short.
             State::Call { unread, bytes, .. } => {
-                if let Some(share) = unread.upgrade() {
-                    share.get_or_init(|| budget.claim(Class::Verified, *bytes, Waker::noop()));
+                if let Some(reservation) = unread.upgrade() {
+                    reservation
+                        .get_or_init(|| budget.claim(Class::Verified, *bytes, Waker::noop()));
                 }
                 return Poll::Pending;
             }
@@ -221,7 +222,10 @@ where
             _ if body < head => Class::Head,
             _ => Class::Upload,
         };
-        match this.share.hold(budget, class, head + body, cx.waker()) {
+        match this
+            .reservation
+            .hold(budget, class, head + body, cx.waker())
+        {
             true => Poll::Pending,
             false => Poll::Ready(Interruption::NoRoom),
         }
@@ -231,14 +235,17 @@ where
     fn interrupt(self: Pin<&mut Self>, interruption: Interruption) {
         let mut this = self.project();
         // A head that drained would take its room back, and evict the next one in turn.
-        let was_head = this.share.class() == Some(Class::Head);
-        this.share.release();
+        let was_head = this.reservation.class() == Some(Class::Head);
+        this.reservation.release();
         let rejection = match (&*this.state, interruption) {
             (State::Body, Interruption::NoRoom) if !was_head => {
                 let cap = this.config.max_body_size;
-                return this
-                    .state
-                    .set(State::abandon(this.admission, this.buffer, cap, no_room()));
+                return this.state.set(State::refuse_early(
+                    this.admission,
+                    this.buffer,
+                    cap,
+                    no_room(),
+                ));
             }
             (State::Drain { rejection }, _) => rejection.clone(),
             (_, Interruption::NoRoom) => no_room(),

@@ -38,7 +38,7 @@ impl<L> VerifyWebhookLayer<L> {
         let caps = verifier
             .schemes
             .iter()
-            .map(|rules| rules.profile.max_body_size);
+            .map(|scheme| scheme.profile.max_body_size);
         let config = Arc::new(Config {
             max_body_size: caps.max().unwrap_or_default(),
             // Standard Webhooks tells senders to wait 15 to 30 s.

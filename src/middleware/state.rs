@@ -16,7 +16,7 @@ use pin_project_lite::pin_project;
 use super::{
     TenantLookup,
     admission::{Admission, Found, Verdict},
-    budget::Share,
+    budget::Reservation,
     buffer::{Buffer, expects_continue},
     config::Config,
 };
@@ -28,12 +28,12 @@ use crate::{
     },
     verify::{
         keys::{KeyRing, KeySource},
-        rules::Pending,
+        prepared::Pending,
     },
 };
 
 /// A body up to this size is checked in one step. A larger one lets other tasks run in between.
-const CHECKED_AT_ONCE: usize = 64 * 1024;
+const MAX_UNYIELDING_LEN: usize = 64 * 1024;
 
 pin_project! {
     #[project = StateProjection]
@@ -46,7 +46,7 @@ pin_project! {
         // hold the permit of a concurrency limit.
         Ready,
         // axum's routes are always ready, and queue a request inside its call instead.
-        Call { #[pin] call: Call, unread: Weak<OnceLock<Share>>, bytes: usize },
+        Call { #[pin] call: Call, unread: Weak<OnceLock<Reservation>>, bytes: usize },
         // The three ways to end without the inner service.
         Handshake { answer: HandshakeFuture },
         Drain { rejection: Rejection },
@@ -65,20 +65,20 @@ impl<Lookup, Call> State<Lookup, Call> {
         cx: &mut Context<'_>,
     ) -> Self {
         let (verifier, cap) = (&config.verifier, config.max_body_size);
-        admission.note_arrival(verifier);
+        admission.record_arrival(verifier);
         let headers = &admission.request.headers;
         let mut readable = buffer.open(headers, &*body, cap);
         let most = body.size_hint().upper();
-        let is_small = most.is_some_and(|len| len <= CHECKED_AT_ONCE as u64);
+        let is_small = most.is_some_and(|len| len <= MAX_UNYIELDING_LEN as u64);
         // A client that waits must not be told to send its body before its head has passed.
         if readable.is_ok()
             && is_small
             && !expects_continue(headers)
-            && let Some(ring) = verifier.keys.at_hand()
+            && let Some(ring) = verifier.keys.without_lookup()
         {
             match buffer.poll_collect(body, cap, cx) {
                 Poll::Ready(Ok(body)) => {
-                    return Self::of(admission.judge_at_once(verifier, &ring, body));
+                    return Self::of(admission.verify_now(verifier, &ring, body));
                 }
                 Poll::Ready(Err(rejection)) => readable = Err(rejection),
                 Poll::Pending => {}
@@ -86,13 +86,13 @@ impl<Lookup, Call> State<Lookup, Call> {
         }
         match readable.and(admission.read_head(verifier)) {
             Ok(()) => Self::Body,
-            Err(rejection) => Self::abandon(admission, buffer, cap, rejection),
+            Err(rejection) => Self::refuse_early(admission, buffer, cap, rejection),
         }
     }
 
     /// Refuses a request whose body is not whole. It cannot be a handshake either.
     #[cold]
-    pub(super) fn abandon(
+    pub(super) fn refuse_early(
         admission: &Admission,
         buffer: &mut Buffer,
         cap: usize,
@@ -137,15 +137,15 @@ impl<Lookup, Call> State<Lookup, Call> {
         admission: &mut Admission,
         ring: &Arc<KeyRing>,
     ) -> Self {
-        if admission.body.len() > CHECKED_AT_ONCE {
-            let search = admission.search_slowly(&config.verifier, ring.clone());
+        if admission.body.len() > MAX_UNYIELDING_LEN {
+            let search = admission.search_yielding(&config.verifier, ring.clone());
             return Self::Check {
                 ring: ring.clone(),
                 search,
             };
         }
         let found = admission.search_now(&config.verifier, ring);
-        Self::of(admission.judge(&config.verifier, ring, found))
+        Self::of(admission.decide(&config.verifier, ring, found))
     }
 
     #[inline]

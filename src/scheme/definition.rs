@@ -28,7 +28,7 @@ use super::{
 #[derive(Clone)]
 pub struct Scheme {
     pub(crate) profile: Profile,
-    pub(crate) blueprint: Arc<dyn Blueprint>,
+    pub(crate) factory: Arc<dyn SchemeFactory>,
 }
 
 /// All that a scheme declares beside its signature.
@@ -74,7 +74,7 @@ pub enum EventKey {
 }
 
 /// Makes the two ends of a scheme, and reports what is wrong with its settings.
-pub(crate) trait Blueprint: Any + Send + Sync {
+pub(crate) trait SchemeFactory: Any + Send + Sync {
     fn sender(&self) -> Result<Arc<dyn AnySender>, ConfigError>;
     fn signer(&self, keys: &[Key]) -> Result<Box<dyn Sign>, ConfigError>;
 
@@ -107,9 +107,9 @@ pub(crate) struct Outgoing<'a> {
     pub(crate) body: &'a [u8],
 }
 
-struct Foreign(Arc<dyn AnySender>);
+struct CustomSender(Arc<dyn AnySender>);
 
-impl Blueprint for Foreign {
+impl SchemeFactory for CustomSender {
     fn sender(&self) -> Result<Arc<dyn AnySender>, ConfigError> {
         Ok(self.0.clone())
     }
@@ -124,10 +124,10 @@ impl Scheme {
     /// The scheme of a [`Sender`] of your own. `id` names it in logs and in
     /// [`Verified::scheme`](crate::Verified::scheme).
     pub fn from_sender(id: &str, sender: impl Sender) -> Self {
-        Self::from_blueprint(id, Foreign(Arc::new(sender)))
+        Self::from_factory(id, CustomSender(Arc::new(sender)))
     }
 
-    pub(crate) fn from_blueprint(id: &str, blueprint: impl Blueprint) -> Self {
+    pub(crate) fn from_factory(id: &str, factory: impl SchemeFactory) -> Self {
         let profile = Profile {
             id: id.into(),
             tolerance: Duration::from_secs(300),
@@ -140,8 +140,8 @@ impl Scheme {
             stable_body: None,
             credentials: None,
         };
-        let blueprint = Arc::new(blueprint);
-        Self { profile, blueprint }
+        let factory = Arc::new(factory);
+        Self { profile, factory }
     }
 
     /// The name of the scheme.

@@ -10,7 +10,7 @@ use super::{
     ConfigErrorKind, Match, Payload,
     erased::BoxFuture,
     error::ConfigError,
-    key::{AsymmetricKey, Form, Key, Role, trimmed},
+    key::{AsymmetricKey, Key, KeyKind, Role, trimmed},
     rejection::{Reason, Rejection},
     secret::{self, PRIVATE_PREFIX, PUBLIC_PREFIX, malformed},
 };
@@ -95,7 +95,7 @@ impl Key {
 
     fn versioned(text: &str, endpoint_id: Option<String>) -> Self {
         let text = Zeroizing::new(trimmed(text).to_owned());
-        Self::of(Form::Asymmetric(Arc::new(move |role| {
+        Self::of(KeyKind::Asymmetric(Arc::new(move |role| {
             if endpoint_id
                 .as_ref()
                 .is_some_and(|id| id.is_empty() || id.contains('.'))

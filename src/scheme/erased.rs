@@ -20,24 +20,24 @@ use super::{
     verified::{Origin, Verified},
 };
 
-pub(crate) type Opaque = dyn Any + Send + Sync;
+pub(crate) type Erased = dyn Any + Send + Sync;
 
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Which of the prepared keys matched.
 #[derive(Clone, Copy)]
-pub(crate) struct KeyPlace(usize);
+pub(crate) struct KeyIndex(usize);
 
 /// What a request with a matching signature turns out to be.
-pub(crate) enum Genuine {
+pub(crate) enum Authenticated {
     Delivery(Verified),
     Handshake(HandshakeResponse),
 }
 
 /// A request whose body is whole, and the keys to check it against.
 #[derive(Clone, Copy)]
-pub(crate) struct Search<'a> {
-    pub(crate) keys: &'a Opaque,
+pub(crate) struct KeySearch<'a> {
+    pub(crate) keys: &'a Erased,
     pub(crate) head: &'a Head<'a>,
     pub(crate) body: &'a [u8],
 }
@@ -48,37 +48,37 @@ pub(crate) trait AnySender: Any + Send + Sync {
         &self,
         keys: &[Key],
         origins: Vec<Arc<Origin>>,
-    ) -> Result<Box<Opaque>, ConfigError>;
+    ) -> Result<Box<Erased>, ConfigError>;
     /// Every step in one go, with the pending check on the stack.
-    fn verify(&self, search: &Search<'_>) -> Result<Verified, Rejection>;
+    fn verify(&self, search: &KeySearch<'_>) -> Result<Verified, Rejection>;
     /// The same for the layer, which also answers handshakes.
-    fn admit(&self, search: &Search<'_>) -> Result<Genuine, Rejection>;
+    fn verify_or_handshake(&self, search: &KeySearch<'_>) -> Result<Authenticated, Rejection>;
 
-    fn read_head(&self, head: &Head<'_>) -> Result<Box<Opaque>, Rejection>;
+    fn read_head(&self, head: &Head<'_>) -> Result<Box<Erased>, Rejection>;
     fn read_body(
         &self,
-        pending: &mut Opaque,
+        pending: &mut Erased,
         head: &Head<'_>,
         body: &[u8],
     ) -> Result<(), Rejection>;
-    fn key_id<'p>(&self, pending: &'p Opaque) -> Option<&'p str>;
+    fn key_id<'p>(&self, pending: &'p Erased) -> Option<&'p str>;
     /// Finds the first key that matches, in one step.
-    fn search_now(&self, pending: &Opaque, search: &Search<'_>) -> Result<KeyPlace, Rejection>;
+    fn search_now(&self, pending: &Erased, search: &KeySearch<'_>) -> Result<KeyIndex, Rejection>;
     /// The same, yielding between slices of the body.
     fn search<'a>(
         &'a self,
-        pending: &'a Opaque,
-        search: Search<'a>,
-    ) -> BoxFuture<'a, Result<KeyPlace, Rejection>>;
+        pending: &'a Erased,
+        search: KeySearch<'a>,
+    ) -> BoxFuture<'a, Result<KeyIndex, Rejection>>;
     fn finish(
         &self,
-        pending: &Opaque,
-        search: &Search<'_>,
-        found: KeyPlace,
-    ) -> Result<Genuine, Rejection>;
+        pending: &Erased,
+        search: &KeySearch<'_>,
+        found: KeyIndex,
+    ) -> Result<Authenticated, Rejection>;
 
     fn may_be_handshake(&self, head: &Head<'_>) -> bool;
-    fn unverified_handshake(&self, search: &Search<'_>) -> Option<HandshakeResponse>;
+    fn unverified_handshake(&self, search: &KeySearch<'_>) -> Option<HandshakeResponse>;
 }
 
 struct Keys<K> {
@@ -93,7 +93,7 @@ impl<S: Sender> AnySender for S {
         &self,
         keys: &[Key],
         origins: Vec<Arc<Origin>>,
-    ) -> Result<Box<Opaque>, ConfigError> {
+    ) -> Result<Box<Erased>, ConfigError> {
         let (prepared, origins) = read_each(keys, |key| self.read_key(key))?
             .into_iter()
             .zip(origins)
@@ -102,21 +102,21 @@ impl<S: Sender> AnySender for S {
         Ok(Box::new(Keys { prepared, origins }))
     }
 
-    fn verify(&self, search: &Search<'_>) -> Result<Verified, Rejection> {
-        Steps::new(self, search)?.at_once(Steps::prove)
+    fn verify(&self, search: &KeySearch<'_>) -> Result<Verified, Rejection> {
+        Steps::new(self, search)?.run_now(Steps::finish)
     }
 
-    fn admit(&self, search: &Search<'_>) -> Result<Genuine, Rejection> {
-        Steps::new(self, search)?.at_once(Steps::conclude)
+    fn verify_or_handshake(&self, search: &KeySearch<'_>) -> Result<Authenticated, Rejection> {
+        Steps::new(self, search)?.run_now(Steps::finish_or_handshake)
     }
 
-    fn read_head(&self, head: &Head<'_>) -> Result<Box<Opaque>, Rejection> {
+    fn read_head(&self, head: &Head<'_>) -> Result<Box<Erased>, Rejection> {
         Ok(Box::new(Sender::read_head(self, head)?))
     }
 
     fn read_body(
         &self,
-        pending: &mut Opaque,
+        pending: &mut Erased,
         head: &Head<'_>,
         body: &[u8],
     ) -> Result<(), Rejection> {
@@ -124,29 +124,29 @@ impl<S: Sender> AnySender for S {
         Sender::read_body(self, pending, head, body)
     }
 
-    fn key_id<'p>(&self, pending: &'p Opaque) -> Option<&'p str> {
+    fn key_id<'p>(&self, pending: &'p Erased) -> Option<&'p str> {
         Sender::key_id(self, pending.downcast_ref()?)
     }
 
-    fn search_now(&self, pending: &Opaque, search: &Search<'_>) -> Result<KeyPlace, Rejection> {
-        Steps::new(self, search)?.search_now(typed(pending)?)
+    fn search_now(&self, pending: &Erased, search: &KeySearch<'_>) -> Result<KeyIndex, Rejection> {
+        Steps::new(self, search)?.search_now(downcast(pending)?)
     }
 
     fn search<'a>(
         &'a self,
-        pending: &'a Opaque,
-        search: Search<'a>,
-    ) -> BoxFuture<'a, Result<KeyPlace, Rejection>> {
+        pending: &'a Erased,
+        search: KeySearch<'a>,
+    ) -> BoxFuture<'a, Result<KeyIndex, Rejection>> {
         Box::pin(async move {
-            let (pending, mut last_failure) = (typed(pending)?, None);
+            let (pending, mut last_failure) = (downcast(pending)?, None);
             let body = Payload {
                 bytes: search.body,
                 yields: true,
             };
-            let keys: &Keys<S::Key> = typed(search.keys)?;
-            for (place, key) in keys.prepared.iter().enumerate() {
+            let keys: &Keys<S::Key> = downcast(search.keys)?;
+            for (index, key) in keys.prepared.iter().enumerate() {
                 match self.check(pending, key, search.head, body).await {
-                    Ok(_) => return Ok(KeyPlace(place)),
+                    Ok(_) => return Ok(KeyIndex(index)),
                     Err(rejection) => last_failure = Some(rejection),
                 }
                 body.yield_now().await;
@@ -157,18 +157,18 @@ impl<S: Sender> AnySender for S {
 
     fn finish(
         &self,
-        pending: &Opaque,
-        search: &Search<'_>,
-        found: KeyPlace,
-    ) -> Result<Genuine, Rejection> {
-        Steps::new(self, search)?.conclude(typed(pending)?, found)
+        pending: &Erased,
+        search: &KeySearch<'_>,
+        found: KeyIndex,
+    ) -> Result<Authenticated, Rejection> {
+        Steps::new(self, search)?.finish_or_handshake(downcast(pending)?, found)
     }
 
     fn may_be_handshake(&self, head: &Head<'_>) -> bool {
         Sender::may_be_handshake(self, head)
     }
 
-    fn unverified_handshake(&self, search: &Search<'_>) -> Option<HandshakeResponse> {
+    fn unverified_handshake(&self, search: &KeySearch<'_>) -> Option<HandshakeResponse> {
         let keys = search.keys.downcast_ref::<Keys<S::Key>>();
         self.handshake(&Handshake {
             head: search.head,
@@ -180,7 +180,7 @@ impl<S: Sender> AnySender for S {
     }
 }
 
-/// A [`Search`] whose sender and keys have their own types again.
+/// A [`KeySearch`] whose sender and keys have their own types again.
 struct Steps<'a, S: Sender> {
     sender: &'a S,
     keys: &'a Keys<S::Key>,
@@ -190,10 +190,10 @@ struct Steps<'a, S: Sender> {
 
 impl<'a, S: Sender> Steps<'a, S> {
     #[inline(always)]
-    fn new(sender: &'a S, search: &Search<'a>) -> Result<Self, Rejection> {
+    fn new(sender: &'a S, search: &KeySearch<'a>) -> Result<Self, Rejection> {
         Ok(Self {
             sender,
-            keys: typed(search.keys)?,
+            keys: downcast(search.keys)?,
             head: search.head,
             body: search.body,
         })
@@ -201,9 +201,9 @@ impl<'a, S: Sender> Steps<'a, S> {
 
     /// Reads the request and finds its key, and then takes the `last` step.
     #[inline(always)]
-    fn at_once<T>(
+    fn run_now<T>(
         &self,
-        last: impl FnOnce(&Self, &S::Pending, KeyPlace) -> Result<T, Rejection>,
+        last: impl FnOnce(&Self, &S::Pending, KeyIndex) -> Result<T, Rejection>,
     ) -> Result<T, Rejection> {
         // Borrowed where it stands, since a pending check can be too large to move cheaply.
         let mut read = self.sender.read_head(self.head);
@@ -213,17 +213,17 @@ impl<'a, S: Sender> Steps<'a, S> {
     }
 
     #[inline(always)]
-    fn search_now(&self, pending: &S::Pending) -> Result<KeyPlace, Rejection> {
+    fn search_now(&self, pending: &S::Pending) -> Result<KeyIndex, Rejection> {
         let mut last_failure = None;
         let body = Payload {
             bytes: self.body,
             yields: false,
         };
-        for (place, key) in self.keys.prepared.iter().enumerate() {
+        for (index, key) in self.keys.prepared.iter().enumerate() {
             // A payload that does not yield leaves nothing to wait for, so one poll is enough.
             let check = pin!(self.sender.check(pending, key, self.head, body));
             match check.poll(&mut Context::from_waker(Waker::noop())) {
-                Poll::Ready(Ok(_)) => return Ok(KeyPlace(place)),
+                Poll::Ready(Ok(_)) => return Ok(KeyIndex(index)),
                 Poll::Ready(Err(rejection)) => last_failure = Some(rejection),
                 Poll::Pending => {
                     let note = "Sender::check awaited something other than its payload";
@@ -235,7 +235,7 @@ impl<'a, S: Sender> Steps<'a, S> {
     }
 
     #[inline(always)]
-    fn prove(&self, pending: &S::Pending, found: KeyPlace) -> Result<Verified, Rejection> {
+    fn finish(&self, pending: &S::Pending, found: KeyIndex) -> Result<Verified, Rejection> {
         let origin = self
             .keys
             .origins
@@ -246,8 +246,12 @@ impl<'a, S: Sender> Steps<'a, S> {
     }
 
     #[inline(always)]
-    fn conclude(&self, pending: &S::Pending, found: KeyPlace) -> Result<Genuine, Rejection> {
-        let verified = self.prove(pending, found)?;
+    fn finish_or_handshake(
+        &self,
+        pending: &S::Pending,
+        found: KeyIndex,
+    ) -> Result<Authenticated, Rejection> {
+        let verified = self.finish(pending, found)?;
         let key = self.keys.prepared.get(found.0);
         let answer = self.sender.handshake(&Handshake {
             head: self.head,
@@ -257,13 +261,13 @@ impl<'a, S: Sender> Steps<'a, S> {
             keys: &self.keys.prepared,
         });
         Ok(match answer {
-            Some(answer) => Genuine::Handshake(answer),
-            None => Genuine::Delivery(verified),
+            Some(answer) => Authenticated::Handshake(answer),
+            None => Authenticated::Delivery(verified),
         })
     }
 }
 
 #[inline(always)]
-fn typed<T: Any>(value: &Opaque) -> Result<&T, Rejection> {
+fn downcast<T: Any>(value: &Erased) -> Result<&T, Rejection> {
     value.downcast_ref().ok_or_else(Rejection::no_match)
 }

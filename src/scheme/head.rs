@@ -4,7 +4,7 @@ use std::fmt;
 
 use http::{HeaderMap, HeaderName, Method, Uri, request::Parts};
 
-use super::{Timestamp, headers::Field, rejection::Rejection, time::Window};
+use super::{Timestamp, headers::HeaderLines, rejection::Rejection, time::Window};
 
 /// A request's headers, method and URI, with the time at which it arrived. A [`Sender`](super::Sender)
 /// reads it, and its example shows how.
@@ -37,7 +37,7 @@ impl<'a> Head<'a> {
     /// If it is absent or empty, its lines differ, or it is past the
     /// [limit](crate::limits::MAX_SIGNATURE_HEADER_LEN).
     pub fn header(&self, name: &HeaderName) -> Result<&'a [u8], Rejection> {
-        Field::read(self.headers, name).single(name)
+        HeaderLines::read(self.headers, name).single(name)
     }
 
     /// The method. It is POST for [`Verifier::verify`](crate::Verifier::verify), which takes only headers.

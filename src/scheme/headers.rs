@@ -12,7 +12,7 @@ use crate::limits::{MAX_FIELD_LEN, MAX_SIGNATURE_HEADER_LEN, MAX_SIGNATURES};
 
 /// All lines of one header.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Field<'a> {
+pub(crate) struct HeaderLines<'a> {
     first: &'a [u8],
     lines: usize,
     /// Bytes in all lines together.
@@ -21,9 +21,9 @@ pub(crate) struct Field<'a> {
 }
 
 /// The names of a signature header, an id header and a timestamp header, where a sender has them.
-pub(crate) type Family = [Option<HeaderName>; 3];
+pub(crate) type HeaderFamily = [Option<HeaderName>; 3];
 
-impl<'a> Field<'a> {
+impl<'a> HeaderLines<'a> {
     pub(crate) fn read(headers: &'a HeaderMap, name: &HeaderName) -> Self {
         let mut field = Self::default();
         headers
@@ -48,13 +48,13 @@ impl<'a> Field<'a> {
     #[inline(always)]
     pub(crate) fn single(self, name: &HeaderName) -> Result<&'a [u8], Rejection> {
         self.check_len(name)?;
-        self.agreed()
+        self.unambiguous()
             .ok_or_else(|| invalid(name, "is repeated with different values"))
     }
 
     /// The value, which is empty if there is none, unless lines differ.
     #[inline]
-    pub(crate) fn agreed(self) -> Option<&'a [u8]> {
+    pub(crate) fn unambiguous(self) -> Option<&'a [u8]> {
         (!self.lines_differ).then_some(self.first)
     }
 
@@ -96,7 +96,10 @@ impl<'a> Field<'a> {
 
 /// A header that few requests have. Passing over their names is faster than hashing one.
 #[inline(always)]
-pub(crate) fn find_rare<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a HeaderValue> {
+pub(crate) fn find_by_scan<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> Option<&'a HeaderValue> {
     headers.get(headers.keys().find(|it| *it == name)?)
 }
 
@@ -104,13 +107,13 @@ pub(crate) fn find_rare<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option
 #[inline(always)]
 pub(crate) fn find_family<'a, 'f>(
     headers: &'a HeaderMap,
-    families: &'f [Family],
+    families: &'f [HeaderFamily],
     required: [bool; 3],
-) -> Result<(&'f Family, [Field<'a>; 3]), Rejection> {
+) -> Result<(&'f HeaderFamily, [HeaderLines<'a>; 3]), Rejection> {
     let mut closest: Option<(usize, &HeaderName)> = None;
     for family in families {
         // One pass over the request's headers is faster than hashing three long names.
-        let mut fields = [Field::default(); 3];
+        let mut fields = [HeaderLines::default(); 3];
         let [signature, id, timestamp] = family
             .each_ref()
             .map(|it| it.as_ref().map_or("", HeaderName::as_str));

@@ -25,12 +25,12 @@ use super::{
 /// ```
 #[derive(Clone)]
 pub struct Key {
-    pub(crate) form: Form,
+    pub(crate) kind: KeyKind,
     pub(crate) name: Option<Arc<str>>,
 }
 
 #[derive(Clone)]
-pub(crate) enum Form {
+pub(crate) enum KeyKind {
     Text(Zeroizing<String>),
     Raw(Zeroizing<Vec<u8>>),
     #[allow(dead_code, reason = "only the feature `ed25519` makes one")]
@@ -67,7 +67,7 @@ impl Key {
     ///
     /// Whitespace around it and a byte-order mark, which files add, are dropped.
     pub fn new(text: impl AsRef<str>) -> Self {
-        Self::of(Form::Text(trimmed(text.as_ref()).to_owned().into()))
+        Self::of(KeyKind::Text(trimmed(text.as_ref()).to_owned().into()))
     }
 
     /// An HMAC key's exact bytes, neither trimmed nor decoded.
@@ -75,11 +75,11 @@ impl Key {
     /// It may be a person's password, so an endpoint challenge is answered with it only once the
     /// request is verified.
     pub fn raw(bytes: impl AsRef<[u8]>) -> Self {
-        Self::of(Form::Raw(bytes.as_ref().to_vec().into()))
+        Self::of(KeyKind::Raw(bytes.as_ref().to_vec().into()))
     }
 
-    pub(crate) fn of(form: Form) -> Self {
-        Self { form, name: None }
+    pub(crate) fn of(kind: KeyKind) -> Self {
+        Self { kind, name: None }
     }
 
     /// Names the key, for [`Verified::key_name`](crate::Verified::key_name).
@@ -96,8 +96,8 @@ impl Key {
     ///
     /// If the key is one of Standard Webhooks' public-key kinds.
     pub fn expose_bytes(&self) -> Result<&[u8], ConfigError> {
-        match &self.form {
-            Form::Raw(bytes) => Ok(bytes),
+        match &self.kind {
+            KeyKind::Raw(bytes) => Ok(bytes),
             _ => self.expose_text().map(str::as_bytes),
         }
     }
@@ -109,10 +109,12 @@ impl Key {
     /// If the key was not made from text with [`Key::new`].
     pub fn expose_text(&self) -> Result<&str, ConfigError> {
         let message = "v1a and v2a keys are for Standard Webhooks, and this is another scheme";
-        match &self.form {
-            Form::Text(text) => Ok(text),
-            Form::Raw(_) => Err(raw_key_refused()),
-            Form::Asymmetric(_) => Err(ConfigError::new(ConfigErrorKind::WrongKindOfKey, message)),
+        match &self.kind {
+            KeyKind::Text(text) => Ok(text),
+            KeyKind::Raw(_) => Err(raw_key_refused()),
+            KeyKind::Asymmetric(_) => {
+                Err(ConfigError::new(ConfigErrorKind::WrongKindOfKey, message))
+            }
         }
     }
 }
@@ -138,9 +140,9 @@ pub(crate) fn read_each<T>(
         return Err(ConfigError::new(ConfigErrorKind::EmptyKey, message));
     }
     let read = |(index, key): (usize, &Key)| {
-        let outcome = match &key.form {
-            Form::Text(text) if text.is_empty() => Err(secret::empty()),
-            Form::Raw(bytes) if bytes.is_empty() => Err(secret::empty()),
+        let outcome = match &key.kind {
+            KeyKind::Text(text) if text.is_empty() => Err(secret::empty()),
+            KeyKind::Raw(bytes) if bytes.is_empty() => Err(secret::empty()),
             _ => read(key),
         };
         outcome.map_err(|error| match keys.len() {

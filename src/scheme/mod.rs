@@ -33,4 +33,4 @@ pub use sender::Sender;
 pub use time::Timestamp;
 
 #[cfg(feature = "senders")]
-pub use crate::senders::vocabulary::*;
+pub use crate::senders::types::*;

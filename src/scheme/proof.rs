@@ -97,11 +97,11 @@ pub(crate) type Id = SmallVec<[u8; 64]>;
 pub struct Proof<'a> {
     /// Empty if there is none.
     pub(crate) id: Cow<'a, [u8]>,
-    pub(crate) facts: Facts,
+    pub(crate) details: ProofDetails,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Facts {
+pub(crate) struct ProofDetails {
     pub(crate) coverage: Coverage,
     pub(crate) id_is_signed: bool,
     pub(crate) time: Option<Timestamp>,
@@ -114,7 +114,7 @@ impl<'a> Proof<'a> {
     /// A proof with no id and no time.
     #[inline]
     pub fn new(coverage: Coverage) -> Self {
-        let facts = Facts {
+        let details = ProofDetails {
             coverage,
             id_is_signed: false,
             time: None,
@@ -124,7 +124,7 @@ impl<'a> Proof<'a> {
         };
         Self {
             id: Cow::Borrowed(&[]),
-            facts,
+            details,
         }
     }
 
@@ -132,7 +132,7 @@ impl<'a> Proof<'a> {
     #[inline]
     #[must_use]
     pub fn signed_id(mut self, id: impl Into<Cow<'a, [u8]>>) -> Self {
-        (self.id, self.facts.id_is_signed) = (id.into(), true);
+        (self.id, self.details.id_is_signed) = (id.into(), true);
         self
     }
 
@@ -140,7 +140,7 @@ impl<'a> Proof<'a> {
     #[inline]
     #[must_use]
     pub fn unsigned_id(mut self, id: impl Into<Cow<'a, [u8]>>) -> Self {
-        (self.id, self.facts.id_is_signed) = (id.into(), false);
+        (self.id, self.details.id_is_signed) = (id.into(), false);
         self
     }
 
@@ -148,14 +148,14 @@ impl<'a> Proof<'a> {
     #[inline]
     #[must_use]
     pub fn signed_time(mut self, time: Timestamp) -> Self {
-        (self.facts.time, self.facts.time_is_signed) = (Some(time), true);
+        (self.details.time, self.details.time_is_signed) = (Some(time), true);
         self
     }
 
     /// A time that a replay could change. It is only reported.
     #[must_use]
     pub fn unsigned_time(mut self, time: Timestamp) -> Self {
-        (self.facts.time, self.facts.time_is_signed) = (Some(time), false);
+        (self.details.time, self.details.time_is_signed) = (Some(time), false);
         self
     }
 
@@ -163,14 +163,14 @@ impl<'a> Proof<'a> {
     /// until this time plus the tolerance, however long ago it was signed.
     #[must_use]
     pub fn expires(mut self, time: Timestamp) -> Self {
-        self.facts.expires = Some(time);
+        self.details.expires = Some(time);
         self
     }
 
     /// The signature covers the request's whole query.
     #[must_use]
     pub fn signed_query(mut self) -> Self {
-        self.facts.query_is_signed = true;
+        self.details.query_is_signed = true;
         self
     }
 }

@@ -165,11 +165,11 @@ impl Rejection {
         Self::with_detail(Reason::NoMatchingSignature, Detail::Mismatch)
     }
 
-    pub(crate) fn of_skew(reason: Reason, skew: Duration, tolerance: Duration) -> Self {
+    pub(crate) fn for_skew(reason: Reason, skew: Duration, tolerance: Duration) -> Self {
         Self::with_detail(reason, Detail::Skew { skew, tolerance })
     }
 
-    pub(crate) fn of_size(size: u64, cap: usize) -> Self {
+    pub(crate) fn for_size(size: u64, cap: usize) -> Self {
         Self::with_detail(Reason::BodyTooLarge, Detail::Size { size, cap })
     }
 

@@ -15,11 +15,11 @@ use zeroize::Zeroizing;
 
 use super::{
     Coverage, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
-    definition::{Blueprint, Outgoing, Sign},
+    definition::{Outgoing, SchemeFactory, Sign},
     erased::AnySender,
     error::{ConfigError, SignError, cannot_sign},
-    headers::{self, Family, invalid, invalid_timestamp},
-    key::{AsymmetricKey, Form, Key, Role, raw_key_refused, read_each},
+    headers::{self, HeaderFamily, invalid, invalid_timestamp},
+    key::{AsymmetricKey, Key, KeyKind, Role, raw_key_refused, read_each},
     mac::MacKey,
     proof::Id,
     rejection::Rejection,
@@ -28,9 +28,10 @@ use super::{
 };
 use crate::limits::MAX_FIELD_LEN;
 
-pub(crate) const WEBHOOK: Family = family("webhook-signature", "webhook-id", "webhook-timestamp");
+pub(crate) const WEBHOOK: HeaderFamily =
+    family("webhook-signature", "webhook-id", "webhook-timestamp");
 /// Clerk and Resend send only these.
-pub(crate) const SVIX: Family = family("svix-signature", "svix-id", "svix-timestamp");
+pub(crate) const SVIX: HeaderFamily = family("svix-signature", "svix-id", "svix-timestamp");
 
 static CHALLENGE: HeaderName = HeaderName::from_static("webhook-challenge");
 static CHALLENGE_RESPONSE: HeaderName = HeaderName::from_static("webhook-challenge-response");
@@ -40,14 +41,14 @@ const V1: &str = "v1,";
 #[derive(Clone)]
 pub(crate) struct Standard {
     /// All three headers come from one family. A signer writes the first.
-    pub(crate) families: [Family; 2],
+    pub(crate) families: [HeaderFamily; 2],
     /// The label of the version that a key's text is for. Unless it is `v1`, no shared secret is taken.
     pub(crate) version: &'static str,
     /// The keys that a secret's text stands for. Some senders have rules of their own.
-    pub(crate) keys_in: KeysIn,
+    pub(crate) parse_keys: ParseKeys,
 }
 
-pub(crate) type KeysIn = fn(&str) -> Result<Vec<Key>, ConfigError>;
+pub(crate) type ParseKeys = fn(&str) -> Result<Vec<Key>, ConfigError>;
 
 pub(crate) enum StandardKey {
     V1 {
@@ -72,7 +73,7 @@ impl Scheme {
     /// [Standard Webhooks](https://www.standardwebhooks.com), in `webhook-*` headers or, as Clerk
     /// and Resend send it, in `svix-*` headers.
     pub fn standard() -> Self {
-        Self::from_blueprint("standard", Standard::DEFAULT)
+        Self::from_factory("standard", Standard::DEFAULT)
     }
 }
 
@@ -159,7 +160,7 @@ impl Sender for Standard {
     /// The endpoint challenge: proof that we hold the newest key, without a delivery.
     #[inline]
     fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
-        let challenge = headers::find_rare(request.head.headers, &CHALLENGE)?.as_bytes();
+        let challenge = headers::find_by_scan(request.head.headers, &CHALLENGE)?.as_bytes();
         let is_verified = request.verified().is_some();
         match request
             .keys()
@@ -257,7 +258,11 @@ fn challenge_response(
     response.body(Bytes::new()).ok()
 }
 
-const fn family(signature: &'static str, id: &'static str, timestamp: &'static str) -> Family {
+const fn family(
+    signature: &'static str,
+    id: &'static str,
+    timestamp: &'static str,
+) -> HeaderFamily {
     [
         Some(HeaderName::from_static(signature)),
         Some(HeaderName::from_static(id)),
@@ -269,14 +274,14 @@ impl Standard {
     pub(crate) const DEFAULT: Self = Self {
         families: [WEBHOOK, SVIX],
         version: V1,
-        keys_in: |text| Ok(vec![Key::new(text)]),
+        parse_keys: |text| Ok(vec![Key::new(text)]),
     };
 
     fn prepare(&self, key: &Key, role: Role) -> Result<Vec<StandardKey>, ConfigError> {
         let read = |key: &Key| StandardKey::new(key, role);
-        match &key.form {
-            Form::Text(text) => (self.keys_in)(text)?.iter().map(read).collect(),
-            Form::Raw(_) if self.version != V1 => Err(raw_key_refused()),
+        match &key.kind {
+            KeyKind::Text(text) => (self.parse_keys)(text)?.iter().map(read).collect(),
+            KeyKind::Raw(_) if self.version != V1 => Err(raw_key_refused()),
             _ => Ok(vec![read(key)?]),
         }
     }
@@ -284,17 +289,17 @@ impl Standard {
 
 impl StandardKey {
     fn new(key: &Key, role: Role) -> Result<Self, ConfigError> {
-        Ok(match &key.form {
-            Form::Text(text) => Self::V1 {
+        Ok(match &key.kind {
+            KeyKind::Text(text) => Self::V1 {
                 mac: MacKey::new(&secret::decode(text, SECRET_PREFIX)?),
                 // Without its prefix, a secret may be a password that happens to be base64.
                 guessable: !secret::without_label(text).starts_with(SECRET_PREFIX),
             },
-            Form::Raw(bytes) => Self::V1 {
+            KeyKind::Raw(bytes) => Self::V1 {
                 mac: MacKey::new(secret::check_raw(bytes)?),
                 guessable: true,
             },
-            Form::Asymmetric(read) => Self::Asymmetric(read(role)?),
+            KeyKind::Asymmetric(read) => Self::Asymmetric(read(role)?),
         })
     }
 
@@ -326,7 +331,7 @@ impl StandardKey {
     }
 }
 
-impl Blueprint for Standard {
+impl SchemeFactory for Standard {
     fn sender(&self) -> Result<Arc<dyn AnySender>, ConfigError> {
         Ok(Arc::new(self.clone()))
     }
@@ -342,7 +347,7 @@ impl Blueprint for Standard {
     }
 }
 
-struct StandardSigner(Family, Vec<Vec<StandardKey>>);
+struct StandardSigner(HeaderFamily, Vec<Vec<StandardKey>>);
 
 impl Sign for StandardSigner {
     fn sign(&self, request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {

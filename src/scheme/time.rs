@@ -108,7 +108,7 @@ impl Window {
             return Ok(());
         }
         let skew = skew.try_into().map_or(Duration::MAX, Duration::from_millis);
-        Err(Rejection::of_skew(reason, skew, self.tolerance))
+        Err(Rejection::for_skew(reason, skew, self.tolerance))
     }
 
     /// In 128 bits, where no time or tolerance can overflow.

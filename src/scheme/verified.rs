@@ -15,7 +15,7 @@ use super::{
     definition::Profile,
     handshake::plain_text,
     headers::check_id,
-    proof::{Facts, Id},
+    proof::{Id, ProofDetails},
     rejection::{Reason, Rejection},
     time::Window,
 };
@@ -36,7 +36,7 @@ use super::{
 pub struct Verified {
     /// Empty if there is none.
     id: Id,
-    facts: Facts,
+    details: ProofDetails,
     pub(crate) origin: Arc<Origin>,
     /// The body, where it holds the id, and that id once it has been asked for.
     body_id: Option<Box<(Bytes, OnceLock<Option<String>>)>>,
@@ -58,13 +58,16 @@ impl Verified {
         origin: &Arc<Origin>,
         window: Window,
     ) -> Result<Self, Rejection> {
-        let Proof { id, facts } = proof;
-        if facts.time_is_signed || facts.expires.is_some() {
-            window.check(facts.time.filter(|_| facts.time_is_signed), facts.expires)?;
+        let Proof { id, details } = proof;
+        if details.time_is_signed || details.expires.is_some() {
+            window.check(
+                details.time.filter(|_| details.time_is_signed),
+                details.expires,
+            )?;
         }
         let id = match check_id(&id) {
             Ok(()) => &*id,
-            Err(problem) if facts.id_is_signed => {
+            Err(problem) if details.id_is_signed => {
                 let note = format!("the signed id {problem}");
                 return Err(Rejection::new(Reason::InvalidHeaders, note));
             }
@@ -73,7 +76,7 @@ impl Verified {
         };
         Ok(Self {
             id: Id::from_slice(id),
-            facts,
+            details,
             origin: origin.clone(),
             body_id: None,
         })
@@ -81,7 +84,7 @@ impl Verified {
 
     /// Lets [`Verified::id`] read an id that is in the body.
     #[inline]
-    pub(crate) fn share_body(&mut self, body: &Bytes) {
+    pub(crate) fn attach_body(&mut self, body: &Bytes) {
         if self.origin.profile.id_in_body.is_some() {
             self.body_id = Some(Box::new((body.clone(), OnceLock::new())));
         }
@@ -94,7 +97,7 @@ impl Verified {
 
     /// How much of the delivery the signature covers.
     pub fn coverage(&self) -> Coverage {
-        self.facts.coverage
+        self.details.coverage
     }
 
     /// The delivery's id, if the sender sends one. Standard Webhooks always does.
@@ -124,25 +127,25 @@ impl Verified {
     /// request can change one that it does not.
     pub fn id_is_signed(&self) -> bool {
         let is_covered = match self.body_id {
-            Some(_) => self.facts.coverage == Coverage::Body,
-            None => self.facts.id_is_signed,
+            Some(_) => self.details.coverage == Coverage::Body,
+            None => self.details.id_is_signed,
         };
         is_covered && self.id().is_some()
     }
 
     /// When the sender says that it sent this attempt.
     pub fn timestamp(&self) -> Option<SystemTime> {
-        self.facts.time?.to_system_time()
+        self.details.time?.to_system_time()
     }
 
     /// Whether the signature covers a time or an expiry. If not, nothing bounds a replay.
     pub fn timestamp_is_signed(&self) -> bool {
-        self.facts.time_is_signed || self.facts.expires.is_some()
+        self.details.time_is_signed || self.details.expires.is_some()
     }
 
     /// Whether the signature covers the request's whole query.
     pub fn query_is_signed(&self) -> bool {
-        self.facts.query_is_signed
+        self.details.query_is_signed
     }
 
     /// Whether the header or query parameter `name` may hold what proved this delivery.
@@ -151,7 +154,7 @@ impl Verified {
         match &self.origin.profile.credentials {
             Some(names) => names.iter().any(|it| it.eq_ignore_ascii_case(name)),
             // Such a token is good for any body, so one that could be anywhere must not be kept.
-            None => self.facts.coverage == Coverage::Caller && name != "content-type",
+            None => self.details.coverage == Coverage::Caller && name != "content-type",
         }
     }
 

@@ -4,12 +4,12 @@ use std::{any::Any, sync::Arc};
 
 use super::{
     crypto::{algorithm::Algorithm, key_format::KeyFormat},
-    declared::{Declared, header_name, invalid},
-    description::{Description, TimePlace},
+    described::{Described, header_name, invalid},
+    description::{Description, TimeLocation},
     encoding::Encoding,
     json,
     list::SignatureList,
-    preset::{Code, HandshakeRule, Implementation, Preset},
+    preset::{Constructors, HandshakeRule, Implementation, Preset},
     setting::Setting,
     template::Template,
     time_format::TimeFormat,
@@ -18,7 +18,7 @@ use super::{
 use crate::scheme::{
     Scheme,
     error::ConfigError,
-    standard::{KeysIn, Standard},
+    standard::{ParseKeys, Standard},
 };
 
 /// Describing a sender.
@@ -40,7 +40,7 @@ impl Scheme {
     /// A sender that puts one HMAC-SHA256 of the body in `signature_header`, keyed with the
     /// secret's text. The other methods change that. `id` names the scheme in logs.
     pub fn new(id: &str, signature_header: &str, encoding: Encoding) -> Self {
-        let scheme = Preset::new::<Declared>(id, Description::default()).into_scheme();
+        let scheme = Preset::new::<Described>(id, Description::default()).into_scheme();
         scheme.describe(|it| {
             (it.signature_header, it.encoding) = (Some(header_name(signature_header)?), encoding);
             Ok(())
@@ -94,7 +94,7 @@ impl Scheme {
     /// How a key's text becomes its bytes. The default is [`KeyFormat::Text`].
     #[must_use]
     pub fn key_format(self, format: KeyFormat) -> Self {
-        self.change(|it| (it.key_format, it.keys_in) = (format, Standard::DEFAULT.keys_in))
+        self.change(|it| (it.key_format, it.parse_keys) = (format, Standard::DEFAULT.parse_keys))
     }
 
     /// The delivery's id is in this header.
@@ -126,7 +126,7 @@ impl Scheme {
     #[must_use]
     pub fn timestamp_header(self, name: &str, format: TimeFormat) -> Self {
         self.describe(|it| {
-            it.time = Some((TimePlace::Header(header_name(name)?), format));
+            it.time = Some((TimeLocation::Header(header_name(name)?), format));
             Ok(())
         })
     }
@@ -134,13 +134,13 @@ impl Scheme {
     /// The timestamp is the entry of the signature header that starts with `prefix`, such as `t=`.
     #[must_use]
     pub fn timestamp_entry(self, prefix: &str, format: TimeFormat) -> Self {
-        self.change(|it| it.time = Some((TimePlace::Entry(prefix.into()), format)))
+        self.change(|it| it.time = Some((TimeLocation::Entry(prefix.into()), format)))
     }
 
     /// The timestamp is in the JSON body, at a dotted path. It is read once the signature matches.
     #[must_use]
     pub fn timestamp_in_body(self, path: &'static str, format: TimeFormat) -> Self {
-        self.change(|it| it.time = Some((TimePlace::Body(path), format)))
+        self.change(|it| it.time = Some((TimeLocation::Body(path), format)))
     }
 
     /// The sender may instead name its headers with `alias` in place of `prefix`.
@@ -164,7 +164,7 @@ impl Scheme {
     /// `Host` and `X-Forwarded-*` headers.
     #[must_use]
     pub fn public_url(self, url: &str) -> Self {
-        self.edit(|it| it.public_url = it.note(PublicUrl::new(url, false)))
+        self.edit(|it| it.public_url = it.record_error(PublicUrl::new(url, false)))
     }
 
     /// Like [`public_url`](Self::public_url), for a layer that covers several paths: the public
@@ -173,7 +173,7 @@ impl Scheme {
     /// Inside a nested axum router the layer does not see the prefix, so `base` must end with it.
     #[must_use]
     pub fn public_base_url(self, base: &str) -> Self {
-        self.edit(|it| it.public_url = it.note(PublicUrl::new(base, true)))
+        self.edit(|it| it.public_url = it.record_error(PublicUrl::new(base, true)))
     }
 
     /// The token that Meta's subscription handshake must present. Without one it is refused. Other
@@ -206,7 +206,7 @@ impl Scheme {
     pub fn setting(self, name: &str, value: &str) -> Self {
         self.described().edit(|it| {
             let outcome = it.set(name, value);
-            it.note(outcome);
+            it.record_error(outcome);
         })
     }
 }
@@ -215,10 +215,10 @@ impl Scheme {
 impl Scheme {
     /// Replaces the engine that follows the description with the sender's own code.
     pub(super) fn implemented_by<T: Implementation>(self) -> Self {
-        self.edit(|it| it.code = Code::of::<T>())
+        self.edit(|it| it.code = Constructors::of::<T>())
     }
 
-    pub(super) fn answers(self, handshake: HandshakeRule) -> Self {
+    pub(super) fn handshake(self, handshake: HandshakeRule) -> Self {
         self.edit(|it| it.handshake = Some(handshake))
     }
 
@@ -227,19 +227,19 @@ impl Scheme {
         self.setting(setting.name, value)
     }
 
-    pub(super) fn takes(self, setting: Setting) -> Self {
+    pub(super) fn declare_setting(self, setting: Setting) -> Self {
         self.edit(|it| it.settings.push((setting, None)))
     }
 
-    pub(super) fn reads_keys_with(self, keys_in: KeysIn) -> Self {
-        self.change(|it| it.keys_in = keys_in)
+    pub(super) fn key_parser(self, parse_keys: ParseKeys) -> Self {
+        self.change(|it| it.parse_keys = parse_keys)
     }
 
     /// Changes a preset. Standard Webhooks and a user's own sender have no settings to change.
     pub(super) fn edit(mut self, edit: impl FnOnce(&mut Preset)) -> Self {
         if let Some(mut preset) = Preset::of(&self).cloned() {
             edit(&mut preset);
-            self.blueprint = Arc::new(preset);
+            self.factory = Arc::new(preset);
         }
         self
     }
@@ -257,20 +257,20 @@ impl Scheme {
                 true => change(&mut preset.description),
                 false => Err(invalid(NOT_DESCRIBED)),
             };
-            preset.note(outcome);
+            preset.record_error(outcome);
         })
     }
 
     /// This scheme as a description. Standard Webhooks that is changed is no longer the standard.
     fn described(mut self) -> Self {
         if Preset::of(&self).is_none() {
-            let standard = (&*self.blueprint as &dyn Any).downcast_ref::<Standard>();
+            let standard = (&*self.factory as &dyn Any).downcast_ref::<Standard>();
             let description = standard
                 .map(Description::of_standard)
                 .ok_or(invalid(NOT_DESCRIBED));
-            let mut preset = Preset::new::<Declared>(self.id(), Description::default());
-            preset.description = preset.note(description).unwrap_or_default();
-            self.blueprint = Arc::new(preset);
+            let mut preset = Preset::new::<Described>(self.id(), Description::default());
+            preset.description = preset.record_error(description).unwrap_or_default();
+            self.factory = Arc::new(preset);
         }
         self
     }

@@ -14,7 +14,7 @@ use crate::{
     limits::MAX_SIGNATURES,
     scheme::{
         Coverage,
-        standard::{KeysIn, Standard},
+        standard::{ParseKeys, Standard},
     },
 };
 
@@ -25,7 +25,7 @@ pub(crate) struct Description {
     pub(crate) signature_header: Option<HeaderName>,
     pub(crate) id_header: Option<HeaderName>,
     pub(crate) id_in_body: Option<&'static str>,
-    pub(crate) time: Option<(TimePlace, TimeFormat)>,
+    pub(crate) time: Option<(TimeLocation, TimeFormat)>,
     /// Prefixes of header names, each with one that may stand in its place.
     pub(crate) aliases: Vec<(String, String)>,
     pub(crate) list: SignatureList,
@@ -48,7 +48,7 @@ pub(crate) struct Description {
     pub(crate) body_is_json: bool,
     pub(crate) signs_form: bool,
     pub(crate) key_format: KeyFormat,
-    pub(crate) keys_in: KeysIn,
+    pub(crate) parse_keys: ParseKeys,
 }
 
 /// What a request carries as its proof.
@@ -80,7 +80,7 @@ pub(crate) enum KeyLocation {
 }
 
 #[derive(Clone)]
-pub(crate) enum TimePlace {
+pub(crate) enum TimeLocation {
     Header(HeaderName),
     /// The entry of the signature header that starts with this prefix.
     Entry(String),
@@ -111,7 +111,7 @@ impl Default for Description {
             body_is_json: false,
             signs_form: false,
             key_format: KeyFormat::Text,
-            keys_in: Standard::DEFAULT.keys_in,
+            parse_keys: Standard::DEFAULT.parse_keys,
         }
     }
 }
@@ -128,7 +128,7 @@ impl Description {
             aliases: vec![(prefix_of(&signature), prefix_of(&other_signature))],
             signature_header: signature,
             id_header: id,
-            time: timestamp.map(|name| (TimePlace::Header(name), TimeFormat::Seconds)),
+            time: timestamp.map(|name| (TimeLocation::Header(name), TimeFormat::Seconds)),
             list: SignatureList::Standard,
             prefix: standard.version.into(),
             algorithm: match standard.version {
@@ -140,7 +140,7 @@ impl Description {
             },
             template: Template::parse("{id}.{timestamp}.{body}").unwrap_or_default(),
             key_format: KeyFormat::Standard,
-            keys_in: standard.keys_in,
+            parse_keys: standard.parse_keys,
             ..Self::default()
         }
     }
@@ -162,7 +162,7 @@ impl Description {
 
     pub(crate) fn timestamp_header(&self) -> Option<&HeaderName> {
         match &self.time {
-            Some((TimePlace::Header(name), _)) => Some(name),
+            Some((TimeLocation::Header(name), _)) => Some(name),
             _ => None,
         }
     }

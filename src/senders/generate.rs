@@ -40,7 +40,7 @@ impl Signer {
 /// A private key and its public key, or `None` for a scheme with a shared secret.
 #[cfg(any(feature = "ed25519", feature = "ecdsa", feature = "rsa"))]
 pub(crate) fn key_pair(scheme: &Scheme) -> Result<Option<(String, String)>, ConfigError> {
-    use super::vocabulary::{Algorithm, Summary};
+    use super::types::{Algorithm, Summary};
     use crate::scheme::secret::{PRIVATE_PREFIX, PUBLIC_PREFIX};
 
     if let Some(pair) =

@@ -145,15 +145,15 @@ impl<'a> Visitor<'a> for Array<'a> {
 
 /// A body that a signer is about to add fields to.
 pub(crate) fn editable(body: &[u8]) -> Result<Map<String, Value>, SignError> {
-    serde_json::from_slice(body).map_err(|_| unsignable("the body must be a JSON object"))
+    serde_json::from_slice(body).map_err(|_| cannot_sign_body("the body must be a JSON object"))
 }
 
 pub(crate) fn editable_items(batch: &mut Value) -> Result<&mut Vec<Value>, SignError> {
     let items = batch.as_array_mut().filter(|items| !items.is_empty());
-    items.ok_or_else(|| unsignable("the batch must be an array with an item"))
+    items.ok_or_else(|| cannot_sign_body("the batch must be an array with an item"))
 }
 
-pub(crate) fn unsignable(problem: &'static str) -> SignError {
+pub(crate) fn cannot_sign_body(problem: &'static str) -> SignError {
     SignError::new(SignErrorKind::InvalidBody, problem)
 }
 

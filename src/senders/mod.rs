@@ -17,7 +17,7 @@
 
 mod builder;
 mod crypto;
-mod declared;
+mod described;
 mod description;
 mod encoding;
 #[cfg(feature = "rsa")]
@@ -36,7 +36,7 @@ mod time_format;
 mod url;
 
 /// The builder's types. Their public home is [`crate::scheme`], beside `Scheme`.
-pub(crate) mod vocabulary {
+pub(crate) mod types {
     pub use super::{
         crypto::{algorithm::Algorithm, key_format::KeyFormat},
         description::SignatureForm,

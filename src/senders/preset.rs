@@ -8,15 +8,15 @@ use zeroize::Zeroizing;
 
 use super::{
     crypto::algorithm::PreparedKey,
-    description::{Description, TimePlace},
+    description::{Description, TimeLocation},
     setting::Setting,
     template::{Message, Part},
     url::PublicUrl,
 };
 use crate::scheme::{
     ConfigErrorKind, Coverage, Handshake, HandshakeResponse, Head, Scheme, Sender,
-    definition::{Blueprint, Outgoing, Sign},
-    erased::{AnySender, Opaque},
+    definition::{Outgoing, SchemeFactory, Sign},
+    erased::{AnySender, Erased},
     error::{ConfigError, SignError, SignErrorKind, cannot_sign},
     key::{Key, Role, read_each, trimmed},
     rejection::{Reason, Rejection},
@@ -31,15 +31,15 @@ pub(crate) struct Preset {
     pub(crate) settings: Vec<(Setting, Option<Zeroizing<String>>)>,
     /// For a preset that calls its sender back: the client of `Verifier::fetching`.
     #[allow(dead_code, reason = "only the feature `rsa` fetches")]
-    pub(crate) client: Option<Arc<Opaque>>,
+    pub(crate) client: Option<Arc<Erased>>,
     /// The first error in all of this.
     pub(crate) error: Option<ConfigError>,
-    pub(crate) code: Code,
+    pub(crate) code: Constructors,
 }
 
 /// The constructors of one [`Implementation`].
 #[derive(Clone, Copy)]
-pub(crate) struct Code {
+pub(crate) struct Constructors {
     sender: fn(&Preset) -> Result<Arc<dyn AnySender>, ConfigError>,
     signer: MakeSigner,
     #[allow(dead_code, reason = "each public-key algorithm has a feature")]
@@ -72,7 +72,7 @@ pub(crate) trait Implementation: Sender + Sized {
     ) -> Result<Option<Vec<u8>>, SignError>;
 }
 
-impl Code {
+impl Constructors {
     pub(crate) fn of<T: Implementation>() -> Self {
         Self {
             sender: |preset| Ok(Arc::new(T::new(preset, Role::Verify)?)),
@@ -108,7 +108,7 @@ impl<T: Implementation> Sign for Signing<T> {
     }
 }
 
-impl Blueprint for Preset {
+impl SchemeFactory for Preset {
     fn sender(&self) -> Result<Arc<dyn AnySender>, ConfigError> {
         self.check()?;
         (self.code.sender)(self)
@@ -123,7 +123,7 @@ impl Blueprint for Preset {
         let Description { template, time, .. } = &self.description;
         !self.code.follows_description
             || template.covers(&Part::Timestamp)
-            || matches!(time, Some((TimePlace::Body(_), _)))
+            || matches!(time, Some((TimeLocation::Body(_), _)))
     }
 
     fn signature_headers(&self) -> Option<Vec<String>> {
@@ -141,12 +141,12 @@ impl Preset {
             settings: Vec::new(),
             client: None,
             error: None,
-            code: Code::of::<T>(),
+            code: Constructors::of::<T>(),
         }
     }
 
     /// The scheme of a sender that has code of its own.
-    pub(crate) fn own<T: Implementation>(
+    pub(crate) fn with_code<T: Implementation>(
         id: &str,
         outline: &'static str,
         coverage: Coverage,
@@ -162,16 +162,16 @@ impl Preset {
     }
 
     pub(crate) fn into_scheme(self) -> Scheme {
-        Scheme::from_blueprint(&self.id.clone(), self)
+        Scheme::from_factory(&self.id.clone(), self)
     }
 
     /// Returns `None` for Standard Webhooks and for a user's own [`Sender`].
     pub(crate) fn of(scheme: &Scheme) -> Option<&Self> {
-        (&*scheme.blueprint as &dyn Any).downcast_ref()
+        (&*scheme.factory as &dyn Any).downcast_ref()
     }
 
     /// Keeps the first error for when a verifier or a signer is made.
-    pub(crate) fn note<T>(&mut self, outcome: Result<T, ConfigError>) -> Option<T> {
+    pub(crate) fn record_error<T>(&mut self, outcome: Result<T, ConfigError>) -> Option<T> {
         outcome
             .map_err(|error| self.error.get_or_insert(error))
             .ok()
@@ -279,13 +279,13 @@ pub(crate) struct HandshakeRule {
     /// As [`Sender::may_be_handshake`].
     pub(crate) may_be_unsigned: fn(&Head<'_>) -> bool,
     /// As [`Sender::handshake`].
-    pub(crate) answer: fn(&Probe<'_>) -> Option<HandshakeResponse>,
+    pub(crate) answer: fn(&HandshakeRequest<'_>) -> Option<HandshakeResponse>,
 }
 
 impl HandshakeRule {
     /// Only names a handshake that the preset's own code answers.
     #[allow(dead_code, reason = "only the feature `rsa` has one")]
-    pub(crate) const fn own(name: &'static str) -> Self {
+    pub(crate) const fn name_only(name: &'static str) -> Self {
         Self {
             name,
             may_be_unsigned: |_| false,
@@ -295,7 +295,7 @@ impl HandshakeRule {
 }
 
 /// A whole request that may be a preset's handshake.
-pub(crate) struct Probe<'a> {
+pub(crate) struct HandshakeRequest<'a> {
     pub(crate) preset: &'a Preset,
     pub(crate) head: &'a Head<'a>,
     pub(crate) body: &'a [u8],
@@ -323,7 +323,7 @@ impl Preset {
         request: &Handshake<'_, S>,
         matched: Option<&PreparedKey>,
     ) -> Option<HandshakeResponse> {
-        (self.handshake?.answer)(&Probe {
+        (self.handshake?.answer)(&HandshakeRequest {
             preset: self,
             head: request.head(),
             body: request.body(),

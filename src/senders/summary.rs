@@ -6,7 +6,7 @@ use http::{HeaderName, StatusCode};
 
 use super::{
     crypto::{algorithm::Algorithm, key_format::KeyFormat},
-    description::{Description, SignatureForm, TimePlace},
+    description::{Description, SignatureForm, TimeLocation},
     encoding::Encoding,
     list::SignatureList,
     preset::Preset,
@@ -86,7 +86,7 @@ impl Scheme {
     /// ```
     pub fn summary(&self) -> Summary {
         let preset = Preset::of(self);
-        let standard = (&*self.blueprint as &dyn Any).downcast_ref::<Standard>();
+        let standard = (&*self.factory as &dyn Any).downcast_ref::<Standard>();
         let (description, handshake) = match (preset, standard) {
             (Some(preset), _) => (
                 preset.description.clone(),
@@ -103,7 +103,7 @@ impl Scheme {
             .outline
             .map_or_else(|| description.template.to_string(), str::to_owned);
         let timestamp_in_body = match description.time {
-            Some((TimePlace::Body(path), _)) => Some(path),
+            Some((TimeLocation::Body(path), _)) => Some(path),
             _ => None,
         };
         let signs_time = signs.contains("{timestamp}") || timestamp_in_body.is_some();

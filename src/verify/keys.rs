@@ -5,10 +5,10 @@ use std::{
     sync::{Arc, atomic::AtomicBool},
 };
 
-use super::rules::Rules;
+use super::prepared::PreparedScheme;
 use crate::scheme::{
     Head,
-    erased::{Opaque, Search},
+    erased::{Erased, KeySearch},
     error::ConfigError,
     key::Key,
     verified::Origin,
@@ -16,37 +16,37 @@ use crate::scheme::{
 
 /// A list of keys, newest first, prepared for one scheme.
 pub(crate) struct KeyRing {
-    pub(crate) rules: Arc<Rules>,
-    keys: Box<Opaque>,
+    pub(crate) scheme: Arc<PreparedScheme>,
+    keys: Box<Erased>,
     /// Whether a lookup's keys have verified a delivery, which a cache of them wants to know.
     pub(crate) has_matched: AtomicBool,
 }
 
 impl KeyRing {
     pub(crate) fn new(
-        rules: Arc<Rules>,
+        scheme: Arc<PreparedScheme>,
         keys: &[Key],
         tenant: Option<&Arc<str>>,
     ) -> Result<Arc<Self>, ConfigError> {
         let origin = |(key_index, key): (usize, &Key)| Origin {
-            profile: rules.profile.clone(),
+            profile: scheme.profile.clone(),
             tenant: tenant.cloned(),
             key_index,
             key_name: key.name.clone(),
         };
         let origins = keys.iter().enumerate().map(origin).map(Arc::new).collect();
-        let keys = rules.sender.read_keys(keys, origins)?;
+        let keys = scheme.sender.read_keys(keys, origins)?;
         Ok(Arc::new(Self {
-            rules,
+            scheme,
             keys,
             has_matched: AtomicBool::new(false),
         }))
     }
 
     #[inline]
-    pub(crate) fn search<'a>(&'a self, head: &'a Head<'a>, body: &'a [u8]) -> Search<'a> {
+    pub(crate) fn search<'a>(&'a self, head: &'a Head<'a>, body: &'a [u8]) -> KeySearch<'a> {
         let keys = &*self.keys;
-        Search { keys, head, body }
+        KeySearch { keys, head, body }
     }
 }
 
@@ -65,7 +65,7 @@ pub(crate) trait CurrentKeys: std::any::Any + Send + Sync {
 impl<L> KeySource<L> {
     /// The keys that need no lookup.
     #[inline]
-    pub(crate) fn at_hand(&self) -> Option<Cow<'_, Arc<KeyRing>>> {
+    pub(crate) fn without_lookup(&self) -> Option<Cow<'_, Arc<KeyRing>>> {
         match self {
             Self::Fixed(ring) => Some(Cow::Borrowed(ring)),
             Self::Rotatable(keys) => Some(Cow::Owned(keys.current())),

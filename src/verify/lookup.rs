@@ -11,7 +11,7 @@ use http::request::Parts;
 
 use super::{
     keys::{KeyRing, KeySource},
-    rules::Rules,
+    prepared::PreparedScheme,
     verifier::{NoTenants, Verifier},
 };
 use crate::scheme::{
@@ -40,7 +40,7 @@ struct TenantKeys {
     name: Option<Arc<str>>,
     keys: Vec<Key>,
     scheme: Option<Scheme>,
-    prepared: OnceLock<Arc<KeyRing>>,
+    cached_ring: OnceLock<Arc<KeyRing>>,
 }
 
 impl Tenant {
@@ -57,7 +57,7 @@ impl Tenant {
             name,
             keys,
             scheme: None,
-            prepared: OnceLock::new(),
+            cached_ring: OnceLock::new(),
         }))
     }
 
@@ -67,32 +67,35 @@ impl Tenant {
     #[must_use]
     pub fn scheme(mut self, scheme: Scheme) -> Self {
         let tenant = Arc::make_mut(&mut self.0);
-        (tenant.scheme, tenant.prepared) = (Some(scheme), OnceLock::new());
+        (tenant.scheme, tenant.cached_ring) = (Some(scheme), OnceLock::new());
         self
     }
 
     /// The tenant's keys, for a verifier with these `schemes`.
-    pub(crate) fn key_ring(&self, schemes: &[Arc<Rules>]) -> Result<Arc<KeyRing>, ConfigError> {
+    pub(crate) fn key_ring(
+        &self,
+        schemes: &[Arc<PreparedScheme>],
+    ) -> Result<Arc<KeyRing>, ConfigError> {
         let TenantKeys {
             name,
             keys,
             scheme,
-            prepared,
+            cached_ring,
         } = &*self.0;
         let is_listed = |id: &str| schemes.iter().any(|listed| *listed.profile.id == *id);
-        let rules = match (scheme, prepared.get()) {
+        let scheme = match (scheme, cached_ring.get()) {
             (Some(own), _) if !is_listed(own.id()) => {
                 let message = format!("the verifier does not list the scheme {}", own.id());
                 return Err(ConfigError::new(ConfigErrorKind::InvalidScheme, message));
             }
             (Some(_), Some(ring)) => return Ok(ring.clone()),
-            (Some(own), None) => Rules::new(own)?,
+            (Some(own), None) => PreparedScheme::new(own)?,
             // One tenant may serve several verifiers.
-            (None, Some(ring)) if Arc::ptr_eq(&ring.rules, &schemes[0]) => return Ok(ring.clone()),
+            (None, Some(ring)) if Arc::ptr_eq(&ring.scheme, &schemes[0]) => return Ok(ring.clone()),
             (None, _) => schemes[0].clone(),
         };
-        let ring = KeyRing::new(rules, keys, name.as_ref())?;
-        prepared.get_or_init(|| ring.clone());
+        let ring = KeyRing::new(scheme, keys, name.as_ref())?;
+        cached_ring.get_or_init(|| ring.clone());
         Ok(ring)
     }
 
@@ -119,7 +122,7 @@ pub(crate) fn lookup_failed(cause: impl fmt::Display) -> Rejection {
 pub(crate) mod sealed {
     pub trait Sealed {
         /// Whether a stranger must not learn which lookups find something.
-        const HIDES_MISSES: bool = false;
+        const HIDES_EXISTENCE: bool = false;
     }
 
     #[allow(
@@ -160,7 +163,7 @@ pub trait TenantLookup: sealed::Sealed {
 }
 
 impl<F: Fn(&Parts) -> Fut, Fut> sealed::Sealed for F {
-    const HIDES_MISSES: bool = true;
+    const HIDES_EXISTENCE: bool = true;
 }
 
 impl<F, Fut, E> TenantLookup for F
@@ -268,7 +271,9 @@ impl<F> Verifier<F> {
         Fut: Future<Output = Result<Option<Tenant>, E>>,
         E: fmt::Display,
     {
-        let schemes = schemes.into_iter().map(|scheme| Rules::new(&scheme));
+        let schemes = schemes
+            .into_iter()
+            .map(|scheme| PreparedScheme::new(&scheme));
         let schemes: Vec<_> = schemes.collect::<Result<_, _>>()?;
         if schemes.is_empty() {
             let message = "the list of schemes is empty";
@@ -298,6 +303,6 @@ impl<F> Verifier<ByKeyId<F>> {
         E: fmt::Display,
     {
         let lookup = KeySource::Lookup(Arc::new(ByKeyId(lookup)));
-        Ok(Self::assemble(vec![Rules::new(&scheme)?], lookup))
+        Ok(Self::assemble(vec![PreparedScheme::new(&scheme)?], lookup))
     }
 }

@@ -2,7 +2,7 @@
 
 pub(crate) mod keys;
 pub(crate) mod lookup;
+pub(crate) mod prepared;
 #[cfg(feature = "rotation")]
 pub(crate) mod rotation;
-pub(crate) mod rules;
 pub(crate) mod verifier;

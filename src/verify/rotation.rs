@@ -64,8 +64,8 @@ impl KeyHandle {
         keys: impl IntoIterator<Item = impl Into<Key>>,
     ) -> Result<(), ConfigError> {
         let keys: Vec<Key> = keys.into_iter().map(Into::into).collect();
-        let rules = self.ring.load().rules.clone();
-        self.ring.store(KeyRing::new(rules, &keys, None)?);
+        let scheme = self.ring.load().scheme.clone();
+        self.ring.store(KeyRing::new(scheme, &keys, None)?);
         Ok(())
     }
 }
@@ -73,7 +73,7 @@ impl KeyHandle {
 impl fmt::Debug for KeyHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KeyHandle")
-            .field("scheme", &self.ring.load().rules.profile.id)
+            .field("scheme", &self.ring.load().scheme.profile.id)
             .finish_non_exhaustive()
     }
 }

@@ -10,7 +10,7 @@ use http::{HeaderMap, request::Parts};
 
 use super::{
     keys::{KeyRing, KeySource},
-    rules::Rules,
+    prepared::PreparedScheme,
 };
 use crate::{
     clock,
@@ -46,7 +46,7 @@ use crate::{
 /// `L` is the lookup of a verifier with [a key per tenant](Self::per_tenant).
 pub struct Verifier<L = NoTenants> {
     /// Never empty. Only a verifier for tenants has several.
-    pub(crate) schemes: Arc<[Arc<Rules>]>,
+    pub(crate) schemes: Arc<[Arc<PreparedScheme>]>,
     pub(crate) keys: KeySource<L>,
     /// In place of the scheme's.
     tolerance: Option<Duration>,
@@ -88,9 +88,9 @@ impl Verifier {
         keys: impl IntoIterator<Item = impl Into<Key>>,
     ) -> Result<Self, ConfigError> {
         let keys: Vec<Key> = keys.into_iter().map(Into::into).collect();
-        let ring = KeyRing::new(Rules::new(&scheme)?, &keys, None)?;
+        let ring = KeyRing::new(PreparedScheme::new(&scheme)?, &keys, None)?;
         Ok(Self::assemble(
-            vec![ring.rules.clone()],
+            vec![ring.scheme.clone()],
             KeySource::Fixed(ring),
         ))
     }
@@ -145,10 +145,10 @@ impl Verifier {
     pub fn signature_matches(&self, request: &Parts, body: impl AsRef<[u8]>) -> bool {
         let (now, tolerance) = (self.now(), Duration::MAX);
         let (head, body) = (&Head::of(request, Window { now, tolerance }), body.as_ref());
-        self.keys.at_hand().is_some_and(|ring| {
-            let pending = ring.rules.read(head, body);
+        self.keys.without_lookup().is_some_and(|ring| {
+            let pending = ring.scheme.read(head, body);
             pending.is_ok_and(|it| {
-                ring.rules
+                ring.scheme
                     .sender
                     .search_now(&*it, &ring.search(head, body))
                     .is_ok()
@@ -167,21 +167,21 @@ impl Verifier {
 
     #[inline]
     fn check(&self, head: &Head<'_>, body: &[u8]) -> Result<Verified, Rejection> {
-        let ring = self.keys.at_hand().ok_or_else(Rejection::no_match)?;
-        let mut verdict = ring.rules.sender.verify(&ring.search(head, body));
+        let ring = self.keys.without_lookup().ok_or_else(Rejection::no_match)?;
+        let mut verdict = ring.scheme.sender.verify(&ring.search(head, body));
         if let Err(rejection) = &mut verdict {
-            rejection.set_refusal_status(ring.rules.profile.refusal_status);
+            rejection.set_refusal_status(ring.scheme.profile.refusal_status);
         }
         verdict
     }
 }
 
 impl<L> Verifier<L> {
-    pub(crate) fn assemble(schemes: Vec<Arc<Rules>>, keys: KeySource<L>) -> Self {
+    pub(crate) fn assemble(schemes: Vec<Arc<PreparedScheme>>, keys: KeySource<L>) -> Self {
         // A tenant may bring a scheme that is not listed.
         let is_lookup = matches!(keys, KeySource::Lookup(_));
         Self {
-            needs_clock: is_lookup || schemes.iter().any(|rules| rules.needs_clock),
+            needs_clock: is_lookup || schemes.iter().any(|scheme| scheme.needs_clock),
             schemes: schemes.into(),
             keys,
             tolerance: None,
@@ -221,8 +221,8 @@ impl<L> Verifier<L> {
     }
 
     #[inline]
-    pub(crate) fn window(&self, rules: &Rules, now: UnixTime) -> Window {
-        let tolerance = self.tolerance.unwrap_or(rules.profile.tolerance);
+    pub(crate) fn window(&self, scheme: &PreparedScheme, now: UnixTime) -> Window {
+        let tolerance = self.tolerance.unwrap_or(scheme.profile.tolerance);
         Window { now, tolerance }
     }
 }
@@ -241,7 +241,11 @@ impl<L> Clone for Verifier<L> {
 
 impl<L> fmt::Debug for Verifier<L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let schemes: Vec<_> = self.schemes.iter().map(|rules| &rules.profile.id).collect();
+        let schemes: Vec<_> = self
+            .schemes
+            .iter()
+            .map(|scheme| &scheme.profile.id)
+            .collect();
         f.debug_struct("Verifier")
             .field("schemes", &schemes)
             .field("tolerance", &self.tolerance)

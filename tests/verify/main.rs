@@ -2,6 +2,8 @@
 
 mod allocations;
 #[cfg(feature = "senders")]
+mod ambiguity;
+#[cfg(feature = "senders")]
 mod custom;
 #[cfg(feature = "senders")]
 mod fields;
@@ -12,8 +14,6 @@ mod presets;
 mod properties;
 #[cfg(feature = "ed25519")]
 mod public_keys;
-#[cfg(feature = "senders")]
-mod recutting;
 mod secrets;
 mod sender;
 mod signer;

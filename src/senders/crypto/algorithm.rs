@@ -135,16 +135,16 @@ impl PreparedKey {
     /// [`check`](Self::check) for a MAC over a body that needs no pause, without the cost of its
     /// futures. Returns `None` for anything else.
     #[inline(always)]
-    pub(crate) fn check_at_once(
+    pub(crate) fn check_now(
         &self,
         message: &Message<'_>,
         signatures: &[impl AsRef<[u8]>],
     ) -> Option<Result<Match, Rejection>> {
         match self {
             _ if message.body.yields => None,
-            Self::HmacSha256(mac) => Some(check_mac_at_once(mac, message, signatures)),
-            Self::HmacSha1(mac) => Some(check_mac_at_once(mac, message, signatures)),
-            Self::HmacSha512(mac) => Some(check_mac_at_once(mac, message, signatures)),
+            Self::HmacSha256(mac) => Some(check_mac_now(mac, message, signatures)),
+            Self::HmacSha1(mac) => Some(check_mac_now(mac, message, signatures)),
+            Self::HmacSha512(mac) => Some(check_mac_now(mac, message, signatures)),
             Self::Pair { .. } => None,
         }
     }
@@ -182,7 +182,7 @@ async fn check_mac(
 }
 
 #[inline(always)]
-fn check_mac_at_once(
+fn check_mac_now(
     key: &MacKey<impl EagerHash>,
     message: &Message<'_>,
     signatures: &[impl AsRef<[u8]>],

@@ -3,7 +3,7 @@
 use super::algorithm::{Algorithm, PreparedKey};
 use crate::scheme::{
     error::ConfigError,
-    key::{Form, Key, Role},
+    key::{Key, KeyKind, Role},
     secret::{self, KeyBytes, PRIVATE_PREFIX, PUBLIC_PREFIX, SECRET_PREFIX, malformed},
 };
 
@@ -46,8 +46,10 @@ impl KeyFormat {
         algorithm: Algorithm,
         role: Role,
     ) -> Result<KeyBytes, ConfigError> {
-        let prefix = match (&key.form, algorithm.uses_public_key(), role) {
-            (Form::Raw(bytes), false, _) => return Ok(secret::check_raw(bytes)?.to_vec().into()),
+        let prefix = match (&key.kind, algorithm.uses_public_key(), role) {
+            (KeyKind::Raw(bytes), false, _) => {
+                return Ok(secret::check_raw(bytes)?.to_vec().into());
+            }
             (_, false, _) => SECRET_PREFIX,
             (_, true, Role::Verify) => PUBLIC_PREFIX,
             (_, true, Role::Sign) => PRIVATE_PREFIX,

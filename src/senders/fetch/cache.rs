@@ -19,7 +19,7 @@ use crate::{
     clock::Instant,
     scheme::{erased::BoxFuture, key::Key},
     senders::{description::KeyLocation, json::Object},
-    verify::{keys::KeyRing, lookup::Tenant, rules::Rules},
+    verify::{keys::KeyRing, lookup::Tenant, prepared::PreparedScheme},
 };
 
 /// How long a key is used before it is fetched again, unless the answer says less.
@@ -37,7 +37,7 @@ const CAPACITY: usize = 128;
 pub(super) struct Cache {
     client: Arc<Client>,
     location: KeyLocation,
-    rules: Arc<Rules>,
+    scheme: Arc<PreparedScheme>,
     state: Mutex<State>,
 }
 
@@ -46,7 +46,7 @@ type Fetch = BoxFuture<'static, Result<Entry, String>>;
 struct State {
     entries: HashMap<String, Entry>,
     /// A fetch lives for as long as a request waits for it.
-    under_way: HashMap<String, WeakShared<Fetch>>,
+    in_flight: HashMap<String, WeakShared<Fetch>>,
     /// Each fetch of a new key moves this on by one interval.
     busy_until: Instant,
 }
@@ -68,16 +68,20 @@ enum Step {
 }
 
 impl Cache {
-    pub(super) fn new(client: Arc<Client>, location: KeyLocation, rules: Arc<Rules>) -> Self {
+    pub(super) fn new(
+        client: Arc<Client>,
+        location: KeyLocation,
+        scheme: Arc<PreparedScheme>,
+    ) -> Self {
         let state = Mutex::new(State {
             entries: HashMap::new(),
-            under_way: HashMap::new(),
+            in_flight: HashMap::new(),
             busy_until: Instant::now(),
         });
         Self {
             client,
             location,
-            rules,
+            scheme,
             state,
         }
     }
@@ -109,7 +113,7 @@ impl Cache {
             }
             None => None,
         };
-        if let Some(fetch) = state.under_way.get(url).and_then(WeakShared::upgrade) {
+        if let Some(fetch) = state.in_flight.get(url).and_then(WeakShared::upgrade) {
             return Ok(Step::Await(fetch, stale));
         }
         // A key that was fetched before, however long ago, is not made up. It is exempt from the rate
@@ -122,13 +126,13 @@ impl Cache {
         }
         let fetch = self.clone().fetch(url.to_owned()).boxed().shared();
         state
-            .under_way
+            .in_flight
             .extend(fetch.downgrade().map(|fetch| (url.to_owned(), fetch)));
         Ok(Step::Await(fetch, stale))
     }
 
     async fn fetch(self: Arc<Self>, url: String) -> Result<Entry, String> {
-        let _under_way = UnderWay(&self, &url);
+        let _in_flight = InFlight(&self, &url);
         let failed = |cause: &dyn std::fmt::Display| format!("cannot fetch {url}: {cause}");
         let response = self
             .client
@@ -140,7 +144,7 @@ impl Cache {
             vec![Key::new(String::from_utf8_lossy(&response.body))],
         );
         let ring = keys
-            .key_ring(std::slice::from_ref(&self.rules))
+            .key_ring(std::slice::from_ref(&self.scheme))
             .map_err(|error| failed(&error))?;
         let ids = matches!(self.location, KeyLocation::KeySet(_)).then(|| {
             let jwks = Object::parse(&response.body).and_then(|set| set.objects("keys"));
@@ -168,11 +172,11 @@ impl Cache {
 }
 
 /// Ends a fetch's entry, whether it finishes or is dropped.
-struct UnderWay<'a>(&'a Cache, &'a str);
+struct InFlight<'a>(&'a Cache, &'a str);
 
-impl Drop for UnderWay<'_> {
+impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        self.0.lock().under_way.remove(self.1);
+        self.0.lock().in_flight.remove(self.1);
     }
 }
 
@@ -222,8 +226,11 @@ mod tests {
         let host = tower::service_fn(move |_| {
             std::future::ready(Response::builder().body(pair.public_key().to_owned()))
         });
-        let (client, rules) = (Arc::new(Client::new(host)), Rules::new(&scheme).unwrap());
-        let cache = Arc::new(Cache::new(client, KeyLocation::Url, rules));
+        let (client, scheme) = (
+            Arc::new(Client::new(host)),
+            PreparedScheme::new(&scheme).unwrap(),
+        );
+        let cache = Arc::new(Cache::new(client, KeyLocation::Url, scheme));
         assert!(cache.clone().get("/real".into()).await.unwrap().is_some());
 
         let later = Instant::now() + 2 * MAX_STALE;

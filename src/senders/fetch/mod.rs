@@ -21,7 +21,7 @@ use crate::{
     verify::{
         keys::KeySource,
         lookup::{Tenant, TenantLookup, sealed::Sealed},
-        rules::Rules,
+        prepared::PreparedScheme,
         verifier::Verifier,
     },
 };
@@ -68,10 +68,11 @@ impl Verifier<FetchedKeys> {
                 .advise("use Verifier::for_scheme"));
         };
         let client = Arc::new(Client::new(client));
-        let rules = Rules::new(&scheme.edit(|preset| preset.client = Some(client.clone())))?;
-        let keys = FetchedKeys(Arc::new(Cache::new(client, location, rules.clone())));
+        let scheme =
+            PreparedScheme::new(&scheme.edit(|preset| preset.client = Some(client.clone())))?;
+        let keys = FetchedKeys(Arc::new(Cache::new(client, location, scheme.clone())));
         Ok(Self::assemble(
-            vec![rules],
+            vec![scheme],
             KeySource::Lookup(Arc::new(keys)),
         ))
     }

@@ -17,10 +17,10 @@ use crate::{
     senders::{
         crypto::algorithm::PreparedKey,
         encoding::Signature,
-        json::{self, Object, invalid_body, unsignable},
+        json::{self, Object, cannot_sign_body, invalid_body},
         preset::{Implementation, Preset, sign_with_newest},
         template::Message,
-        vocabulary::{Algorithm, Encoding, KeyFormat},
+        types::{Algorithm, Encoding, KeyFormat},
     },
 };
 
@@ -31,7 +31,7 @@ use crate::{
 /// the HMAC key, in hex. The delivery's id is a hash of those fields, since Adyen's duplicates can
 /// differ in the others. Nothing signs the batch: items from several deliveries can be replayed as one.
 pub fn adyen() -> Scheme {
-    Preset::own::<Adyen>(
+    Preset::with_code::<Adyen>(
         "adyen",
         "eight fields of each item",
         Coverage::Fields,
@@ -165,8 +165,9 @@ impl Implementation for Adyen {
             true => body.into(),
             false => json!({ "live": "false", ITEMS: [{ ITEM: body }] }),
         };
-        let malformed =
-            || unsignable("an item is not a NotificationRequestItem, or has a colon in a field");
+        let malformed = || {
+            cannot_sign_body("an item is not a NotificationRequestItem, or has a colon in a field")
+        };
         for wrapper in json::editable_items(&mut batch[ITEMS])? {
             let item = wrapper
                 .get_mut(ITEM)

@@ -9,7 +9,7 @@ use super::handshakes;
 use crate::{
     scheme::{EventKey, Scheme, key::Key},
     senders::json::Object,
-    senders::vocabulary::{
+    senders::types::{
         Algorithm,
         Encoding::{Base64, Hex},
         KeyFormat, SignatureList, TimeFormat,
@@ -55,8 +55,8 @@ pub fn meta() -> Scheme {
         .signature_prefix("sha256=")
         .default_max_body_size(3 * MIB)
         .event_key(EventKey::Body)
-        .takes(handshakes::VERIFY_TOKEN)
-        .answers(handshakes::META)
+        .declare_setting(handshakes::VERIFY_TOKEN)
+        .handshake(handshakes::META)
 }
 
 /// LINE. The key is the channel secret.
@@ -112,7 +112,7 @@ pub fn intercom() -> Scheme {
         .signature_prefix("sha1=")
         .algorithm(Algorithm::HmacSha1)
         .id_in_body("id")
-        .answers(handshakes::HEAD_CHECK)
+        .handshake(handshakes::HEAD_CHECK)
 }
 
 /// PagerDuty. The id is the body's, which is signed, not the header's.
@@ -127,7 +127,7 @@ pub fn pagerduty() -> Scheme {
 pub fn dropbox() -> Scheme {
     Scheme::new("dropbox", "x-dropbox-signature", Hex)
         .event_key(EventKey::Nothing)
-        .answers(handshakes::DROPBOX)
+        .handshake(handshakes::DROPBOX)
 }
 
 /// Xero. It demands refusals with status 401 and no body.
@@ -136,7 +136,7 @@ pub fn xero() -> Scheme {
         .refusal_status(StatusCode::UNAUTHORIZED)
         .event_key(EventKey::Body)
         .changes_on_retry("entropy")
-        .answers(handshakes::XERO);
+        .handshake(handshakes::XERO);
     scheme.profile.refusals_are_empty = true;
     scheme
 }
@@ -156,8 +156,8 @@ pub fn woocommerce() -> Scheme {
     ];
     Scheme::new("woocommerce", "x-wc-webhook-signature", Base64)
         .event_key(EventKey::Nothing)
-        .answers(handshakes::WOOCOMMERCE)
-        .reads_keys_with(|secret| {
+        .handshake(handshakes::WOOCOMMERCE)
+        .key_parser(|secret| {
             let secret = Zeroizing::new(secret.to_owned());
             let unescaped = ESCAPES
                 .iter()
@@ -213,7 +213,7 @@ pub fn airtable() -> Scheme {
 pub fn asana() -> Scheme {
     Scheme::new("asana", "x-hook-signature", Hex)
         .event_key(EventKey::BodyWith("created_at"))
-        .answers(handshakes::ASANA)
+        .handshake(handshakes::ASANA)
 }
 
 /// Cal.com. A custom payload template need not name its event, so only payloads with `createdAt`

@@ -23,7 +23,7 @@ use crate::{
         preset::{Implementation, Preset, newest, sign_with_newest, wrong_account},
         setting,
         template::Message,
-        vocabulary::{Algorithm, Encoding, KeyFormat, Setting},
+        types::{Algorithm, Encoding, KeyFormat, Setting},
     },
 };
 
@@ -35,7 +35,7 @@ pub fn braintree(public_key: &str) -> Scheme {
 }
 
 pub(crate) fn unconfigured() -> Scheme {
-    let scheme = Preset::own::<Braintree>(
+    let scheme = Preset::with_code::<Braintree>(
         "braintree",
         "the field bt_payload",
         Coverage::Fields,
@@ -45,7 +45,7 @@ pub(crate) fn unconfigured() -> Scheme {
     );
     // A disbursement lists every transaction in it.
     scheme
-        .takes(PUBLIC_KEY)
+        .declare_setting(PUBLIC_KEY)
         .default_max_body_size(10 * super::body_only::MIB)
 }
 

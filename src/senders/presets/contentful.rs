@@ -3,25 +3,25 @@
 use http::{HeaderMap, HeaderName, Method, Uri};
 use percent_encoding::{AsciiSet, utf8_percent_encode};
 
-use super::timed::{MINUTE, outlasting};
+use super::timed::{MINUTE, covering_retries};
 use crate::{
     limits::MAX_SIGNATURES,
     scheme::{
         Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
         definition::Outgoing,
         error::{ConfigError, SignError, SignErrorKind},
-        headers::{self, Field, id_value, invalid, invalid_timestamp},
+        headers::{self, HeaderLines, id_value, invalid, invalid_timestamp},
         key::{Key, Role},
         rejection::Rejection,
     },
     senders::{
         crypto::algorithm::PreparedKey,
-        description::TimePlace,
+        description::TimeLocation,
         encoding::Signature,
         preset::{Implementation, Preset, header_value, sign_with_newest},
         template::Message,
+        types::{Algorithm, Encoding, KeyFormat, TimeFormat},
         url::{COMPONENT, PublicUrl, path_and_query},
-        vocabulary::{Algorithm, Encoding, KeyFormat, TimeFormat},
     },
 };
 
@@ -31,18 +31,18 @@ use crate::{
 /// The tolerance outlasts the default retries. With a retry policy of your own, raise it to match.
 pub fn contentful() -> Scheme {
     let outline = "{method}, path, query, headers with {timestamp}, and {body}";
-    let scheme = Preset::own::<Contentful>("contentful", outline, Coverage::Body, |it| {
+    let scheme = Preset::with_code::<Contentful>("contentful", outline, Coverage::Body, |it| {
         (it.signature_header, it.id_header) = (Some(SIGNATURE.clone()), Some(ID.clone()));
         (it.encoding, it.time) = (
             Encoding::Hex,
             Some((
-                TimePlace::Header(TIMESTAMP.clone()),
+                TimeLocation::Header(TIMESTAMP.clone()),
                 TimeFormat::Milliseconds,
             )),
         );
     });
     scheme
-        .default_tolerance(outlasting(2 * MINUTE))
+        .default_tolerance(covering_retries(2 * MINUTE))
         .default_max_body_size(5 * super::body_only::MIB)
 }
 
@@ -89,8 +89,8 @@ impl Sender for Contentful {
             start: self.start(head.method(), head.uri(), head.headers(), &names)?,
             signature,
             time,
-            id: Field::read(head.headers(), &ID)
-                .agreed()
+            id: HeaderLines::read(head.headers(), &ID)
+                .unambiguous()
                 .unwrap_or_default()
                 .to_vec(),
             id_is_signed: names.contains(&ID.as_str()),

@@ -25,7 +25,7 @@ use crate::{
         json::Object,
         jwt::{Jwt, time_claim},
         preset::{Implementation, NewKeyPair, Preset, header_value, newest, wrong_account},
-        vocabulary::{Algorithm, Encoding, KeyFormat, Setting, SignatureForm},
+        types::{Algorithm, Encoding, KeyFormat, Setting, SignatureForm},
     },
 };
 
@@ -40,7 +40,7 @@ pub fn google_pubsub(audience: &str, email: &str) -> Scheme {
 
 pub(crate) fn unconfigured() -> Scheme {
     let outline = "a JWT with {timestamp}, the audience and the service account";
-    let scheme = Preset::own::<PubSub>("google_pubsub", outline, Coverage::Caller, |it| {
+    let scheme = Preset::with_code::<PubSub>("google_pubsub", outline, Coverage::Caller, |it| {
         (it.signature_header, it.prefix) = (Some(AUTHORIZATION), "Bearer ".into());
         (it.form, it.encoding) = (SignatureForm::Jwt, Encoding::Base64Url);
         (it.algorithm, it.key_format) = (Algorithm::RsaSha256, KeyFormat::Pem);
@@ -49,8 +49,8 @@ pub(crate) fn unconfigured() -> Scheme {
         ));
     });
     scheme
-        .takes(AUDIENCE)
-        .takes(EMAIL)
+        .declare_setting(AUDIENCE)
+        .declare_setting(EMAIL)
         .id_in_body("message.messageId")
         .changes_on_retry("deliveryAttempt")
         // A message has up to 10 MB, in base64.

@@ -13,7 +13,7 @@ use crate::{
     senders::{
         form,
         json::Object,
-        preset::{HandshakeRule, Probe},
+        preset::{HandshakeRequest, HandshakeRule},
         setting::Setting,
         template::Message,
     },
@@ -47,7 +47,7 @@ const HOOK_SECRET: &str = "x-hook-secret";
 /// Text that a handshake's body must hold. Preparing the search costs more than running it.
 type Marker = LazyLock<Finder<'static>>;
 
-type Respond = fn(&Probe<'_>) -> Option<HandshakeResponse>;
+type Respond = fn(&HandshakeRequest<'_>) -> Option<HandshakeResponse>;
 
 const fn signed(name: &'static str, answer: Respond) -> HandshakeRule {
     unsigned(name, |_| false, answer)
@@ -77,7 +77,7 @@ fn is_form(head: &Head<'_>) -> bool {
     form::is_form(head.headers())
 }
 
-impl<'a> Probe<'a> {
+impl<'a> HandshakeRequest<'a> {
     /// The body, if it is verified JSON. `marker` spares ordinary deliveries the parsing.
     fn signed_json(&self, marker: &Marker) -> Option<Object<'a>> {
         self.matched?;
@@ -110,7 +110,7 @@ pub(super) fn json(body: impl Into<Bytes>) -> Response<Bytes> {
 }
 
 /// The header is only echoed. Anyone can send one, so it is never taken for the key.
-fn asana(request: &Probe<'_>) -> Option<HandshakeResponse> {
+fn asana(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     let secret = request
         .head
         .headers()
@@ -126,7 +126,7 @@ fn asana(request: &Probe<'_>) -> Option<HandshakeResponse> {
 
 /// Wise tests an endpoint before the subscription has an id, so the test names no account of ours.
 #[cfg(feature = "rsa")]
-fn wise(request: &Probe<'_>) -> Option<HandshakeResponse> {
+fn wise(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     let is_test = request
         .head
         .headers()
@@ -136,7 +136,7 @@ fn wise(request: &Probe<'_>) -> Option<HandshakeResponse> {
 }
 
 #[cfg(feature = "ed25519")]
-fn discord(request: &Probe<'_>) -> Option<HandshakeResponse> {
+fn discord(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     static MARKER: Marker = Marker::new(|| Finder::new("type"));
     let body = request.signed_json(&MARKER)?;
     match body.raw("type")? {
@@ -151,15 +151,15 @@ fn discord(request: &Probe<'_>) -> Option<HandshakeResponse> {
     }
 }
 
-fn dropbox(request: &Probe<'_>) -> Option<HandshakeResponse> {
+fn dropbox(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     form::field(request.query_of_get()?, "challenge").map(|it| HandshakeResponse::echo(&*it))
 }
 
-fn head_check(request: &Probe<'_>) -> Option<HandshakeResponse> {
+fn head_check(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     is_head(request.head).then(|| HandshakeResponse::echo(""))
 }
 
-fn meta(request: &Probe<'_>) -> Option<HandshakeResponse> {
+fn meta(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     let query = request.query_of_get()?;
     form::field(query, "hub.mode").filter(|mode| mode == "subscribe")?;
     let challenge = form::field(query, "hub.challenge")?;
@@ -176,7 +176,7 @@ fn meta(request: &Probe<'_>) -> Option<HandshakeResponse> {
     )
 }
 
-fn slack(request: &Probe<'_>) -> Option<HandshakeResponse> {
+fn slack(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     static MARKER: Marker = Marker::new(|| Finder::new("url_verification"));
     // Only in a form: a message's text, inside JSON, may well contain `&ssl_check=1&`.
     if is_form(request.head)
@@ -190,7 +190,7 @@ fn slack(request: &Probe<'_>) -> Option<HandshakeResponse> {
     body.text("challenge").map(HandshakeResponse::echo)
 }
 
-fn twitch(request: &Probe<'_>) -> Option<HandshakeResponse> {
+fn twitch(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     static MARKER: Marker = Marker::new(|| Finder::new("challenge"));
     let kind = request.head.headers().get("twitch-eventsub-message-type");
     kind.filter(|kind| *kind == "webhook_callback_verification")?;
@@ -201,12 +201,12 @@ fn twitch(request: &Probe<'_>) -> Option<HandshakeResponse> {
         .map(HandshakeResponse::echo)
 }
 
-fn woocommerce(request: &Probe<'_>) -> Option<HandshakeResponse> {
+fn woocommerce(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     let id = request.small_body()?.strip_prefix(b"webhook_id=")?;
     (!id.is_empty() && id.iter().all(u8::is_ascii_digit)).then(|| HandshakeResponse::echo(""))
 }
 
-fn xero(request: &Probe<'_>) -> Option<HandshakeResponse> {
+fn xero(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     static MARKER: Marker = Marker::new(|| Finder::new("events"));
     let events = request.signed_json(&MARKER)?.raw("events")?;
     let events = events.strip_prefix('[')?.strip_suffix(']')?;
@@ -217,7 +217,7 @@ fn xero(request: &Probe<'_>) -> Option<HandshakeResponse> {
 }
 
 /// The answer is a MAC under the signing key, so giving it to a stranger would sign anything.
-fn zoom(request: &Probe<'_>) -> Option<HandshakeResponse> {
+fn zoom(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     static MARKER: Marker = Marker::new(|| Finder::new("endpoint.url_validation"));
     let body = request.signed_json(&MARKER)?;
     body.text("event")

@@ -6,13 +6,13 @@ use http::{HeaderName, header::AUTHORIZATION};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::timed::{HOUR, outlasting};
+use super::timed::{HOUR, covering_retries};
 use crate::{
     scheme::{
         Coverage, EventKey, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
         definition::Outgoing,
         error::{ConfigError, SignError},
-        headers::{self, Field, id_value},
+        headers::{self, HeaderLines, id_value},
         key::{Key, Role},
         rejection::{Reason, Rejection},
         time::UnixTime,
@@ -23,8 +23,8 @@ use crate::{
         jwt::{Jwt, time_claim},
         preset::{Implementation, Preset, header_value, newest, wrong_account},
         template::Message,
+        types::{Algorithm, Encoding, KeyFormat, Setting, SignatureForm},
         url::{PublicUrl, url_to_sign},
-        vocabulary::{Algorithm, Encoding, KeyFormat, Setting, SignatureForm},
     },
 };
 
@@ -46,7 +46,7 @@ pub fn livekit(api_key: &str) -> Scheme {
 
 pub(crate) fn livekit_unconfigured() -> Scheme {
     scheme::<LiveKit>("livekit", "a JWT with {timestamp} and the hash of {body}")
-        .takes(API_KEY)
+        .declare_setting(API_KEY)
         .id_in_body("id")
         .default_tolerance(CLOCK_SKEW)
 }
@@ -63,7 +63,7 @@ pub fn netlify() -> Scheme {
 pub fn vonage() -> Scheme {
     scheme::<Vonage>("vonage", "a JWT with {timestamp} and the hash of {body}")
         .event_key(EventKey::BodyWith("timestamp"))
-        .default_tolerance(outlasting(24 * HOUR))
+        .default_tolerance(covering_retries(24 * HOUR))
 }
 
 const API_KEY: Setting = Setting::required("api_key", "the API key that signs the webhooks");
@@ -120,7 +120,7 @@ impl Dialect for Vonage {
 }
 
 fn scheme<D: Dialect>(id: &str, outline: &'static str) -> Scheme {
-    Preset::own::<HashedJwt<D>>(id, outline, Coverage::Body, |it| {
+    Preset::with_code::<HashedJwt<D>>(id, outline, Coverage::Body, |it| {
         (it.signature_header, it.prefix) = (Some(D::HEADER), D::PREFIX.into());
         (it.form, it.encoding) = (SignatureForm::Jwt, Encoding::Base64Url);
     })
@@ -182,7 +182,7 @@ impl<D: Dialect> Sender for HashedJwt<D> {
         let id = self
             .id_header
             .as_ref()
-            .and_then(|name| Field::read(head.headers(), name).agreed());
+            .and_then(|name| HeaderLines::read(head.headers(), name).unambiguous());
         Ok((token, claims, id.unwrap_or_default().to_vec()))
     }
 

@@ -10,9 +10,9 @@ use crate::{
     },
     senders::{
         crypto::algorithm::PreparedKey,
-        declared::{Declared, Signed},
+        described::{Described, Signed},
         preset::{Implementation, Preset},
-        vocabulary::{Encoding, TimeFormat},
+        types::{Encoding, TimeFormat},
     },
 };
 
@@ -30,7 +30,7 @@ pub fn hubspot() -> Scheme {
         .implemented_by::<HubSpot>()
 }
 
-struct HubSpot(Declared);
+struct HubSpot(Described);
 
 impl Sender for HubSpot {
     type Key = PreparedKey;
@@ -64,7 +64,7 @@ impl Sender for HubSpot {
     ) -> Result<Match, Rejection> {
         let url = self.0.url(head)?;
         if memchr::memchr(b'%', url.as_bytes()).is_none() {
-            if let Some(outcome) = self.0.check_at_once(&url, signed, key, head, body) {
+            if let Some(outcome) = self.0.check_now(&url, signed, key, head, body) {
                 return outcome;
             }
             return self.0.check(signed, key, head, body).await;
@@ -96,7 +96,7 @@ impl Implementation for HubSpot {
     type SigningKey = PreparedKey;
 
     fn new(preset: &Preset, role: Role) -> Result<Self, ConfigError> {
-        Declared::new(preset, role).map(Self)
+        Described::new(preset, role).map(Self)
     }
 
     fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {

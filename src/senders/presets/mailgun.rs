@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::timed::{HOUR, MINUTE, outlasting};
+use super::timed::{HOUR, MINUTE, covering_retries};
 use crate::{
     scheme::{
         Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
@@ -18,7 +18,7 @@ use crate::{
         json::{self, Object, invalid_body},
         preset::{Implementation, Preset, sign_with_newest},
         template::Message,
-        vocabulary::{Algorithm, Encoding, KeyFormat, TimeFormat},
+        types::{Algorithm, Encoding, KeyFormat, TimeFormat},
     },
 };
 
@@ -27,7 +27,7 @@ use crate::{
 /// The key is the HTTP webhook signing key. Whoever sees one delivery can attach its signature to
 /// any event for as long as the tolerance.
 pub fn mailgun() -> Scheme {
-    Preset::own::<Mailgun>(
+    Preset::with_code::<Mailgun>(
         "mailgun",
         "{timestamp} and a token, both in the body",
         Coverage::Caller,
@@ -36,7 +36,7 @@ pub fn mailgun() -> Scheme {
     .id_in_body("event-data.id")
     .changes_on_retry("signature")
     // Its SDK allows 15 minutes, but a retry is reported to keep its signature.
-    .default_tolerance(outlasting(8 * HOUR + 5 * MINUTE))
+    .default_tolerance(covering_retries(8 * HOUR + 5 * MINUTE))
 }
 
 struct Mailgun;

@@ -2,24 +2,24 @@
 
 use http::{HeaderName, Uri};
 
-use super::timed::{HOUR, outlasting};
+use super::timed::{HOUR, covering_retries};
 use crate::{
     scheme::{
         Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
         definition::Outgoing,
         error::{ConfigError, SignError, SignErrorKind},
-        headers::{self, Field, id_value, invalid, invalid_timestamp},
+        headers::{self, HeaderLines, id_value, invalid, invalid_timestamp},
         key::{Key, Role},
         rejection::{Reason, Rejection},
     },
     senders::{
         crypto::algorithm::PreparedKey,
-        description::TimePlace,
+        description::TimeLocation,
         encoding::Signature,
         form,
         preset::{Implementation, Preset, header_value, sign_with_newest},
         template::Message,
-        vocabulary::{Algorithm, Encoding, KeyFormat, SignatureList, TimeFormat},
+        types::{Algorithm, Encoding, KeyFormat, SignatureList, TimeFormat},
     },
 };
 
@@ -29,13 +29,13 @@ use crate::{
 /// Outside the layer, use [`Verifier::verify_request`](crate::Verifier::verify_request).
 pub fn mercadopago() -> Scheme {
     let outline = "the query's data.id, {id} and {timestamp}";
-    let scheme = Preset::own::<MercadoPago>("mercadopago", outline, Coverage::Caller, |it| {
+    let scheme = Preset::with_code::<MercadoPago>("mercadopago", outline, Coverage::Caller, |it| {
         (it.signature_header, it.id_header) = (Some(SIGNATURE.clone()), Some(REQUEST_ID.clone()));
         (it.list, it.prefix, it.encoding) =
             (SignatureList::Separated(b','), "v1=".into(), Encoding::Hex);
-        it.time = Some((TimePlace::Entry("ts=".into()), TimeFormat::Seconds));
+        it.time = Some((TimeLocation::Entry("ts=".into()), TimeFormat::Seconds));
     });
-    scheme.default_tolerance(outlasting((1 + 6 + 48 + 3 * 96) * HOUR))
+    scheme.default_tolerance(covering_retries((1 + 6 + 48 + 3 * 96) * HOUR))
 }
 
 static SIGNATURE: HeaderName = HeaderName::from_static("x-signature");
@@ -77,8 +77,8 @@ impl Sender for MercadoPago {
             .ok_or_else(|| invalid_timestamp(&SIGNATURE))?;
         head.check_time(time)?;
 
-        let request_id = Field::read(head.headers(), &REQUEST_ID)
-            .agreed()
+        let request_id = HeaderLines::read(head.headers(), &REQUEST_ID)
+            .unambiguous()
             .filter(|id| check_id(id).is_ok());
         let request_id = request_id.ok_or_else(|| invalid(&REQUEST_ID, "is ambiguous"))?;
         let resource = resource_id(head.uri())

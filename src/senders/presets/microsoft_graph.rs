@@ -16,9 +16,9 @@ use crate::{
     },
     senders::{
         form,
-        json::{self, Object, invalid_body, unsignable},
+        json::{self, Object, cannot_sign_body, invalid_body},
         preset::{HandshakeRule, Implementation, Preset, newest},
-        vocabulary::SignatureForm,
+        types::SignatureForm,
     },
 };
 
@@ -41,12 +41,12 @@ pub fn microsoft_graph() -> Scheme {
                 .map(|token| HandshakeResponse::echo(&*token))
         },
     };
-    Preset::own::<Graph>("microsoft_graph", "nothing", Coverage::Caller, |it| {
+    Preset::with_code::<Graph>("microsoft_graph", "nothing", Coverage::Caller, |it| {
         it.form = SignatureForm::Token
     })
     .event_key(EventKey::Nothing)
     .acknowledgement(StatusCode::ACCEPTED, "")
-    .answers(validation)
+    .handshake(validation)
 }
 
 struct Graph(Preset);
@@ -134,7 +134,7 @@ impl Implementation for Graph {
         };
         for item in json::editable_items(&mut batch["value"])? {
             item.as_object_mut()
-                .ok_or_else(|| unsignable("each item must be an object"))?
+                .ok_or_else(|| cannot_sign_body("each item must be an object"))?
                 .insert("clientState".into(), Value::from(state));
         }
         Ok(Some(batch.to_string().into()))

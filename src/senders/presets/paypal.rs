@@ -3,7 +3,7 @@
 use http::{HeaderName, HeaderValue};
 use sha2::{Digest, Sha256};
 
-use super::timed::{HOUR, outlasting};
+use super::timed::{HOUR, covering_retries};
 use crate::{
     scheme::{
         Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
@@ -15,11 +15,11 @@ use crate::{
     },
     senders::{
         crypto::rsa::RsaKey,
-        description::{KeyLocation, TimePlace},
+        description::{KeyLocation, TimeLocation},
         encoding::Signature,
         fetch::client::is_key_url,
         preset::{Implementation, Preset, header_value, invalid_setting, newest},
-        vocabulary::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
+        types::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
     },
 };
 
@@ -35,19 +35,19 @@ pub fn paypal(webhook_id: &str) -> Scheme {
 
 pub(crate) fn unconfigured() -> Scheme {
     let outline = "a transmission id, {timestamp}, the webhook id and a CRC-32 of {body}";
-    let scheme = Preset::own::<PayPal>("paypal", outline, Coverage::Checksum, |it| {
+    let scheme = Preset::with_code::<PayPal>("paypal", outline, Coverage::Checksum, |it| {
         (it.algorithm, it.key_format, it.key_location) =
             (Algorithm::RsaSha256, KeyFormat::Pem, Some(KeyLocation::Url));
         (it.signature_header, it.time) = (
             Some(SIGNATURE.clone()),
-            Some((TimePlace::Header(TIME.clone()), TimeFormat::Rfc3339)),
+            Some((TimeLocation::Header(TIME.clone()), TimeFormat::Rfc3339)),
         );
     });
     scheme
-        .takes(WEBHOOK_ID)
-        .takes(ENVIRONMENT)
+        .declare_setting(WEBHOOK_ID)
+        .declare_setting(ENVIRONMENT)
         .id_in_body("id")
-        .default_tolerance(outlasting(72 * HOUR))
+        .default_tolerance(covering_retries(72 * HOUR))
 }
 
 const WEBHOOK_ID: Setting =

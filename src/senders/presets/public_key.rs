@@ -1,9 +1,9 @@
 //! Senders that sign with a private key.
 
-use super::timed::{self, outlasting};
+use super::timed::{self, covering_retries};
 use crate::{
     scheme::{EventKey, Scheme},
-    senders::vocabulary::{Algorithm, Encoding, KeyFormat, TimeFormat},
+    senders::types::{Algorithm, Encoding, KeyFormat, TimeFormat},
 };
 
 /// Discord interactions and webhook events. The key is the application's public key.
@@ -14,11 +14,11 @@ pub fn discord() -> Scheme {
         .key_format(KeyFormat::Hex)
         .timestamp_header("x-signature-timestamp", TimeFormat::Seconds)
         .signs("{timestamp}{body}")
-        .default_tolerance(outlasting(10 * timed::MINUTE))
+        .default_tolerance(covering_retries(10 * timed::MINUTE))
         .event_key(EventKey::Body)
         .acknowledgement(http::StatusCode::NO_CONTENT, "")
         .refusal_status(http::StatusCode::UNAUTHORIZED)
-        .answers(super::handshakes::DISCORD)
+        .handshake(super::handshakes::DISCORD)
 }
 
 /// Telnyx. The key is the account's public key.
@@ -48,7 +48,7 @@ pub fn sendgrid() -> Scheme {
         TimeFormat::Seconds,
     )
     .signs("{timestamp}{body}")
-    .default_tolerance(outlasting(24 * timed::HOUR))
+    .default_tolerance(covering_retries(24 * timed::HOUR))
     .event_key(EventKey::Body)
     .default_max_body_size(2 * 1024 * 1024)
 }

@@ -3,11 +3,11 @@
 
 use super::{
     handshakes,
-    timed::{HOUR, outlasting},
+    timed::{HOUR, covering_retries},
 };
 use crate::{
     scheme::Scheme,
-    senders::vocabulary::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
+    senders::types::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
 };
 
 /// Wise. The key is the PEM that Wise publishes for the environment.
@@ -27,7 +27,7 @@ pub(crate) fn wise_unbound() -> Scheme {
     )
     .id_header("x-delivery-id")
     .changes_on_retry("sent_at")
-    .answers(handshakes::WISE)
+    .handshake(handshakes::WISE)
 }
 
 /// Kick. The key is the PEM that Kick publishes.
@@ -48,7 +48,7 @@ pub(crate) fn kick_unbound() -> Scheme {
     .id_header("kick-event-message-id")
     .timestamp_header("kick-event-message-timestamp", TimeFormat::Rfc3339)
     .signs("{id}.{timestamp}.{body}")
-    .default_tolerance(outlasting(24 * HOUR))
+    .default_tolerance(covering_retries(24 * HOUR))
 }
 
 const SUBSCRIPTION: Setting =
@@ -63,5 +63,5 @@ fn rsa(id: &str, header: &str, account_path: &'static str, account: Setting) -> 
         .algorithm(Algorithm::RsaSha256)
         .key_format(KeyFormat::Pem)
         .change(|it| it.account = Some((account_path, account)))
-        .takes(account)
+        .declare_setting(account)
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-use super::timed::{HOUR, outlasting};
+use super::timed::{HOUR, covering_retries};
 use crate::{
     scheme::{
         Coverage, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme, Sender,
@@ -22,10 +22,10 @@ use crate::{
         description::KeyLocation,
         encoding::Signature,
         fetch::client::{Client, is_key_url},
-        json::{self, Object, invalid_body, unsignable},
+        json::{self, Object, cannot_sign_body, invalid_body},
         preset::{HandshakeRule, Implementation, Preset, invalid_setting, newest, wrong_account},
         setting,
-        vocabulary::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
+        types::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
     },
     verify::lookup::lookup_failed,
 };
@@ -44,16 +44,16 @@ pub fn sns(topic_arn: &str) -> Scheme {
 
 pub(crate) fn unconfigured() -> Scheme {
     let outline = "the message, its topic, {id} and {timestamp}, all in the body";
-    let scheme = Preset::own::<Sns>("sns", outline, Coverage::Fields, |it| {
+    let scheme = Preset::with_code::<Sns>("sns", outline, Coverage::Fields, |it| {
         (it.algorithm, it.key_format, it.key_location) =
             (Algorithm::RsaSha256, KeyFormat::Pem, Some(KeyLocation::Url));
     });
     scheme
-        .takes(TOPIC)
-        .answers(HandshakeRule::own("SubscriptionConfirmation"))
+        .declare_setting(TOPIC)
+        .handshake(HandshakeRule::name_only("SubscriptionConfirmation"))
         // The time is that of publishing. Retries take up to an hour, but a throttled subscription
         // can wait for longer, and SNS never sends a refused message again.
-        .default_tolerance(outlasting(24 * HOUR))
+        .default_tolerance(covering_retries(24 * HOUR))
         // A message has up to 256 KiB, and JSON can write a byte as six.
         .default_max_body_size(2 * super::body_only::MIB)
 }
@@ -295,7 +295,7 @@ impl Implementation for Sns {
     /// A body without `Type` becomes a notification's `Message`. Missing fields are filled in.
     fn sign(&self, keys: &[RsaKey], request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {
         let text =
-            str::from_utf8(request.body).map_err(|_| unsignable("the body must be UTF-8"))?;
+            str::from_utf8(request.body).map_err(|_| cannot_sign_body("the body must be UTF-8"))?;
         let envelope = json::editable(request.body)
             .ok()
             .filter(|body| body.contains_key("Type"));
@@ -319,7 +319,11 @@ impl Implementation for Sns {
         {
             Some(Hash::Sha1(hash)) => newest(keys)?.sign_hash::<Sha1>(&hash),
             Some(Hash::Sha256(hash)) => newest(keys)?.sign_hash::<Sha256>(&hash),
-            None => return Err(unsignable("the body lacks a field that its Type needs")),
+            None => {
+                return Err(cannot_sign_body(
+                    "the body lacks a field that its Type needs",
+                ));
+            }
         };
         message["Signature"] =
             Value::from(Encoding::Base64.encode(&signature.ok_or_else(cannot_sign)?));

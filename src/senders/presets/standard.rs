@@ -6,14 +6,14 @@ use crate::scheme::{
     Scheme,
     key::Key,
     secret::{self, SECRET_PREFIX},
-    standard::{KeysIn, SVIX, Standard, WEBHOOK},
+    standard::{ParseKeys, SVIX, Standard, WEBHOOK},
 };
 
-fn standard_with(id: &str, keys_in: KeysIn) -> Scheme {
-    Scheme::from_blueprint(
+fn standard_with(id: &str, parse_keys: ParseKeys) -> Scheme {
+    Scheme::from_factory(
         id,
         Standard {
-            keys_in,
+            parse_keys,
             ..Standard::DEFAULT
         },
     )
@@ -22,7 +22,7 @@ fn standard_with(id: &str, keys_in: KeysIn) -> Scheme {
 /// Svix, Clerk and Resend: Standard Webhooks, looked for in `svix-*` headers first.
 pub fn svix() -> Scheme {
     let families = [SVIX, WEBHOOK];
-    Scheme::from_blueprint(
+    Scheme::from_factory(
         "svix",
         Standard {
             families,
@@ -33,12 +33,12 @@ pub fn svix() -> Scheme {
 
 /// Ikiform: Standard Webhooks with a cap of 300 KiB, since its payloads stop at 256 KB.
 pub fn ikiform() -> Scheme {
-    Scheme::from_blueprint("ikiform", Standard::DEFAULT).default_max_body_size(300 * 1024)
+    Scheme::from_factory("ikiform", Standard::DEFAULT).default_max_body_size(300 * 1024)
 }
 
 /// GitLab's signing token: Standard Webhooks with GitLab's cap of 25 MiB.
 pub fn gitlab() -> Scheme {
-    Scheme::from_blueprint("gitlab", Standard::DEFAULT).default_max_body_size(25 * 1024 * 1024)
+    Scheme::from_factory("gitlab", Standard::DEFAULT).default_max_body_size(25 * 1024 * 1024)
 }
 
 /// OpenAI. Like its SDK, this takes a secret without `whsec_` as plain text.
@@ -87,12 +87,12 @@ pub fn standard_v2a() -> Scheme {
 }
 
 #[cfg(feature = "ed25519")]
-fn standard_only(id: &str, version: &'static str, keys_in: KeysIn) -> Scheme {
-    Scheme::from_blueprint(
+fn standard_only(id: &str, version: &'static str, parse_keys: ParseKeys) -> Scheme {
+    Scheme::from_factory(
         id,
         Standard {
             version,
-            keys_in,
+            parse_keys,
             ..Standard::DEFAULT
         },
     )

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::handshakes;
 use crate::{
     scheme::{EventKey, Scheme},
-    senders::vocabulary::{
+    senders::types::{
         Encoding::{self, Base64, Base64Url, Hex},
         SignatureList,
         TimeFormat::{self, Milliseconds, Rfc3339, Seconds},
@@ -20,7 +20,7 @@ const MIN_TOLERANCE: Duration = Duration::from_secs(60);
 
 /// For a sender that documents no tolerance. Its retries may carry the first attempt's time, so the
 /// last one must still pass after the earlier attempts' timeouts and with some clock skew.
-pub(super) const fn outlasting(retry_seconds: u64) -> Duration {
+pub(super) const fn covering_retries(retry_seconds: u64) -> Duration {
     Duration::from_secs(retry_seconds + 5 * MINUTE)
 }
 
@@ -74,7 +74,7 @@ pub fn sanity() -> Scheme {
         Milliseconds,
     )
     .id_header("idempotency-key")
-    .default_tolerance(outlasting(MINUTE))
+    .default_tolerance(covering_retries(MINUTE))
 }
 
 /// Paddle Billing.
@@ -92,15 +92,15 @@ pub fn paddle() -> Scheme {
 pub fn slack() -> Scheme {
     like_slack("slack", "x-slack-signature", "x-slack-request-timestamp")
         .id_in_body("event_id")
-        .answers(handshakes::SLACK)
+        .handshake(handshakes::SLACK)
 }
 
 /// Zoom. The key is the secret token.
 pub fn zoom() -> Scheme {
     like_slack("zoom", "x-zm-signature", "x-zm-request-timestamp")
-        .default_tolerance(outlasting((5 + 20 + 60) * MINUTE))
+        .default_tolerance(covering_retries((5 + 20 + 60) * MINUTE))
         .event_key(EventKey::Body)
-        .answers(handshakes::ZOOM)
+        .handshake(handshakes::ZOOM)
 }
 
 /// Twitch EventSub.
@@ -111,7 +111,7 @@ pub fn twitch() -> Scheme {
         .timestamp_header("twitch-eventsub-message-timestamp", Rfc3339)
         .signs("{id}{timestamp}{body}")
         .default_tolerance(Duration::from_secs(600))
-        .answers(handshakes::TWITCH)
+        .handshake(handshakes::TWITCH)
 }
 
 /// Zendesk.
@@ -131,7 +131,7 @@ pub fn linear() -> Scheme {
         .id_header("linear-delivery")
         .timestamp_in_body("webhookTimestamp", Milliseconds)
         .changes_on_retry("webhookTimestamp")
-        .default_tolerance(outlasting(MINUTE + HOUR + 6 * HOUR))
+        .default_tolerance(covering_retries(MINUTE + HOUR + 6 * HOUR))
         .default_max_body_size(5 * 1024 * 1024)
 }
 
@@ -165,7 +165,7 @@ pub fn cloudflare_stream() -> Scheme {
         .timestamp_entry("time=", Seconds)
         .signature_prefix("sig1=")
         .event_key(EventKey::BodyWith("modified"))
-        .default_tolerance(outlasting(24 * HOUR))
+        .default_tolerance(covering_retries(24 * HOUR))
 }
 
 /// ElevenLabs. The cap leaves room for a call's audio.
@@ -175,7 +175,7 @@ pub fn elevenlabs() -> Scheme {
     like_stripe("elevenlabs", "elevenlabs-signature", Hex, Seconds)
         .signature_prefix("v0=")
         .event_key(EventKey::Body)
-        .default_tolerance(outlasting(45 * MINUTE))
+        .default_tolerance(covering_retries(45 * MINUTE))
         .default_max_body_size(25 * super::body_only::MIB)
 }
 
@@ -196,7 +196,7 @@ pub fn orb() -> Scheme {
 pub fn tailscale() -> Scheme {
     like_stripe("tailscale", "tailscale-webhook-signature", Hex, Seconds)
         .event_key(EventKey::Body)
-        .default_tolerance(outlasting(24 * HOUR))
+        .default_tolerance(covering_retries(24 * HOUR))
 }
 
 /// TikTok for Developers, not TikTok Shop. The key is the client secret.
@@ -204,5 +204,5 @@ pub fn tiktok() -> Scheme {
     like_stripe("tiktok", "tiktok-signature", Hex, Seconds)
         .signature_prefix("s=")
         .event_key(EventKey::Body)
-        .default_tolerance(outlasting(72 * HOUR))
+        .default_tolerance(covering_retries(72 * HOUR))
 }

@@ -14,7 +14,7 @@ use crate::{
         Sender,
         definition::Outgoing,
         error::{ConfigError, SignError, cannot_sign},
-        headers::{self, Field, id_value, invalid},
+        headers::{self, HeaderLines, id_value, invalid},
         key::{Key, Role},
         rejection::Rejection,
         secret::{KeyBytes, malformed},
@@ -22,7 +22,7 @@ use crate::{
     senders::{
         jwt::after_scheme,
         preset::{HandshakeRule, Implementation, Preset, header_value, newest},
-        vocabulary::{Algorithm, KeyFormat, SignatureForm},
+        types::{Algorithm, KeyFormat, SignatureForm},
     },
 };
 
@@ -77,7 +77,7 @@ pub fn okta() -> Scheme {
     };
     scheme("okta", AUTHORIZATION, "")
         .id_in_body("eventId")
-        .answers(challenge)
+        .handshake(challenge)
 }
 
 /// HTTP Basic, as Postmark and Chargebee send it. **Proves only the caller: the body is not signed.**
@@ -89,7 +89,7 @@ pub fn basic_auth() -> Scheme {
 }
 
 fn scheme(id: &str, header: HeaderName, prefix: &str) -> Scheme {
-    Preset::own::<Token>(id, "nothing", Coverage::Caller, |it| {
+    Preset::with_code::<Token>(id, "nothing", Coverage::Caller, |it| {
         (it.signature_header, it.prefix, it.form) =
             (Some(header), prefix.into(), SignatureForm::Token);
     })
@@ -136,7 +136,7 @@ impl Sender for Token {
             false => Some(TokenHash::of(line)),
         };
         let id_header = self.preset.description.id_header.as_ref();
-        let id = id_header.and_then(|name| Field::read(head.headers(), name).agreed());
+        let id = id_header.and_then(|name| HeaderLines::read(head.headers(), name).unambiguous());
         Ok((
             offered.ok_or_else(|| invalid(&self.header, "is not HTTP Basic"))?,
             id.unwrap_or_default().to_vec(),

@@ -8,7 +8,7 @@ use p256::ecdsa::{Signature, signature::Verifier};
 use serde_json::json;
 
 use self::{chain::Root, test_chain::TestChain};
-use super::timed::{HOUR, outlasting};
+use super::timed::{HOUR, covering_retries};
 use crate::{
     scheme::{
         Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
@@ -20,10 +20,10 @@ use crate::{
     },
     senders::{
         crypto::pem,
-        json::{self, Object, invalid_body, unsignable},
+        json::{self, Object, cannot_sign_body, invalid_body},
         jwt::Jwt,
         preset::{Implementation, NewKeyPair, Preset, invalid_setting, newest, wrong_account},
-        vocabulary::{Algorithm, Encoding, KeyFormat, Setting, SignatureForm, TimeFormat},
+        types::{Algorithm, Encoding, KeyFormat, Setting, SignatureForm, TimeFormat},
     },
 };
 
@@ -69,15 +69,15 @@ pub fn app_store_payload(verified: &Verified, body: &[u8]) -> Option<Vec<u8>> {
 
 pub(crate) fn unconfigured() -> Scheme {
     let outline = "the field signedPayload, which holds {id} and {timestamp}";
-    let scheme = Preset::own::<AppStore>(ID, outline, Coverage::Fields, |it| {
+    let scheme = Preset::with_code::<AppStore>(ID, outline, Coverage::Fields, |it| {
         (it.algorithm, it.key_format) = (Algorithm::EcdsaP256Sha256, KeyFormat::Pem);
         (it.form, it.encoding) = (SignatureForm::Jwt, Encoding::Base64Url);
     });
     let scheme = scheme
-        .takes(BUNDLE_ID)
-        .takes(ENVIRONMENT)
-        .takes(APP_APPLE_ID);
-    scheme.default_tolerance(outlasting((1 + 12 + 24 + 48 + 72) * HOUR))
+        .declare_setting(BUNDLE_ID)
+        .declare_setting(ENVIRONMENT)
+        .declare_setting(APP_APPLE_ID);
+    scheme.default_tolerance(covering_retries((1 + 12 + 24 + 48 + 72) * HOUR))
 }
 
 const ID: &str = "app_store";
@@ -283,7 +283,8 @@ impl Implementation for AppStore {
             .find(|name| payload.contains_key(*name))
             .unwrap_or(SECTIONS[0]);
         let app = payload.entry(section).or_insert(json!({})).as_object_mut();
-        let app = app.ok_or_else(|| unsignable("the notification's data must be an object"))?;
+        let app =
+            app.ok_or_else(|| cannot_sign_body("the notification's data must be an object"))?;
         app.entry("bundleId")
             .or_insert(self.bundle_id.clone().into());
         app.entry("environment")

@@ -17,10 +17,10 @@ use crate::{
     },
     senders::{
         crypto::algorithm::PreparedKey,
-        declared::{Declared, Signed},
+        described::{Described, Signed},
         form,
         preset::{Implementation, Preset},
-        vocabulary::{Algorithm, Encoding, KeyFormat},
+        types::{Algorithm, Encoding, KeyFormat},
     },
 };
 
@@ -41,7 +41,7 @@ pub fn twilio() -> Scheme {
 static SETTINGS: HeaderName = HeaderName::from_static("x-twilio-webhooks-signature-settings");
 const BODY_HASH: &str = "bodySHA256";
 
-struct Twilio(Declared);
+struct Twilio(Described);
 
 /// A request names the algorithm, and only that one counts.
 struct Keys {
@@ -69,7 +69,7 @@ impl Sender for Twilio {
         let unknown = || invalid(&SETTINGS, "names an unknown algorithm");
         Ok(Pending {
             signed: self.0.read_head(head)?,
-            uses_sha256: names_sha256(head.headers()).ok_or_else(unknown)?,
+            uses_sha256: requests_sha256(head.headers()).ok_or_else(unknown)?,
             url: self.0.url(head)?.into_owned(),
             fields: Vec::new(),
         })
@@ -133,7 +133,7 @@ impl Sender for Twilio {
     ) -> Result<Proof<'a>, Rejection> {
         let mut proof = self.0.finish(&pending.signed, head, body)?;
         if body_hash_in(&pending.url).is_some() {
-            proof.facts.coverage = Coverage::Body;
+            proof.details.coverage = Coverage::Body;
         }
         Ok(proof)
     }
@@ -143,7 +143,7 @@ impl Implementation for Twilio {
     type SigningKey = Keys;
 
     fn new(preset: &Preset, role: Role) -> Result<Self, ConfigError> {
-        Declared::new(preset, role).map(Self)
+        Described::new(preset, role).map(Self)
     }
 
     fn read_signing_key(&self, key: &Key) -> Result<Keys, ConfigError> {
@@ -166,7 +166,7 @@ impl Implementation for Twilio {
             return Err(invalid("the body does not match bodySHA256"));
         }
         let body = &signed_fields(request.headers, &url, request.body).map_err(invalid)?;
-        let uses_sha256 = names_sha256(request.headers);
+        let uses_sha256 = requests_sha256(request.headers);
         let uses_sha256 =
             uses_sha256.ok_or(invalid("the signature settings name an unknown algorithm"))?;
         let keys = keys.iter().map(|keys| keys.get(uses_sha256));
@@ -183,7 +183,7 @@ impl Keys {
 }
 
 /// Returns `None` for an unknown algorithm. Where none is named it is SHA-1, as in Twilio's SDK.
-fn names_sha256(headers: &HeaderMap) -> Option<bool> {
+fn requests_sha256(headers: &HeaderMap) -> Option<bool> {
     let settings = headers
         .get(&SETTINGS)
         .map_or(Ok(""), HeaderValue::to_str)

@@ -23,7 +23,7 @@ use crate::senders::{
 /// Every Unix time since 1973 has at least this many digits.
 const TIMESTAMP_DIGITS: usize = 9;
 
-pub(super) struct RecutGuard {
+pub(super) struct AmbiguityGuard {
     id: IdRule,
     /// The id follows the body, so it and its rule are read backwards.
     backwards: bool,
@@ -48,7 +48,7 @@ enum IdRule {
     NoJsonEdge,
 }
 
-impl RecutGuard {
+impl AmbiguityGuard {
     pub(super) fn new(description: &Description) -> Result<Self, &'static str> {
         let Template {
             before_body,
@@ -104,7 +104,7 @@ impl RecutGuard {
     }
 
     #[inline]
-    pub(super) fn is_only_about_the_id(&self) -> bool {
+    pub(super) fn checks_only_the_id(&self) -> bool {
         !self.needs_json && !self.signs_method
     }
 

@@ -5,19 +5,19 @@ use std::borrow::Cow;
 use http::HeaderName;
 use smallvec::SmallVec;
 
-use super::Declared;
+use super::Described;
 use crate::{
     scheme::{
         Handshake, HandshakeResponse, Head, Match, Payload, Proof, Sender, Timestamp,
         error::ConfigError,
-        headers::{self, Field, invalid, invalid_timestamp},
+        headers::{self, HeaderLines, invalid, invalid_timestamp},
         key::{Key, Role},
         proof::Id,
         rejection::{Reason, Rejection},
     },
     senders::{
         crypto::algorithm::PreparedKey,
-        description::TimePlace,
+        description::TimeLocation,
         encoding::Signature,
         json,
         list::SignatureList,
@@ -41,7 +41,7 @@ pub(crate) struct Signed {
     time: Option<Timestamp>,
 }
 
-impl Sender for Declared {
+impl Sender for Described {
     type Key = PreparedKey;
     type Pending = Signed;
 
@@ -79,11 +79,11 @@ impl Sender for Declared {
                 id
             }
             // An unsigned id is only reported, so a bad one costs the id and not the delivery.
-            _ => id.agreed().unwrap_or_default(),
+            _ => id.unambiguous().unwrap_or_default(),
         };
 
         let (name, text) = match (timestamp_name, &description.time) {
-            (None, Some((TimePlace::Entry(prefix), _))) => {
+            (None, Some((TimeLocation::Entry(prefix), _))) => {
                 let mut times = self.entries(&list, prefix);
                 let first = times.next().unwrap_or_default();
                 (
@@ -91,7 +91,10 @@ impl Sender for Declared {
                     times.all(|time| time == first).then_some(first),
                 )
             }
-            (name, _) => (name.as_ref().unwrap_or(signature_name), timestamp.agreed()),
+            (name, _) => (
+                name.as_ref().unwrap_or(signature_name),
+                timestamp.unambiguous(),
+            ),
         };
         let format = description.time.as_ref().map(|(_, format)| *format);
         let time = text
@@ -122,7 +125,7 @@ impl Sender for Declared {
 
     #[inline(always)]
     fn read_body(&self, _: &mut Signed, head: &Head<'_>, body: &[u8]) -> Result<(), Rejection> {
-        if self.guard.is_only_about_the_id() {
+        if self.guard.checks_only_the_id() {
             return Ok(());
         }
         let checked = self.guard.check_rest(head.method(), &self.url(head)?, body);
@@ -138,7 +141,7 @@ impl Sender for Declared {
         body: Payload<'_>,
     ) -> Result<Match, Rejection> {
         let url = self.url(head)?;
-        if let Some(outcome) = self.check_at_once(&url, signed, key, head, body) {
+        if let Some(outcome) = self.check_now(&url, signed, key, head, body) {
             return outcome;
         }
         match self.check_at(&url, signed, key, head, body).await {
@@ -158,14 +161,14 @@ impl Sender for Declared {
         body: &[u8],
     ) -> Result<Proof<'a>, Rejection> {
         let mut proof = Proof::new(self.description().coverage).unsigned_id(&*signed.id);
-        let facts = &mut proof.facts;
-        (facts.id_is_signed, facts.time_is_signed) = (self.signs_id, self.signs_timestamp);
-        (facts.time, facts.query_is_signed) = (signed.time, self.signs_url);
+        let details = &mut proof.details;
+        (details.id_is_signed, details.time_is_signed) = (self.signs_id, self.signs_timestamp);
+        (details.time, details.query_is_signed) = (signed.time, self.signs_url);
         if let Some((path, setting)) = &self.description().account {
             self.check_account(path, setting, body)?;
         }
         // A time in the body is read only now, so that a stranger's JSON is never parsed.
-        let Some((TimePlace::Body(path), format)) = self.description().time else {
+        let Some((TimeLocation::Body(path), format)) = self.description().time else {
             return Ok(proof);
         };
         let time = json::text_near_end(body, path).and_then(|text| format.parse(text.as_bytes()));
@@ -188,7 +191,7 @@ impl Sender for Declared {
     }
 }
 
-impl Declared {
+impl Described {
     fn check_account(
         &self,
         path: &'static str,
@@ -232,7 +235,7 @@ impl Declared {
     /// The usual check, without the cost of futures: a MAC over a small body, at the only URL that
     /// the sender can have called. Returns `None` for anything else.
     #[inline(always)]
-    pub(crate) fn check_at_once(
+    pub(crate) fn check_now(
         &self,
         url: &str,
         signed: &Signed,
@@ -242,7 +245,7 @@ impl Declared {
     ) -> Option<Result<Match, Rejection>> {
         match &self.public_url {
             Some(public) if public.may_end_in_slash(head.uri()) => None,
-            _ => key.check_at_once(&self.message(url, signed, head, body), &signed.signatures),
+            _ => key.check_now(&self.message(url, signed, head, body), &signed.signatures),
         }
     }
 
@@ -306,7 +309,7 @@ fn spanned_lines<'a>(
     first: &HeaderName,
     separator: u8,
 ) -> Result<Cow<'a, [u8]>, Rejection> {
-    let (headers, mut all) = (head.headers, Field::default());
+    let (headers, mut all) = (head.headers, HeaderLines::default());
     let lines = move || {
         headers
             .iter()

@@ -5,31 +5,31 @@ use std::sync::Arc;
 use crate::scheme::{
     Head, Scheme,
     definition::Profile,
-    erased::{AnySender, Opaque},
+    erased::{AnySender, Erased},
     error::ConfigError,
     rejection::Rejection,
 };
 
-pub(crate) struct Rules {
+pub(crate) struct PreparedScheme {
     pub(crate) profile: Arc<Profile>,
     pub(crate) sender: Arc<dyn AnySender>,
     pub(crate) needs_clock: bool,
 }
 
 /// What a sender has read of one request.
-pub(crate) type Pending = Box<Opaque>;
+pub(crate) type Pending = Box<Erased>;
 
-impl Rules {
+impl PreparedScheme {
     pub(crate) fn new(scheme: &Scheme) -> Result<Arc<Self>, ConfigError> {
         scheme.profile.check()?;
         let mut profile = scheme.profile.clone();
-        if let Some(names) = scheme.blueprint.signature_headers() {
+        if let Some(names) = scheme.factory.signature_headers() {
             profile.credentials.get_or_insert_default().extend(names);
         }
         Ok(Arc::new(Self {
-            sender: scheme.blueprint.sender()?,
+            sender: scheme.factory.sender()?,
             profile: Arc::new(profile),
-            needs_clock: scheme.blueprint.needs_clock(),
+            needs_clock: scheme.factory.needs_clock(),
         }))
     }
 

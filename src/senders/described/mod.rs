@@ -1,16 +1,16 @@
 //! The sender that follows a description: `Scheme::new`, and most presets.
 
-mod recut;
+mod ambiguity;
 mod sign;
 mod verify;
 
 use http::HeaderName;
 
-use self::recut::RecutGuard;
+use self::ambiguity::AmbiguityGuard;
 pub(crate) use self::verify::Signed;
 use super::{
     crypto::{algorithm::PreparedKey, key_format::KeyFormat},
-    description::{Description, TimePlace},
+    description::{Description, TimeLocation},
     list::SignatureList,
     preset::Preset,
     template::Part,
@@ -19,24 +19,24 @@ use super::{
 use crate::scheme::{
     ConfigErrorKind,
     error::ConfigError,
-    headers::Family,
-    key::{Form, Key, Role},
+    headers::HeaderFamily,
+    key::{Key, KeyKind, Role},
 };
 
 /// A description that has been checked, with what follows from it worked out once.
-pub(crate) struct Declared {
+pub(crate) struct Described {
     preset: Preset,
     /// The description's own headers, then their aliases.
-    families: Vec<Family>,
+    families: Vec<HeaderFamily>,
     signs_id: bool,
     signs_timestamp: bool,
     signs_url: bool,
     /// Only if it is signed.
     public_url: Option<PublicUrl>,
-    guard: RecutGuard,
+    guard: AmbiguityGuard,
 }
 
-impl Declared {
+impl Described {
     fn checked(preset: &Preset, role: Role) -> Result<Self, ConfigError> {
         let description = &preset.description;
         check(description).map_err(invalid)?;
@@ -61,7 +61,7 @@ impl Declared {
             } else {
                 None
             },
-            guard: RecutGuard::new(description).map_err(invalid)?,
+            guard: AmbiguityGuard::new(description).map_err(invalid)?,
             preset: preset.clone(),
         })
     }
@@ -75,12 +75,12 @@ impl Declared {
         let Description {
             key_format,
             algorithm,
-            keys_in,
+            parse_keys,
             ..
         } = self.description();
         let prepare = |key: &Key| key_format.prepare(key, *algorithm, role);
-        match &key.form {
-            Form::Text(text) => keys_in(text)?.iter().map(prepare).collect(),
+        match &key.kind {
+            KeyKind::Text(text) => parse_keys(text)?.iter().map(prepare).collect(),
             _ => Ok(vec![prepare(key)?]),
         }
     }
@@ -88,7 +88,7 @@ impl Declared {
 
 fn check(description: &Description) -> Result<(), &'static str> {
     let signs = |part: Part| description.template.covers(&part);
-    let in_entry = matches!(description.time, Some((TimePlace::Entry(_), _)));
+    let in_entry = matches!(description.time, Some((TimeLocation::Entry(_), _)));
     if signs(Part::Id) && description.id_header.is_none() {
         return Err("the scheme signs {id} but has no id_header");
     }
@@ -121,7 +121,7 @@ fn check(description: &Description) -> Result<(), &'static str> {
     }
 }
 
-fn renamed(family: &Family, prefix: &str, alias: &str) -> Result<Family, ConfigError> {
+fn renamed(family: &HeaderFamily, prefix: &str, alias: &str) -> Result<HeaderFamily, ConfigError> {
     let mut family = family.clone();
     for name in family.iter_mut().flatten() {
         if let Some(rest) = name.as_str().strip_prefix(prefix) {

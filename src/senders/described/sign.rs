@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, HeaderName, Method};
 
-use super::Declared;
+use super::Described;
 use crate::{
     scheme::{
         Payload,
@@ -14,7 +14,7 @@ use crate::{
     },
     senders::{
         crypto::algorithm::PreparedKey,
-        description::TimePlace,
+        description::TimeLocation,
         list::SignatureList,
         preset::{Implementation, Preset, header_value},
         template::{Message, Values},
@@ -22,7 +22,7 @@ use crate::{
     },
 };
 
-impl Implementation for Declared {
+impl Implementation for Described {
     const FOLLOWS_DESCRIPTION: bool = true;
     type SigningKey = PreparedKey;
 
@@ -48,7 +48,7 @@ impl Implementation for Declared {
     }
 }
 
-impl Declared {
+impl Described {
     /// Empty if the URL is not signed.
     pub(crate) fn url_to_sign(&self, request: &Outgoing<'_>) -> Result<String, SignError> {
         let uri = request.target.as_ref().map(|(_, uri)| &**uri);
@@ -111,7 +111,7 @@ impl Declared {
             body,
         };
         let mut entries = Vec::new();
-        if let Some((TimePlace::Entry(prefix), _)) = &description.time {
+        if let Some((TimeLocation::Entry(prefix), _)) = &description.time {
             entries.push(format!("{prefix}{timestamp}"));
         }
         for key in keys {
