@@ -1,5 +1,5 @@
-//! The system's clocks. On `wasm32-unknown-unknown` the standard library's clocks panic, so the
-//! feature `wasm` reads JavaScript's.
+//! The wall clock and the monotonic clock. On `wasm32-unknown-unknown` the standard library's
+//! clocks panic, so the feature `wasm` uses JavaScript's.
 
 #[cfg(not(feature = "wasm"))]
 use std::time;

@@ -1,4 +1,4 @@
-//! New key pairs, for tests and for senders of your own.
+//! Generates key pairs, for tests and for senders of your own.
 
 use std::{any::Any, fmt};
 
@@ -39,8 +39,7 @@ impl KeyPair {
 }
 
 impl Signer {
-    /// A new key pair, written as `scheme` writes its keys: `whsk_…` and `whpk_…` for Standard
-    /// Webhooks.
+    /// Generates a key pair in `scheme`'s key format: `whsk_…` and `whpk_…` for Standard Webhooks.
     ///
     /// # Errors
     ///

@@ -1,4 +1,5 @@
-//! Bounds on what a stranger can make the verifier do. Each lies well above real traffic.
+//! Fixed limits on untrusted input. They bound the work that a request can cause before it is
+//! verified, and each is well above real traffic.
 
 /// Bytes in a delivery's id, its timestamp or an endpoint challenge. Real ones have under 50.
 pub const MAX_FIELD_LEN: usize = 4096;
@@ -9,7 +10,7 @@ pub const MAX_SIGNATURE_HEADER_LEN: usize = 16 * 1024;
 /// Entries in all of a request's signature lines together. Docusign may send 100, others one or two.
 pub const MAX_SIGNATURES: usize = 256;
 
-/// Signatures that one public key is checked against. A key that is offered more checks none.
+/// Signatures that one public key is checked against. If a request has more, none is checked.
 ///
 /// Each check takes tens of microseconds, and a sender lists one signature for each of its keys.
 pub const MAX_PUBLIC_KEY_CHECKS: usize = 12;

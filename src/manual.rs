@@ -1,4 +1,4 @@
-//! The pages of `docs/`. Their code is compiled and run with the crate's tests.
+//! The manual, one topic a page. Its code is compiled and run with the crate's tests.
 
 /// Points the pages' links at these modules. The first definition of a link wins, so the pages'
 /// own, which point at files, serve only outside rustdoc.

@@ -1,4 +1,4 @@
-//! [`Signer`]: the sending end of a scheme, for tests and for clients.
+//! [`Signer`] signs deliveries, for testing a receiver or for sending webhooks.
 
 use std::{fmt, sync::Arc, time::SystemTime};
 
@@ -15,7 +15,7 @@ use crate::scheme::{
 
 /// Signs deliveries the way that a sender does. Cheap to clone.
 ///
-/// Test a handler with it; nothing switches verification off.
+/// Use it to test a handler, since verification cannot be switched off.
 ///
 /// ```
 /// use std::time::{Duration, UNIX_EPOCH};
@@ -54,9 +54,10 @@ impl Signer {
         Self::for_scheme(Scheme::standard(), keys)
     }
 
-    /// A signer for any scheme. One whose header holds a single signature uses the first key.
+    /// A signer for any scheme. If the scheme has room for only one signature, the first key makes
+    /// it.
     ///
-    /// Where the scheme uses a key pair, give the private key.
+    /// Where the scheme uses a key pair, pass the private key.
     ///
     /// # Errors
     ///
@@ -85,10 +86,10 @@ impl Signer {
         ))
     }
 
-    /// The headers for a POST of `body`, to the scheme's public URL if it signs one.
+    /// Returns the signed headers for a POST of `body`, to the scheme's public URL if it signs one.
     ///
-    /// `id` and `time` are used where the scheme has them in headers. The body is never changed:
-    /// where it holds them, put them in yourself.
+    /// `id` and `time` are used only if the scheme carries them in headers. The body is never
+    /// changed, so if the scheme carries them there, put them in yourself.
     ///
     /// # Errors
     ///
@@ -114,12 +115,12 @@ impl Signer {
     /// Like [`sign`](Self::sign), for any method and URL: adds the headers to `request`.
     ///
     /// A signed URL is made from the scheme's public URL as a verifier makes it. Without one, the
-    /// request's URI must be whole. For Twilio, a body that is not a form also adds `bodySHA256`
+    /// request's URI must be absolute. For Twilio, a body that is not a form also adds `bodySHA256`
     /// to the query.
     ///
     /// # Errors
     ///
-    /// If a receiver would refuse the id, or the scheme signs a URL that is not known whole.
+    /// If a receiver would refuse the id, or the scheme signs the URL and no absolute URL is known.
     pub fn sign_request(
         &self,
         request: &mut Parts,
@@ -135,7 +136,7 @@ impl Signer {
     ///
     /// # Errors
     ///
-    /// As for [`sign_request`](Self::sign_request), or if the body is not of the sender's form.
+    /// As for [`sign_request`](Self::sign_request), or if the body is not in the sender's format.
     pub fn sign_delivery(
         &self,
         request: Request<impl Into<Bytes>>,

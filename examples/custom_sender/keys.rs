@@ -40,7 +40,7 @@ impl KeyService {
     }
 
     pub(crate) async fn get(self, id: String) -> Result<Option<Key>, BoxError> {
-        // A known key is refreshed out of turn, so made-up ids cannot hold it up.
+        // Refreshing a known key skips the queue, so made-up ids cannot delay it.
         if let Some((key, is_due)) = self.known(&id) {
             return match is_due {
                 true => Ok(self.refresh(&id).await.unwrap_or(Some(key))),

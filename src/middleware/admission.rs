@@ -1,4 +1,5 @@
-//! The decisions about one request, step by step. Nothing here waits; `future.rs` does that.
+//! Decides whether a request reaches the inner service, one step at a time. Nothing here waits;
+//! `future.rs` does that.
 
 use std::{
     mem,
@@ -25,27 +26,31 @@ use crate::{
     },
 };
 
-/// What a waiting request costs beside its head and body: its task, its stream and its future.
+/// An estimate of the bytes that a waiting request uses beside its head and body: its task, its
+/// stream and its future.
 const REQUEST_OVERHEAD: usize = 4096;
 
+/// One request, and how far its verification has come.
 pub(super) struct Admission {
     pub(super) request: Parts,
-    /// Empty until it is whole.
+    /// Empty until all of it has arrived.
     pub(super) body: Bytes,
     /// Freshness is judged as of arrival, so a slow upload does not go stale.
     arrived: UnixTime,
-    /// The listed scheme that the head fits best. It shapes every refusal.
+    /// Which of the verifier's schemes the headers fit best. Refusals use that scheme's status.
     scheme_index: usize,
+    /// What the sender has parsed so far, or the first reason to refuse the request.
     pending: Result<Pending, Rejection>,
 }
 
 pub(super) enum Verdict {
-    /// The request now holds its `Verified`.
+    /// `Verified` has been added to the request's extensions.
     Accept,
     Handshake(HandshakeResponse),
     Refuse(Rejection),
 }
 
+/// The key that matched, or why none did.
 pub(super) type Found = Result<KeyIndex, Rejection>;
 
 impl Admission {
@@ -60,7 +65,7 @@ impl Admission {
         }
     }
 
-    /// The memory of a waiting request beside its body.
+    /// The bytes that a waiting request uses beside its body.
     #[inline]
     pub(super) fn head_cost(&self) -> usize {
         REQUEST_OVERHEAD + head_len(&self.request)
@@ -80,7 +85,7 @@ impl Admission {
         self.arrived = verifier.now();
     }
 
-    /// Every step in one go, for a body that came with its head.
+    /// The fast path: runs every step at once, for a body that arrived with its head.
     #[inline]
     pub(super) fn verify_now<L>(
         &mut self,
@@ -96,7 +101,7 @@ impl Admission {
             .verify_or_handshake(&ring.search(&head, &self.body))
         {
             Ok(authenticated) => self.accept(ring, authenticated),
-            // The head says whether the request may yet be an unsigned handshake.
+            // An unsigned handshake fails verification too, and only its head can tell.
             Err(rejection) => match self.read_head(verifier) {
                 Ok(()) => self.refuse(verifier, rejection),
                 Err(_) => Verdict::Refuse(rejection),
@@ -104,7 +109,8 @@ impl Admission {
         }
     }
 
-    /// Fails if the body is not worth keeping: the head is refused, and is no handshake's.
+    /// Parses the headers. Fails if they are refused and the request cannot be an unsigned
+    /// handshake, since there is then no reason to buffer its body.
     #[inline]
     pub(super) fn read_head<L>(&mut self, verifier: &Verifier<L>) -> Result<(), Rejection> {
         let scheme = &verifier.schemes[0];
@@ -117,7 +123,8 @@ impl Admission {
 
     #[cold]
     fn find_closest_scheme<L>(&mut self, verifier: &Verifier<L>) -> Result<(), Rejection> {
-        // In order of weight: it passes, it may be a handshake, it has the scheme's headers.
+        // Compared in this order: the headers pass, the request may be a handshake, the headers are
+        // present.
         let fit = |this: &Self, scheme: &PreparedScheme, pending: &Result<Pending, Rejection>| {
             let failure = pending.as_ref().err().map(Rejection::reason);
             let may_be_handshake = scheme.sender.may_be_handshake(&this.head(verifier, scheme));
@@ -141,16 +148,16 @@ impl Admission {
         }
     }
 
-    /// The first reason to refuse a request stands.
+    /// Returns the rejection of an earlier step if there is one, and otherwise `later`.
     pub(super) fn first_rejection(&self, later: Rejection) -> Rejection {
         self.pending.as_ref().err().cloned().unwrap_or(later)
     }
 
-    /// Returns `true` if the request is still worth checking against keys.
+    /// Stores and parses the body. Returns `true` if the request has not been refused so far.
     #[inline]
     pub(super) fn read_body<L>(&mut self, verifier: &Verifier<L>, body: Bytes) -> bool {
         self.body = body;
-        // Among several schemes, the tenant's is not known yet.
+        // With several schemes, parsing waits until the lookup says which one the tenant uses.
         if let (Ok(pending), [scheme]) = (&mut self.pending, &*verifier.schemes) {
             let head = Head::of(&self.request, verifier.window(scheme, self.arrived));
             if let Err(rejection) = scheme.sender.read_body(&mut **pending, &head, &self.body) {
@@ -160,7 +167,7 @@ impl Admission {
         self.pending.is_ok()
     }
 
-    /// The key that the request names, for a lookup.
+    /// Returns the request's key id for a lookup, or an empty string if it has none.
     pub(super) fn key_id<L>(&self, verifier: &Verifier<L>) -> Result<&str, Rejection> {
         let pending = self.pending.as_ref().map_err(Rejection::clone)?;
         match self.scheme(verifier).sender.key_id(&**pending) {
@@ -169,7 +176,8 @@ impl Admission {
         }
     }
 
-    /// Prepares the keys that a lookup found, and reads the request under their scheme.
+    /// Prepares the keys that a lookup found, and parses the request again if the tenant has a
+    /// scheme of its own.
     pub(super) fn take_keys<L>(
         &mut self,
         verifier: &Verifier<L>,
@@ -190,7 +198,7 @@ impl Admission {
         Ok(ring)
     }
 
-    /// Searches `ring` in one step.
+    /// Finds the key in `ring` that matches, without yielding.
     #[inline]
     pub(super) fn search_now<L>(&self, verifier: &Verifier<L>, ring: &KeyRing) -> Found {
         let pending = self.pending.as_ref().map_err(Rejection::clone)?;
@@ -200,8 +208,9 @@ impl Admission {
             .search_now(&**pending, &ring.search(&head, &self.body))
     }
 
-    /// Searches `ring` a slice of the body at a time. The search owns what it reads, and hands the
-    /// pending check back for [`Self::resume`].
+    /// Like [`Self::search_now`], but yields between chunks of the body. The future cannot borrow
+    /// `self`, which is stored beside it, so it takes the pending check and returns it for
+    /// [`Self::resume`].
     pub(super) fn search_yielding<L>(
         &mut self,
         verifier: &Verifier<L>,
@@ -229,7 +238,7 @@ impl Admission {
         self.pending = pending;
     }
 
-    /// The verdict on a search of `ring`.
+    /// Turns the result of a search of `ring` into a verdict.
     #[inline]
     pub(super) fn decide<L: TenantLookup>(
         &mut self,
@@ -239,7 +248,7 @@ impl Admission {
     ) -> Verdict {
         let (pending, index) = match (&self.pending, found) {
             (Ok(pending), Ok(index)) => (pending, index),
-            // The details of a failure would tell a tenant that exists from one that does not.
+            // A detailed rejection would reveal that the tenant exists.
             _ if L::HIDES_EXISTENCE => return self.refuse(verifier, Rejection::no_match()),
             (_, Err(rejection)) => return self.refuse(verifier, rejection),
             (Err(rejection), _) => return self.refuse(verifier, rejection.clone()),
@@ -254,6 +263,7 @@ impl Admission {
 
     #[inline(always)]
     fn accept(&mut self, ring: &KeyRing, authenticated: Authenticated) -> Verdict {
+        // Load first, so that requests on different cores do not all write to one cache line.
         if !ring.has_matched.load(Relaxed) {
             ring.has_matched.store(true, Relaxed);
         }
@@ -267,7 +277,7 @@ impl Admission {
         }
     }
 
-    /// The verdict on a whole request that failed its checks, which may yet be an unsigned handshake.
+    /// Refuses a fully buffered request, unless it is an unsigned handshake that a scheme answers.
     #[cold]
     pub(super) fn refuse<L>(&self, verifier: &Verifier<L>, rejection: Rejection) -> Verdict {
         let (ring, body) = (verifier.keys.without_lookup(), &*self.body);

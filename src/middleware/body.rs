@@ -1,4 +1,4 @@
-//! The bodies that go into the inner service and come out of the layer.
+//! The request body that the inner service receives, and the layer's response body.
 
 use std::{
     convert::Infallible,
@@ -14,7 +14,7 @@ use pin_project_lite::pin_project;
 
 use super::budget::Reservation;
 
-/// The request body that an inner service gets: exactly the signed bytes, whole and in memory.
+/// The request body that an inner service gets: exactly the bytes that were verified, in memory.
 ///
 /// It is one concrete type because a free type parameter could not be inferred, and a bound such as
 /// `From<Bytes>` would exclude hyper and tonic.
@@ -37,7 +37,8 @@ impl BufferedBody {
         self.bytes
     }
 
-    /// A place for a share of the budget, which returns when this body is read or dropped.
+    /// Returns a slot for a reservation of the memory budget, which is released when this body is
+    /// read or dropped.
     #[inline]
     pub(super) fn reservation_slot(&mut self) -> Weak<OnceLock<Reservation>> {
         Arc::downgrade(self.reservation.insert(Arc::default()))
@@ -86,7 +87,8 @@ impl fmt::Debug for BufferedBody {
 }
 
 pin_project! {
-    /// The body of a layer's response: the inner service's, or the layer's own answer.
+    /// The body of a layer's response: the inner service's, or the layer's own, such as a
+    /// refusal's.
     ///
     /// It keeps the inner body's error type and is `Default` whatever that body is, as tower-http's
     /// Timeout and Cors require.

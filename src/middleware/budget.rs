@@ -1,4 +1,4 @@
-//! One bound on the memory of all the requests that wait in a layer and its clones.
+//! The memory budget: one limit on the memory of all requests that wait in a layer and its clones.
 //!
 //! When it is reached, the unverified request that has waited longest is evicted. Refusing the
 //! newcomer instead would let a few stalled uploads shut every sender out.
@@ -23,15 +23,17 @@ pub(crate) fn head_len(Parts { uri, headers, .. }: &Parts) -> usize {
     uri.path_and_query().map_or(0, |it| it.as_str().len()) + lines.sum::<usize>()
 }
 
-/// What a request waits as. Heads and uploads queue apart, so a flood of one spares the other.
+/// The queue that a waiting request is in. Heads and uploads have separate queues, so that a flood
+/// of one kind does not evict the other.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Class {
-    /// Little more than a head, which costs a stranger next to nothing to send.
+    /// Headers with little or no body, which cost an attacker next to nothing to send.
     Head,
+    /// An unverified body that is still arriving, or that waits for its keys.
     Upload,
-    /// A whole body that waits only for our CPU. It is never evicted.
+    /// A complete body that waits only for CPU time. It is never evicted.
     Hashing,
-    /// It is never evicted.
+    /// A verified delivery that waits for the inner service. It is never evicted.
     Verified,
 }
 
@@ -43,19 +45,21 @@ pub(super) struct Budget {
 
 #[derive(Default)]
 struct Ledger {
-    /// By class. They change under the lock, and a request that never waits reads them without it.
+    /// Bytes in use, by class. They are written under the lock, and are atomic so that a request
+    /// that never waits can read them without it.
     totals: [AtomicUsize; 4],
     queues: Mutex<Queues>,
 }
 
 #[derive(Default)]
 struct Queues {
-    /// By class, then by ticket, so the longest wait comes first.
+    /// By class, then by ticket. Tickets increase, so the request that has waited longest comes
+    /// first.
     claims: [BTreeMap<u64, (usize, Waker)>; 4],
     last_ticket: u64,
 }
 
-/// One request's share of a budget, which returns to it on drop.
+/// The bytes that one request has reserved. They are released on drop.
 #[derive(Default)]
 pub(super) struct Reservation(Option<(Arc<Ledger>, Class, u64)>);
 
@@ -65,7 +69,8 @@ impl Budget {
         Self { limit, ledger }
     }
 
-    /// Whether `bytes` fit beside what `class` must leave alone. One request alone always fits.
+    /// Returns `true` if `bytes` fit beside the requests that cannot be evicted. One request alone
+    /// always fits. Only an unverified body is refused for bodies that are being hashed.
     #[inline]
     pub(super) fn has_room(&self, class: Class, bytes: usize) -> bool {
         let mut kept = self.ledger.total(Class::Verified);
@@ -75,12 +80,14 @@ impl Budget {
         kept == 0 || kept.saturating_add(bytes) <= self.limit
     }
 
-    /// Counts `bytes`, and evicts others to make room. An eviction of this share wakes `waker`.
+    /// Reserves `bytes`, and evicts other requests to make room. `waker` is woken if this
+    /// reservation is evicted in turn.
     pub(super) fn claim(&self, class: Class, bytes: usize, waker: &Waker) -> Reservation {
         let (ledger, mut evicted) = (&self.ledger, Vec::new());
         let mut queues = ledger.lock();
         while ledger.sum().saturating_add(bytes) > self.limit {
             let heads = ledger.total(Class::Head) + if class == Class::Head { bytes } else { 0 };
+            // Heads are evicted first only while they use over a quarter of the budget.
             let order = match heads > self.limit / 4 {
                 true => [Class::Head, Class::Upload],
                 false => [Class::Upload, Class::Head],
@@ -107,7 +114,8 @@ impl Reservation {
         self.0.as_ref().map(|(_, class, _)| *class)
     }
 
-    /// Counts a request that waits with `bytes`. Returns `false` if it was evicted or finds no room.
+    /// Reserves `bytes` for a waiting request, or updates its reservation. Returns `false` if it
+    /// was evicted or there is no room.
     pub(super) fn hold(
         &mut self,
         budget: &Budget,
@@ -121,8 +129,8 @@ impl Reservation {
                     known.clone_from(waker);
                     return true;
                 }
-                // A buffer grows by doubling. That is progress, which a trickle cannot fake, so
-                // the wait starts anew.
+                // The buffer has doubled, which a client that only trickles bytes cannot fake. The
+                // request moves to the back of the eviction queue.
                 Some(_) => {}
                 None => return false,
             }

@@ -1,4 +1,4 @@
-//! Reads a body: into memory under the cap, or to its end without keeping it.
+//! Buffers a request body up to the size cap, or drains it without keeping it.
 
 use std::{
     mem,
@@ -15,7 +15,8 @@ use crate::scheme::{
     rejection::{Reason, Rejection},
 };
 
-/// After this much in one poll, a body that is always ready lets other tasks run.
+/// After this much in one poll, the reader yields, so that a body that is always ready cannot
+/// starve other tasks.
 const FRAMES_PER_POLL: usize = 64;
 const BYTES_PER_POLL: u64 = 1024 * 1024;
 
@@ -30,7 +31,7 @@ pub(super) struct Buffer {
 }
 
 impl Buffer {
-    /// Notes the declared length, and refuses one that is past the cap.
+    /// Records the declared length, and refuses one that is past the cap.
     #[inline]
     pub(super) fn open(
         &mut self,
@@ -90,7 +91,7 @@ impl Buffer {
             .map(drop)
     }
 
-    /// Frees what has been kept.
+    /// Frees the buffered bytes.
     pub(super) fn discard(&mut self) {
         (self.first, self.joined) = Default::default();
     }
@@ -159,14 +160,16 @@ impl Buffer {
     }
 }
 
-/// Whether the client holds its body back until the server reads it.
+/// Returns `true` for `Expect: 100-continue`: the client sends its body only once the server starts
+/// to read it.
 #[inline]
 pub(super) fn expects_continue(headers: &HeaderMap) -> bool {
     let expects = find_by_scan(headers, &header::EXPECT);
     expects.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"100-continue"))
 }
 
-/// A sender that is further over the cap than this does not get to read the reason.
+/// The most bytes to drain from a refused body. Past that the layer answers at once, and the sender
+/// may see only a closed connection.
 fn drain_limit(cap: usize) -> u64 {
     (cap as u64).saturating_mul(2)
 }

@@ -1,4 +1,4 @@
-//! What a layer, its services and their futures share.
+//! The settings that a layer shares with its services and their futures.
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -19,7 +19,7 @@ pub(super) struct Config<L> {
 }
 
 impl<L> Config<L> {
-    /// The user's answer in place of `response`, if that is a refusal.
+    /// Returns the response of `on_rejection`, if that is set and `response` is a refusal.
     #[inline]
     pub(super) fn custom_refusal<B>(&self, response: &Response<B>) -> Option<Response<Bytes>> {
         let respond = self.on_rejection.as_ref()?;

@@ -22,7 +22,7 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Default)]
 pub(super) struct Deadline(Option<(Arc<Timer>, Entry)>);
 
-/// When a request is due, and a number that tells it from others that are due then.
+/// A request's deadline, and a sequence number that keeps equal deadlines apart.
 type Entry = (Instant, u64);
 
 #[derive(Default)]
@@ -32,6 +32,7 @@ struct Timer(Mutex<Schedule>);
 struct Schedule {
     waiting: BTreeMap<Entry, Waker>,
     last_number: u64,
+    /// When `delay` fires. The number shows whether another thread has set a newer alarm meanwhile.
     alarm: Option<Entry>,
     delay: Option<Delay>,
 }
@@ -91,7 +92,7 @@ impl Timer {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Makes sure that the alarm rings no later than the earliest deadline.
+    /// Makes sure that the alarm fires no later than the earliest deadline.
     fn set_alarm(self: &Arc<Self>, mut schedule: MutexGuard<'_, Schedule>) {
         let Some(&(due, _)) = schedule.waiting.keys().next() else {
             return;
@@ -101,7 +102,7 @@ impl Timer {
         }
         let alarm = Some(schedule.number(due));
         schedule.alarm = alarm;
-        // A delay can ring while it is being polled, and ringing takes the lock.
+        // A delay can fire while it is being polled, and its waker takes the lock.
         drop(schedule);
         let mut delay = Delay::new(
             due.saturating_duration_since(Instant::now())
@@ -121,6 +122,7 @@ impl Timer {
     }
 }
 
+/// Wakes the requests whose deadline has passed, and sets the next alarm.
 struct AlarmWaker(Weak<Timer>);
 
 impl Wake for AlarmWaker {

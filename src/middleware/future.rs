@@ -33,7 +33,8 @@ use crate::{
 pin_project! {
     /// The future of [`VerifyWebhook`](super::VerifyWebhook).
     ///
-    /// It is named and unboxed, so it needs neither `Send` nor `'static` of the inner service.
+    /// It is not boxed, so the inner service need not be `Send` or `'static`. See
+    /// [`VerifyWebhook`](super::VerifyWebhook) for an example.
     pub struct VerifyFuture<S, B, L = NoTenants>
     where
         S: Service<Request<BufferedBody>>,
@@ -86,7 +87,8 @@ where
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        // Progress comes first: a body that came in time is not at fault for a late poll.
+        // Advance before checking the deadline, so that a body that arrived in time passes even if
+        // the task is polled late.
         loop {
             if let Poll::Ready(output) = self.as_mut().advance(cx) {
                 return Poll::Ready(output);
@@ -162,7 +164,8 @@ where
                     let profile = &admission.scheme(verifier).profile;
                     metrics::count(profile, "accepted", response.as_ref().ok());
                     let response = response?;
-                    // Dedupe and the inbox refuse from inside.
+                    // Dedupe and the inbox are inner services, and `on_rejection` covers their
+                    // refusals too.
                     return match config.custom_refusal(&response) {
                         Some(custom) => own(custom),
                         None => Poll::Ready(Ok(response.map(ResponseBody::inner))),
@@ -234,7 +237,8 @@ where
     #[cold]
     fn interrupt(self: Pin<&mut Self>, interruption: Interruption) {
         let mut this = self.project();
-        // A head that drained would take its room back, and evict the next one in turn.
+        // An evicted head is not drained: that would reserve the same bytes again, and evict the
+        // next head in turn.
         let was_head = this.reservation.class() == Some(Class::Head);
         this.reservation.release();
         let rejection = match (&*this.state, interruption) {

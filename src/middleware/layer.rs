@@ -9,7 +9,7 @@ use tower_layer::Layer;
 use super::{NoTenants, budget::Budget, config::Config, service::VerifyWebhook};
 use crate::{scheme::rejection::Rejection, verify::verifier::Verifier};
 
-/// Lets only verified deliveries through.
+/// A [`Layer`] that verifies webhook signatures, and lets only verified deliveries through.
 ///
 /// It buffers the body under a cap and a deadline, verifies it, puts the same bytes back and adds a
 /// [`Verified`](crate::Verified) to the request's extensions. Any other request is answered with
@@ -50,7 +50,7 @@ impl<L> VerifyWebhookLayer<L> {
         Self { config }
     }
 
-    /// The cap on a body, in bytes and inclusive; past it the answer is 413. The default is the
+    /// Sets the largest body that is accepted, in bytes. A larger one gets 413. The default is the
     /// scheme's: 1 MiB for Standard Webhooks.
     #[must_use]
     pub fn max_body_size(mut self, bytes: usize) -> Self {
@@ -58,16 +58,17 @@ impl<L> VerifyWebhookLayer<L> {
         self
     }
 
-    /// The time for the whole body to arrive, then for a key's lookup; past it the answer is 408
-    /// for the body, and 503 for the lookup. The default is 15 s.
+    /// Sets the total time allowed for the body to arrive and for its keys to be looked up. A late
+    /// body gets 408, and a late lookup 503. The default is 15 s.
     #[must_use]
     pub fn deadline(mut self, deadline: Duration) -> Self {
         Arc::make_mut(&mut self.config).deadline = deadline;
         self
     }
 
-    /// The memory for all requests that wait in this layer and its clones: for their body, their
-    /// keys or the inner service. The default is 128 MiB, and one request alone always fits.
+    /// Sets the bytes of memory for all requests that wait in this layer and its clones: for their
+    /// body, their keys or the inner service. The default is 128 MiB, and one request alone always
+    /// fits.
     ///
     /// When it is full, the unverified request that has waited longest gets 503. Verified deliveries
     /// keep their place; if they fill it, any further request gets 503.
@@ -77,9 +78,10 @@ impl<L> VerifyWebhookLayer<L> {
         self
     }
 
-    /// Answers every refusal with `respond`: gRPC ones too, and those of a `DedupeLayer` or an `Inbox`
-    /// inside this layer. Keep its [status](Rejection::status), since a sender decides by it whether
-    /// to retry. A 503 gains `Retry-After` if it has none.
+    /// Builds the response to every refusal with `respond`, including gRPC refusals and those of a
+    /// `DedupeLayer` or an `Inbox` inside this layer. Keep the rejection's
+    /// [status](Rejection::status), since it tells the sender whether to retry. `Retry-After` is
+    /// added to a 503 that has none.
     ///
     /// ```
     /// # use tower_webhook::{Signer, Verifier, VerifyWebhookLayer};

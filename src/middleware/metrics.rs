@@ -1,12 +1,12 @@
 //! Counts requests by scheme and outcome, for the `metrics` crate.
 //!
-//! Both labels are the program's own text, so a stranger cannot add a series.
+//! No label comes from the request, so an attacker cannot raise the cardinality.
 
 use http::Response;
 
 use crate::scheme::{definition::Profile, rejection::Rejection};
 
-/// In a response's extensions, says that dedupe or the inbox knew the delivery already.
+/// A response extension: dedupe or the inbox found the delivery to be a duplicate.
 #[derive(Clone, Copy)]
 struct Duplicate;
 

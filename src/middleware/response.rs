@@ -1,4 +1,4 @@
-//! Refusals, in the protocol that the request spoke. The layer, dedupe and the inbox all end here.
+//! Builds the HTTP or gRPC response to a refused request, for the layer, dedupe and the inbox.
 
 use bytes::Bytes;
 use http::{
@@ -8,19 +8,20 @@ use http::{
 
 use crate::scheme::{definition::Profile, handshake::plain_text, rejection::Rejection};
 
-/// Several senders retry a 503 only if it names a wait of under a minute.
+/// Several senders retry a 503 only if its `Retry-After` is under a minute.
 const RETRY_AFTER_SECONDS: HeaderValue = HeaderValue::from_static("5");
 
 const GRPC: &str = "application/grpc";
 pub(crate) const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 
-/// All that an answer needs to know of its request.
+/// Whether a request is plain HTTP, gRPC or gRPC-Web, which decides the form of a refusal.
 #[derive(Clone, Copy)]
 pub(crate) struct Protocol {
-    /// The kind of gRPC that the content type names.
+    /// The request's gRPC content type, if it has one.
     pub(crate) grpc: Option<&'static str>,
-    /// Anyone can write a content type. Only gRPC's own transport reads a 200 as a failure.
+    /// Whether it is a real gRPC call, which is refused with HTTP 200. The content type is not
+    /// enough, since any other client would take the 200 for success.
     is_grpc_call: bool,
 }
 
@@ -59,7 +60,7 @@ pub(crate) fn refuse(
     refusal(protocol, scheme, rejection)
 }
 
-/// The response alone, for a caller that has its own rule for logging.
+/// Like [`refuse`], without logging.
 pub(crate) fn refusal(
     protocol: Protocol,
     scheme: Option<&Profile>,
@@ -95,7 +96,7 @@ pub(super) fn ask_for_retry(mut response: Response<Bytes>) -> Response<Bytes> {
     response
 }
 
-/// The content type to answer with, if `headers` name a kind of gRPC.
+/// Returns the gRPC or gRPC-Web content type in `headers`, without its suffix and parameters.
 pub(crate) fn grpc_content_type(headers: &HeaderMap) -> Option<&'static str> {
     let sent = headers.get(header::CONTENT_TYPE)?.as_bytes();
     let media_type = sent.split(|byte| b"+;".contains(byte)).next()?.trim_ascii();

@@ -1,4 +1,4 @@
-//! The service that the verifying layer makes.
+//! [`VerifyWebhook`], the service of the verifying layer.
 
 use std::{
     fmt,
@@ -27,17 +27,17 @@ pub struct VerifyWebhook<S, L = NoTenants> {
 }
 
 impl<S, L> VerifyWebhook<S, L> {
-    /// The inner service.
+    /// Returns a reference to the inner service.
     pub fn get_ref(&self) -> &S {
         &self.inner
     }
 
-    /// The inner service, to change. Each request gets a clone of it.
+    /// Returns a mutable reference to the inner service, which is cloned for each request.
     pub fn get_mut(&mut self) -> &mut S {
         &mut self.inner
     }
 
-    /// Unwraps the inner service.
+    /// Consumes `self` and returns the inner service.
     pub fn into_inner(self) -> S {
         self.inner
     }

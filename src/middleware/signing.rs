@@ -24,7 +24,7 @@ type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// Signs each request of a client, such as hyper's or a tonic channel.
 ///
 /// It reads the whole body first, so a request stream must end. A request that has the scheme's id
-/// header keeps that id, which is how to repeat a delivery; any other gets a random one.
+/// header keeps that id, which is how to retry a delivery; any other gets a random one.
 ///
 /// ```
 /// use tower::ServiceBuilder;
@@ -53,7 +53,7 @@ pub struct SignWebhook<S> {
 }
 
 pin_project! {
-    /// The future of [`SignWebhook`].
+    /// The future of [`SignWebhook`], which has an example.
     pub struct SignFuture<S, B>
     where
         S: Service<Request<BufferedBody>>,
@@ -96,17 +96,17 @@ impl<S> Layer<S> for SignWebhookLayer {
 }
 
 impl<S> SignWebhook<S> {
-    /// The inner service.
+    /// Returns a reference to the inner service.
     pub fn get_ref(&self) -> &S {
         &self.inner
     }
 
-    /// The inner service, to change. Each request gets a clone of it.
+    /// Returns a mutable reference to the inner service, which is cloned for each request.
     pub fn get_mut(&mut self) -> &mut S {
         &mut self.inner
     }
 
-    /// Unwraps the inner service.
+    /// Consumes `self` and returns the inner service.
     pub fn into_inner(self) -> S {
         self.inner
     }

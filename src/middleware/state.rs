@@ -1,6 +1,7 @@
-//! A request's way through the layer: head, body, keys, check, call. It enters each state once.
+//! The state machine of a request in the layer: head, body, keys, check, call. It enters each state
+//! at most once.
 //!
-//! A small body that came with its head, and whose keys are at hand, has nothing to wait for. It
+//! A small body that came with its head, and whose keys need no lookup, has nothing to wait for. It
 //! goes from the head straight to the call.
 
 use std::{
@@ -32,7 +33,8 @@ use crate::{
     },
 };
 
-/// A body up to this size is checked in one step. A larger one lets other tasks run in between.
+/// A body up to this size is hashed without yielding. A larger one lets other tasks run between its
+/// chunks.
 const MAX_UNYIELDING_LEN: usize = 64 * 1024;
 
 pin_project! {
@@ -70,7 +72,7 @@ impl<Lookup, Call> State<Lookup, Call> {
         let mut readable = buffer.open(headers, &*body, cap);
         let most = body.size_hint().upper();
         let is_small = most.is_some_and(|len| len <= MAX_UNYIELDING_LEN as u64);
-        // A client that waits must not be told to send its body before its head has passed.
+        // Polling the body sends `100 Continue`, which must wait until the headers have passed.
         if readable.is_ok()
             && is_small
             && !expects_continue(headers)
@@ -90,7 +92,8 @@ impl<Lookup, Call> State<Lookup, Call> {
         }
     }
 
-    /// Refuses a request whose body is not whole. It cannot be a handshake either.
+    /// Refuses a request before all of its body has arrived, draining the rest where that helps.
+    /// Handshakes are not considered, since they need the whole body.
     #[cold]
     pub(super) fn refuse_early(
         admission: &Admission,

@@ -1,4 +1,4 @@
-//! [`Scheme`]: a sender, with what it expects of a receiver.
+//! [`Scheme`]: how a sender signs, and the limits and responses that suit it.
 
 use std::{any::Any, fmt, sync::Arc, time::Duration, time::SystemTime};
 
@@ -31,7 +31,7 @@ pub struct Scheme {
     pub(crate) factory: Arc<dyn SchemeFactory>,
 }
 
-/// All that a scheme declares beside its signature.
+/// A scheme's settings other than how it signs: limits, responses and how to recognise duplicates.
 #[derive(Clone)]
 pub(crate) struct Profile {
     pub(crate) id: Arc<str>,
@@ -45,13 +45,15 @@ pub(crate) struct Profile {
     pub(crate) id_in_body: Option<BodyReader<String>>,
     /// Returns a verified body without the part that a retry changes.
     pub(crate) stable_body: Option<BodyReader<Vec<u8>>>,
-    /// The headers and query parameters that hold a signature or a token, or `None` if nobody has said.
+    /// The headers and query parameters that hold a signature or a token, or `None` if a custom
+    /// sender did not list them.
     pub(crate) credentials: Option<Vec<String>>,
 }
 
 pub(crate) type BodyReader<T> = Arc<dyn Fn(&[u8]) -> Option<T> + Send + Sync>;
 
-/// What tells a sender's events apart, so that dedupe and the inbox can merge repeats.
+/// The idempotency key of a sender's deliveries: what dedupe and the inbox compare to recognise a
+/// duplicate.
 ///
 /// ```
 /// use tower_webhook::scheme::{EventKey, Scheme};
@@ -69,11 +71,11 @@ pub enum EventKey {
     /// The body, if it has a JSON field of this name. Any other delivery is new. This is for a
     /// sender whose bodies hold an id or event time only for some kinds of event.
     BodyWith(&'static str),
-    /// Nothing does, so every delivery is new.
+    /// There is no such key, so every delivery is new.
     Nothing,
 }
 
-/// Makes the two ends of a scheme, and reports what is wrong with its settings.
+/// Builds a scheme's verifying and signing code, or reports what is wrong with its settings.
 pub(crate) trait SchemeFactory: Any + Send + Sync {
     fn sender(&self) -> Result<Arc<dyn AnySender>, ConfigError>;
     fn signer(&self, keys: &[Key]) -> Result<Box<dyn Sign>, ConfigError>;
@@ -89,7 +91,7 @@ pub(crate) trait SchemeFactory: Any + Send + Sync {
     }
 }
 
-/// The sending end of a scheme, with its keys.
+/// A scheme's signing code, with its keys.
 pub(crate) trait Sign: Send + Sync {
     /// Adds the signature to `request`. Returns a new body if that is where the signature goes.
     fn sign(&self, request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError>;
@@ -107,6 +109,7 @@ pub(crate) struct Outgoing<'a> {
     pub(crate) body: &'a [u8],
 }
 
+/// A user's own [`Sender`].
 struct CustomSender(Arc<dyn AnySender>);
 
 impl SchemeFactory for CustomSender {
@@ -144,7 +147,7 @@ impl Scheme {
         Self { profile, factory }
     }
 
-    /// The name of the scheme.
+    /// Returns the scheme's name, such as `standard` or `github`.
     pub fn id(&self) -> &str {
         &self.profile.id
     }
@@ -179,15 +182,16 @@ impl Scheme {
         self
     }
 
-    /// What tells the sender's events apart. The default is [`EventKey::Id`].
+    /// Sets how duplicates are recognised. The default is [`EventKey::Id`].
     #[must_use]
     pub fn event_key(mut self, key: EventKey) -> Self {
         self.profile.event_key = key;
         self
     }
 
-    /// Names a header or a query parameter in which a [`Sender`] of your own finds its signature or
-    /// its token, so that the inbox does not store it. Call it for each. Other schemes know theirs.
+    /// Declares a header or query parameter that holds the signature or token of a [`Sender`] of
+    /// your own, so that the inbox does not store it. Call it once for each. Other schemes know
+    /// theirs.
     ///
     /// Without it, a delivery that [proves only its caller](super::Coverage::Caller) may have its
     /// token anywhere, and is stored with no query and no header but `Content-Type`.

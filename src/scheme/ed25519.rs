@@ -70,7 +70,7 @@ pub(crate) fn generate() -> Result<(secret::KeyBytes, Vec<u8>), ConfigError> {
     Ok((seed.to_vec().into(), public.to_bytes().to_vec()))
 }
 
-/// The same, as `whsk_…` and `whpk_…`.
+/// Like [`generate`], encoded as `whsk_…` and `whpk_…`.
 pub(crate) fn generate_standard() -> Result<(String, String), ConfigError> {
     let (private, public) = generate()?;
     Ok((

@@ -1,8 +1,8 @@
-//! Runs a [`Sender`]'s steps in their order, behind a trait object, so that a `Verifier` has one
-//! type for every sender.
+//! Type erasure for [`Sender`]: runs its steps in order behind a trait object, so that `Verifier`
+//! needs no type parameter for the sender.
 //!
-//! Keys and pending checks travel as `dyn Any`. One that comes back to another sender than the one
-//! that made it matches nothing.
+//! Keys and pending checks are passed as `dyn Any`. A failed downcast counts as a signature
+//! mismatch, so a mix-up of senders fails closed.
 
 use std::{
     any::Any,
@@ -28,13 +28,13 @@ pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 #[derive(Clone, Copy)]
 pub(crate) struct KeyIndex(usize);
 
-/// What a request with a matching signature turns out to be.
+/// A request whose signature matched.
 pub(crate) enum Authenticated {
     Delivery(Verified),
     Handshake(HandshakeResponse),
 }
 
-/// A request whose body is whole, and the keys to check it against.
+/// A fully buffered request, and the keys to check it against.
 #[derive(Clone, Copy)]
 pub(crate) struct KeySearch<'a> {
     pub(crate) keys: &'a Erased,
@@ -42,6 +42,7 @@ pub(crate) struct KeySearch<'a> {
     pub(crate) body: &'a [u8],
 }
 
+/// The dyn-compatible form of [`Sender`].
 pub(crate) trait AnySender: Any + Send + Sync {
     /// `origins` has one entry for each key.
     fn read_keys(
@@ -49,9 +50,9 @@ pub(crate) trait AnySender: Any + Send + Sync {
         keys: &[Key],
         origins: Vec<Arc<Origin>>,
     ) -> Result<Box<Erased>, ConfigError>;
-    /// Every step in one go, with the pending check on the stack.
+    /// Runs every step at once. The pending check stays on the stack, so this need not allocate.
     fn verify(&self, search: &KeySearch<'_>) -> Result<Verified, Rejection>;
-    /// The same for the layer, which also answers handshakes.
+    /// Like `verify`, but may return the response to a handshake instead.
     fn verify_or_handshake(&self, search: &KeySearch<'_>) -> Result<Authenticated, Rejection>;
 
     fn read_head(&self, head: &Head<'_>) -> Result<Box<Erased>, Rejection>;
@@ -62,9 +63,9 @@ pub(crate) trait AnySender: Any + Send + Sync {
         body: &[u8],
     ) -> Result<(), Rejection>;
     fn key_id<'p>(&self, pending: &'p Erased) -> Option<&'p str>;
-    /// Finds the first key that matches, in one step.
+    /// Finds the first key that matches, without yielding.
     fn search_now(&self, pending: &Erased, search: &KeySearch<'_>) -> Result<KeyIndex, Rejection>;
-    /// The same, yielding between slices of the body.
+    /// Like `search_now`, but yields between chunks of the body.
     fn search<'a>(
         &'a self,
         pending: &'a Erased,
@@ -82,7 +83,7 @@ pub(crate) trait AnySender: Any + Send + Sync {
 }
 
 struct Keys<K> {
-    /// Newest first. One of the user's keys may stand for several.
+    /// Newest first. One of the user's keys may expand to several, as a JWK set does.
     prepared: Vec<K>,
     /// One for each prepared key.
     origins: Vec<Arc<Origin>>,
@@ -180,7 +181,7 @@ impl<S: Sender> AnySender for S {
     }
 }
 
-/// A [`KeySearch`] whose sender and keys have their own types again.
+/// A [`KeySearch`] whose keys have been downcast to the sender's own type.
 struct Steps<'a, S: Sender> {
     sender: &'a S,
     keys: &'a Keys<S::Key>,
@@ -199,13 +200,13 @@ impl<'a, S: Sender> Steps<'a, S> {
         })
     }
 
-    /// Reads the request and finds its key, and then takes the `last` step.
+    /// Parses the request, finds the key that matches, and then runs the `last` step.
     #[inline(always)]
     fn run_now<T>(
         &self,
         last: impl FnOnce(&Self, &S::Pending, KeyIndex) -> Result<T, Rejection>,
     ) -> Result<T, Rejection> {
-        // Borrowed where it stands, since a pending check can be too large to move cheaply.
+        // Borrowed in place, since a pending check can be too large to move cheaply.
         let mut read = self.sender.read_head(self.head);
         let pending = read.as_mut().map_err(|rejection| rejection.clone())?;
         self.sender.read_body(pending, self.head, self.body)?;

@@ -1,8 +1,10 @@
-//! Errors in setting up and in signing. A request's failure is a [`Rejection`](crate::Rejection).
+//! Configuration and signing errors. A request that fails verification gets a
+//! [`Rejection`](crate::Rejection) instead.
 
 use std::{borrow::Cow, error::Error, fmt};
 
-/// An error in a key or a scheme, found at set-up. It names the cause and never the secret.
+/// An error in a key or a scheme, found at set-up. Its message states the cause, and never contains
+/// the secret.
 ///
 /// ```
 /// use tower_webhook::{Verifier, scheme::ConfigErrorKind};
@@ -18,7 +20,7 @@ pub struct ConfigError {
     advice: Option<&'static str>,
 }
 
-/// What a [`ConfigError`](crate::ConfigError) is about.
+/// The kind of a [`ConfigError`](crate::ConfigError).
 ///
 /// ```
 /// use tower_webhook::{Verifier, scheme::ConfigErrorKind};
@@ -32,7 +34,7 @@ pub enum ConfigErrorKind {
     EmptyKey,
     /// The key is too short or all zero, so anyone could sign with it.
     WeakKey,
-    /// The key is not written the way that the scheme writes its keys.
+    /// The key is not in the scheme's key format.
     MalformedKey,
     /// The key is of another kind than is needed: shared, public or private.
     WrongKindOfKey,
@@ -40,7 +42,7 @@ pub enum ConfigErrorKind {
     InvalidScheme,
     /// The public URL, endpoint id or verify token is missing or malformed.
     InvalidEndpoint,
-    /// The operating system gave no random bytes for a new key.
+    /// The operating system returned no random bytes for a new key.
     NoRandomness,
     /// A preset's setting, such as the account, is missing, malformed or unknown.
     InvalidSetting,
@@ -58,7 +60,7 @@ impl ConfigError {
         }
     }
 
-    /// Adds the call to this crate that would help.
+    /// Appends a hint about which API to call instead.
     pub(crate) fn advise(mut self, advice: &'static str) -> Self {
         self.advice = Some(advice);
         self
@@ -70,12 +72,13 @@ impl ConfigError {
         self
     }
 
-    /// What the error is about.
+    /// Returns the kind of error, to match on.
     pub fn kind(&self) -> ConfigErrorKind {
         self.kind
     }
 
-    /// The message without its advice on this crate's API, for a tool whose users write no Rust.
+    /// Returns the message without any hint about this crate's API, for a tool whose users write no
+    /// Rust.
     pub fn problem(&self) -> &str {
         &self.cause
     }
@@ -106,7 +109,7 @@ pub struct SignError {
     message: Cow<'static, str>,
 }
 
-/// What a [`SignError`] is about.
+/// The kind of a [`SignError`].
 ///
 /// ```
 /// use std::time::SystemTime;
@@ -122,11 +125,11 @@ pub struct SignError {
 pub enum SignErrorKind {
     /// A receiver would refuse the id.
     InvalidId,
-    /// The scheme cannot write the time.
+    /// The time is out of range for the scheme's format.
     InvalidTime,
     /// The method, URL or a header is not one that the sender could sign.
     InvalidRequest,
-    /// The body is not of the form that the sender signs.
+    /// The body is not in the format that the sender signs.
     InvalidBody,
     /// The signature goes in the URL or the body, which the method that was called cannot change.
     NeedsWholeRequest,
@@ -144,7 +147,7 @@ impl SignError {
         Self { kind, message }
     }
 
-    /// What the error is about.
+    /// Returns the kind of error, to match on.
     pub fn kind(&self) -> SignErrorKind {
         self.kind
     }

@@ -1,4 +1,4 @@
-//! The requests by which a sender checks an endpoint, and their answers.
+//! Handshakes: the requests with which a sender checks an endpoint, and the responses to them.
 
 use std::{fmt, future::ready, pin::Pin};
 
@@ -11,12 +11,12 @@ use super::{
 };
 use crate::limits::MAX_HANDSHAKE_LEN;
 
-/// A whole request, verified or not, that [`Sender::handshake`] may answer. [`HandshakeResponse`] has an example.
+/// A fully buffered request, verified or not, that [`Sender::handshake`] may answer.
 pub struct Handshake<'a, S: Sender + ?Sized> {
     pub(crate) head: &'a Head<'a>,
     pub(crate) body: &'a [u8],
     pub(crate) verified: Option<(&'a S::Pending, &'a S::Key)>,
-    /// The newest key's match, if that is what verified the request.
+    /// The key that verified the request, if it came from the newest entry in the list of keys.
     pub(crate) newest_match: Option<&'a S::Key>,
     pub(crate) keys: &'a [S::Key],
 }
@@ -32,20 +32,22 @@ impl<'a, S: Sender + ?Sized> Handshake<'a, S> {
         self.body
     }
 
-    /// What was read from the request and the key that matched, or `None` if it is a stranger's.
+    /// Returns what was parsed from the request and the key that matched, or `None` if the request
+    /// was not verified.
     pub fn verified(&self) -> Option<(&'a S::Pending, &'a S::Key)> {
         self.verified
     }
 
-    /// The keys, newest first. An unverified request sees none that were looked up, since its
-    /// answer would show which tenants exist.
+    /// Returns the keys, newest first. For an unverified request, keys that come from a lookup are
+    /// left out, since the response would reveal which tenants exist.
     pub fn keys(&self) -> impl Iterator<Item = &'a S::Key> + use<'a, S> {
-        // Where one text stands for several keys, the one that matched is the sender's.
+        // If one secret expands to several keys, the one that matched is the one that the sender
+        // uses.
         self.newest_match.into_iter().chain(self.keys)
     }
 }
 
-/// The layer's answer to a handshake.
+/// The response that the layer sends to a handshake, in place of calling the handler.
 ///
 /// ```
 /// use tower_webhook::scheme::{HandshakeResponse, Handshake, Sender};
@@ -67,8 +69,8 @@ impl HandshakeResponse {
         Self::from_future(ready(Ok(response)))
     }
 
-    /// Answers 200 with `text`, which no browser will take for anything but text. Text past the
-    /// [limit](MAX_HANDSHAKE_LEN) is refused.
+    /// Answers 200 with `text` as `text/plain` and `nosniff`, so that no browser renders it. Text
+    /// past the [limit](MAX_HANDSHAKE_LEN) is refused.
     pub fn echo(text: impl AsRef<[u8]>) -> Self {
         match text.as_ref() {
             text if text.len() > MAX_HANDSHAKE_LEN => Self::reject("the challenge is too long"),
@@ -81,7 +83,8 @@ impl HandshakeResponse {
         Self::from_future(ready(Err(Rejection::new(Reason::InvalidHandshake, note))))
     }
 
-    /// Answers once `future` is done, such as a call back to the sender. The layer's deadline applies.
+    /// Answers once `future` resolves, such as a call back to the sender. The layer's deadline
+    /// applies.
     pub fn from_future(
         future: impl Future<Output = Result<Response<Bytes>, Rejection>> + Send + 'static,
     ) -> Self {
@@ -89,7 +92,7 @@ impl HandshakeResponse {
     }
 }
 
-/// A 200 that no browser will take for anything but text.
+/// A 200 with `text/plain` and `nosniff`, so that no browser renders echoed text.
 pub(crate) fn plain_text(text: impl Into<Bytes>) -> Response<Bytes> {
     const PLAIN_TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=utf-8");
     const NO_SNIFFING: HeaderValue = HeaderValue::from_static("nosniff");

@@ -1,4 +1,4 @@
-//! A request's head, as a sender sees it.
+//! [`Head`]: the parts of a request that a sender can check before the body arrives.
 
 use std::fmt;
 
@@ -6,8 +6,7 @@ use http::{HeaderMap, HeaderName, Method, Uri, request::Parts};
 
 use super::{Timestamp, headers::HeaderLines, rejection::Rejection, time::Window};
 
-/// A request's headers, method and URI, with the time at which it arrived. A [`Sender`](super::Sender)
-/// reads it, and its example shows how.
+/// A request's headers, method and URI, with its time of arrival. None of it is verified yet.
 #[derive(Clone, Copy)]
 pub struct Head<'a> {
     pub(crate) headers: &'a HeaderMap,
@@ -30,11 +29,11 @@ impl<'a> Head<'a> {
         self.headers
     }
 
-    /// The value of a header that the sender always sends.
+    /// Returns the value of a required header.
     ///
     /// # Errors
     ///
-    /// If it is absent or empty, its lines differ, or it is past the
+    /// If it is absent or empty, it is repeated with different values, or it is past the
     /// [limit](crate::limits::MAX_SIGNATURE_HEADER_LEN).
     pub fn header(&self, name: &HeaderName) -> Result<&'a [u8], Rejection> {
         HeaderLines::read(self.headers, name).single(name)

@@ -1,4 +1,4 @@
-//! Finds a sender's headers, and holds them to the limits.
+//! Finds a sender's headers in a request, and enforces the limits on them.
 
 use std::{borrow::Cow, iter};
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::limits::{MAX_FIELD_LEN, MAX_SIGNATURE_HEADER_LEN, MAX_SIGNATURES};
 
-/// All lines of one header.
+/// All values of one header, which a request may repeat on several lines.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct HeaderLines<'a> {
     first: &'a [u8],
@@ -52,7 +52,7 @@ impl<'a> HeaderLines<'a> {
             .ok_or_else(|| invalid(name, "is repeated with different values"))
     }
 
-    /// The value, which is empty if there is none, unless lines differ.
+    /// Returns the value, which is empty if the header is absent, or `None` if its lines differ.
     #[inline]
     pub(crate) fn unambiguous(self) -> Option<&'a [u8]> {
         (!self.lines_differ).then_some(self.first)
@@ -79,7 +79,8 @@ impl<'a> HeaderLines<'a> {
         Ok(self.join(|| headers.get_all(name), separator))
     }
 
-    /// `lines` finds the lines again, unless there is only one, which is the usual case.
+    /// Joins the lines with `separator`. `lines` is called only if there is not exactly one, so the
+    /// usual case does not allocate.
     #[inline(always)]
     pub(crate) fn join<'l, I: IntoIterator<Item = &'l HeaderValue>>(
         self,
@@ -94,7 +95,7 @@ impl<'a> HeaderLines<'a> {
     }
 }
 
-/// A header that few requests have. Passing over their names is faster than hashing one.
+/// Looks up a header that few requests have. Scanning the names is faster than hashing one.
 #[inline(always)]
 pub(crate) fn find_by_scan<'a>(
     headers: &'a HeaderMap,
@@ -103,7 +104,7 @@ pub(crate) fn find_by_scan<'a>(
     headers.get(headers.keys().find(|it| *it == name)?)
 }
 
-/// Returns the first family of which the request has every `required` header, and those headers.
+/// Returns the first family whose `required` headers are all in the request, and their values.
 #[inline(always)]
 pub(crate) fn find_family<'a, 'f>(
     headers: &'a HeaderMap,
@@ -170,7 +171,7 @@ pub(crate) fn check_count<'a>(
     Ok(())
 }
 
-/// Says what is wrong with a delivery's id, whoever the sender is.
+/// The checks on a delivery's id that apply to every sender.
 #[inline]
 pub(crate) fn check_id(id: &[u8]) -> Result<(), &'static str> {
     if id.len() > MAX_FIELD_LEN {
@@ -182,7 +183,7 @@ pub(crate) fn check_id(id: &[u8]) -> Result<(), &'static str> {
     Ok(())
 }
 
-/// An id for a signer to send, unless a receiver's `check` would refuse it.
+/// Converts `id` to a header value for a signer, unless a receiver's `check` would refuse it.
 pub(crate) fn id_value(
     id: &str,
     check: impl Fn(&[u8]) -> Result<(), &'static str>,

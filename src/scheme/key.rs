@@ -1,4 +1,4 @@
-//! Keys as users give them.
+//! [`Key`]: a secret or public key as the user supplies it, before a scheme parses it.
 
 use std::{fmt, sync::Arc};
 
@@ -39,7 +39,7 @@ pub(crate) enum KeyKind {
 
 type ReadAsymmetric = dyn Fn(Role) -> Result<Box<dyn AsymmetricKey>, ConfigError> + Send + Sync;
 
-/// Which end of a delivery holds a key.
+/// What a key is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Verify,
@@ -63,7 +63,7 @@ pub(crate) trait AsymmetricKey: Send + Sync {
 }
 
 impl Key {
-    /// A key in the scheme's own notation: `whsec_…` for Standard Webhooks.
+    /// A key in the scheme's own format: `whsec_…` for Standard Webhooks.
     ///
     /// Whitespace around it and a byte-order mark, which files add, are dropped.
     pub fn new(text: impl AsRef<str>) -> Self {
@@ -124,7 +124,8 @@ pub(crate) fn raw_key_refused() -> ConfigError {
     ConfigError::new(ConfigErrorKind::WrongKindOfKey, message)
 }
 
-/// Drops what files and copying add around a secret or a setting.
+/// Trims whitespace and a byte-order mark, which files and copying add around a secret or a
+/// setting.
 pub(crate) fn trimmed(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
 }

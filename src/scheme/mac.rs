@@ -13,7 +13,7 @@ use hmac::{
 };
 use zeroize::Zeroize;
 
-/// It is wiped on drop.
+/// An HMAC that has been keyed. It is wiped on drop.
 #[derive(Clone)]
 pub(crate) struct MacKey<D: EagerHash>(HmacCore<D>);
 

@@ -1,4 +1,4 @@
-//! What a sender is: how it signs, and what it expects of a receiver.
+//! Signature schemes: how a sender signs its deliveries, and how to add a sender of your own.
 //!
 //! A [`Scheme`] is [Standard Webhooks](Scheme::standard), a preset or a description (both with the
 //! feature `senders`), or an implementation of [`Sender`]. Freshness, the [limits](crate::limits)

@@ -1,20 +1,22 @@
-//! Hands a body to a hash in slices, so that a large one does not hold up an executor's thread.
+//! Passes a body to a hasher in chunks, so that a large one does not block an executor's thread.
 
 use std::{fmt, future::poll_fn, mem, task::Poll};
 
-/// Hashed between two turns of the executor: about 0.15 ms with SHA extensions, 1 ms without.
+/// The bytes that are hashed between two yields: about 0.15 ms with SHA extensions, 1 ms without.
 pub(crate) const SLICE_LEN: usize = 256 * 1024;
 
-/// The body that [`Sender::check`](super::Sender::check) hashes. The trait's example shows how.
+/// The request body, for [`Sender::check`](super::Sender::check) to hash without blocking the
+/// executor.
 #[derive(Clone, Copy)]
 pub struct Payload<'a> {
     pub(crate) bytes: &'a [u8],
-    /// Whether an executor is there to yield to.
+    /// Whether to yield. It is `false` for a small body, and outside the layer.
     pub(crate) yields: bool,
 }
 
 impl<'a> Payload<'a> {
-    /// Calls `update` with each slice in turn, and lets other tasks run in between.
+    /// Calls `update` with each chunk of the body in order. For a large body it yields to other
+    /// tasks in between.
     #[inline]
     pub async fn for_each_chunk(self, mut update: impl FnMut(&[u8])) {
         if !self.yields {
@@ -28,7 +30,8 @@ impl<'a> Payload<'a> {
         }
     }
 
-    /// Lets other tasks run, if the body is large. Call it after a long step that cannot be sliced.
+    /// Yields to other tasks if the body is large. Call it after a long step that cannot be split
+    /// into chunks.
     pub async fn yield_now(self) {
         let mut is_due = self.yields;
         poll_fn(|cx| {
@@ -41,13 +44,13 @@ impl<'a> Payload<'a> {
         .await;
     }
 
-    /// The whole body.
+    /// Returns the whole body.
     pub fn bytes(self) -> &'a [u8] {
         self.bytes
     }
 
-    /// Bytes that are signed in the body's place, such as a form's sorted fields, to feed in the
-    /// same way.
+    /// Returns a payload of `bytes` that yields as this one does, for a sender that signs a
+    /// canonical form of the body, such as a form's sorted fields.
     pub fn with_bytes(self, bytes: &[u8]) -> Payload<'_> {
         let yields = self.yields;
         Payload { bytes, yields }

@@ -1,4 +1,5 @@
-//! What a sender hands back: that a signature matched, and what it proved.
+//! What a [`Sender`](super::Sender) returns: a [`Match`] for a valid signature, and a [`Proof`] of
+//! what it covers.
 
 use std::borrow::Cow;
 
@@ -20,7 +21,7 @@ use super::{Timestamp, rejection::Rejection};
 pub struct Match(());
 
 impl Match {
-    /// Compares a MAC or a hash with the one that the request offered: whole, and in constant time.
+    /// Compares a MAC or a hash with the one in the request, at full length and in constant time.
     ///
     /// # Errors
     ///
@@ -74,9 +75,11 @@ pub enum Coverage {
     Body,
     /// Some fields of the body, which the scheme's documentation names. Trust no others.
     Fields,
-    /// Only a checksum of the body. Whoever has seen one delivery can fit another body to it.
+    /// Only a checksum of the body. Whoever has seen one delivery can forge another body with the
+    /// same checksum.
     Checksum,
-    /// Only who called. Whoever has seen one delivery can send any body with its credential.
+    /// Only the caller's identity. Whoever has seen one delivery can send any body with its
+    /// credential.
     Caller,
 }
 
@@ -128,7 +131,7 @@ impl<'a> Proof<'a> {
         }
     }
 
-    /// The delivery's id, which the signature covers and which a retry keeps.
+    /// Sets the delivery's id, if the signature covers it. It must stay the same on a retry.
     #[inline]
     #[must_use]
     pub fn signed_id(mut self, id: impl Into<Cow<'a, [u8]>>) -> Self {
@@ -136,7 +139,7 @@ impl<'a> Proof<'a> {
         self
     }
 
-    /// An id that a replay could change.
+    /// Sets an id that the signature does not cover, so that a replay could change it.
     #[inline]
     #[must_use]
     pub fn unsigned_id(mut self, id: impl Into<Cow<'a, [u8]>>) -> Self {
@@ -144,7 +147,7 @@ impl<'a> Proof<'a> {
         self
     }
 
-    /// When the delivery was signed. It is refused unless that is within the tolerance.
+    /// Sets the signed timestamp. The delivery is refused unless that is within the tolerance.
     #[inline]
     #[must_use]
     pub fn signed_time(mut self, time: Timestamp) -> Self {
@@ -152,22 +155,22 @@ impl<'a> Proof<'a> {
         self
     }
 
-    /// A time that a replay could change. It is only reported.
+    /// Sets a timestamp that the signature does not cover. It is reported, and not checked.
     #[must_use]
     pub fn unsigned_time(mut self, time: Timestamp) -> Self {
         (self.details.time, self.details.time_is_signed) = (Some(time), false);
         self
     }
 
-    /// The signed end of the delivery's validity, such as a JWT's `exp`. The delivery is then fresh
-    /// until this time plus the tolerance, however long ago it was signed.
+    /// Sets the signed expiry, such as a JWT's `exp`. The delivery is then fresh until this time
+    /// plus the tolerance, however long ago it was signed.
     #[must_use]
     pub fn expires(mut self, time: Timestamp) -> Self {
         self.details.expires = Some(time);
         self
     }
 
-    /// The signature covers the request's whole query.
+    /// Declares that the signature covers the request's whole query.
     #[must_use]
     pub fn signed_query(mut self) -> Self {
         self.details.query_is_signed = true;

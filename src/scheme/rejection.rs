@@ -6,8 +6,9 @@ use http::{HeaderName, StatusCode};
 
 /// Why a request was refused, with what an operator needs to know.
 ///
-/// It holds no secret and no expected signature, and of the sender's text only what a tenant lookup
-/// gave back, quoted and shortened. It is safe to log; show a sender only the [`reason`](Self::reason).
+/// It is safe to log: it holds no secret and no expected signature. The only untrusted text in it
+/// is a lookup's error, which is escaped and truncated. Show a sender only the
+/// [`reason`](Self::reason).
 ///
 /// ```
 /// use tower_webhook::{Reason, Signer, Verifier};
@@ -62,7 +63,7 @@ pub enum Reason {
     NoMatchingSignature,
     /// The request is a handshake that cannot be answered.
     InvalidHandshake,
-    /// The body is not of the form that the sender signs.
+    /// The body is not in the format that the sender signs.
     InvalidBody,
     /// The delivery is for another of the sender's customers.
     WrongAccount,
@@ -70,7 +71,7 @@ pub enum Reason {
     InProgress,
     /// The store is down, slow or full. The sender should retry.
     StoreUnavailable,
-    /// Dedupe is draining. The sender should retry.
+    /// The dedupe layer is shutting down. The sender should retry.
     ShuttingDown,
     /// The handler ran past its deadline. The sender should retry.
     HandlerTimeout,
@@ -119,7 +120,7 @@ impl Reason {
         }
     }
 
-    /// The status, where it is not the scheme's to choose.
+    /// Returns the status for this reason, or `None` if the scheme chooses it.
     fn fixed_status(self) -> Option<StatusCode> {
         match self {
             Self::BodyTooLarge => Some(StatusCode::PAYLOAD_TOO_LARGE),
@@ -156,7 +157,7 @@ impl Rejection {
         Self::with_detail(reason, Detail::Note(note.into()))
     }
 
-    /// Blames a header. `problem` completes "the … header", as in `is not base64`.
+    /// A rejection for a bad header. `problem` completes "the … header", as in `is not base64`.
     pub fn for_header(reason: Reason, name: &HeaderName, problem: &'static str) -> Self {
         Self::with_detail(reason, Detail::Header(name.clone(), problem))
     }
@@ -192,7 +193,7 @@ impl Rejection {
         matches!(self.detail, Detail::Mismatch)
     }
 
-    /// The header at fault.
+    /// Returns the header that caused the rejection, if one did.
     pub fn header(&self) -> Option<&HeaderName> {
         match &self.detail {
             Detail::Header(name, _) => Some(name),
@@ -200,7 +201,7 @@ impl Rejection {
         }
     }
 
-    /// How far a timestamp that is too old or too new lies from the clock.
+    /// Returns how far the timestamp is from the clock, if it was too old or too new.
     pub fn skew(&self) -> Option<Duration> {
         match self.detail {
             Detail::Skew { skew, .. } => Some(skew),

@@ -1,4 +1,4 @@
-//! How a key's text becomes its bytes, and what is wrong with it when it does not.
+//! Decodes a key's text, and explains what is wrong with a malformed or weak one.
 
 use base64::{
     Engine, alphabet,
@@ -16,7 +16,7 @@ pub(crate) const PRIVATE_PREFIX: &str = "whsk_";
 /// The specification asks for 24, but Svix's own example key has 18.
 const MIN_DECODED_LEN: usize = 16;
 
-/// Copies lose their padding, and some senders' keys end in stray bits.
+/// Padding is often lost in copying, and some senders' keys have non-zero trailing bits.
 const LENIENT_BASE64: GeneralPurpose = GeneralPurpose::new(
     &alphabet::STANDARD,
     PAD_INDIFFERENT.with_decode_allow_trailing_bits(true),
@@ -43,7 +43,8 @@ pub(crate) fn without_label(text: &str) -> &str {
     text.strip_prefix("v1,").unwrap_or(text)
 }
 
-/// Refuses the usual slips, and returns what follows the optional `prefix`.
+/// Refuses a key that is empty, in quotes or of another kind. Returns what follows the optional
+/// `prefix`.
 pub(crate) fn check_text<'t>(text: &'t str, prefix: &str) -> Result<&'t str, ConfigError> {
     let key = without_label(text);
     check_prefix(key.as_bytes(), prefix)?;
@@ -56,7 +57,7 @@ pub(crate) fn check_text<'t>(text: &'t str, prefix: &str) -> Result<&'t str, Con
     }
 }
 
-/// Checks bytes that are an HMAC key as they stand.
+/// Checks bytes that are used as an HMAC key without decoding.
 pub(crate) fn check_raw(bytes: &[u8]) -> Result<&[u8], ConfigError> {
     if bytes.is_empty() {
         return Err(empty());
@@ -75,7 +76,8 @@ pub(crate) fn check_strength(decoded: KeyBytes) -> Result<KeyBytes, ConfigError>
     check_not_zero(&decoded).map(|()| decoded)
 }
 
-/// Above all, a public key must never become an HMAC key: everyone knows it.
+/// Refuses a key whose prefix marks another kind. A public key must never become an HMAC key, since
+/// anyone could then sign.
 fn check_prefix(key: &[u8], wanted: &str) -> Result<(), ConfigError> {
     let is_found = |prefix: &&str| *prefix != wanted && key.starts_with(prefix.as_bytes());
     let Some(found) = [SECRET_PREFIX, PUBLIC_PREFIX, PRIVATE_PREFIX]

@@ -1,4 +1,4 @@
-//! The trait that every sender implements, ours and yours.
+//! [`Sender`]: the trait behind every scheme, built in or custom.
 
 use super::{
     Handshake, HandshakeResponse, Head, Match, Payload, Proof, error::ConfigError, key::Key,
@@ -10,9 +10,8 @@ use super::{
 ///
 /// A request goes through [`read_head`](Self::read_head), [`read_body`](Self::read_body),
 /// [`check`](Self::check) with one key after another until one matches, and
-/// [`finish`](Self::finish). Until `check` has returned a [`Match`], all of the request is a
-/// stranger's: do work that is linear in its size, do not panic, and put none of it in a
-/// [`Rejection`].
+/// [`finish`](Self::finish). Until `check` has returned a [`Match`], the request is untrusted
+/// input: do work that is linear in its size, do not panic, and put none of it in a [`Rejection`].
 ///
 /// The crate does the rest: it caps the body, refuses a [`Proof`] whose signed time is stale or
 /// whose id is too long, and makes the [`Verified`](crate::Verified). `examples/custom_sender`
@@ -72,18 +71,19 @@ use super::{
 pub trait Sender: Send + Sync + 'static {
     /// A key that is ready for use, such as a keyed HMAC or a parsed public key.
     type Key: Send + Sync + 'static;
-    /// What has been read of one request and is still to be checked.
+    /// The state between the steps: what has been parsed from one request, such as its signature.
     type Pending: Send + Sync + 'static;
 
-    /// Prepares a key, once. It is never empty. A text that stands for several keys, such as a key
-    /// set, returns them all.
+    /// Parses a key, once and not for each request. `key` is never empty. If it holds several keys,
+    /// as a JWK set does, return them all.
     ///
     /// # Errors
     ///
     /// If the key is malformed, weak or of the wrong kind. The message must not quote it.
     fn read_key(&self, key: &Key) -> Result<Vec<Self::Key>, ConfigError>;
 
-    /// Reads the headers. What fails here costs no buffer and no lookup. It may run more than once.
+    /// Parses the headers. A request that fails here costs no buffering and no key lookup. It may
+    /// be called more than once for a request.
     ///
     /// # Errors
     ///
@@ -95,7 +95,7 @@ pub trait Sender: Send + Sync + 'static {
     ///
     /// # Errors
     ///
-    /// If the body is malformed or names another account.
+    /// If the body is malformed or is for another account.
     fn read_body(
         &self,
         pending: &mut Self::Pending,
@@ -106,7 +106,8 @@ pub trait Sender: Send + Sync + 'static {
         Ok(())
     }
 
-    /// The key that the request names, for [`Verifier::with_key_lookup`](crate::Verifier::with_key_lookup).
+    /// Returns the id of the key that the request claims to be signed with, for
+    /// [`Verifier::with_key_lookup`](crate::Verifier::with_key_lookup).
     fn key_id<'p>(&self, pending: &'p Self::Pending) -> Option<&'p str> {
         let _ = pending;
         None
@@ -114,8 +115,12 @@ pub trait Sender: Send + Sync + 'static {
 
     /// Checks the signature against one key.
     ///
-    /// It is `async` so that [`Payload::for_each_chunk`] can let other tasks run between the slices of a
-    /// large body. It must await nothing else: keys that need I/O come from a lookup.
+    /// It is `async` so that [`Payload::for_each_chunk`] can let other tasks run between the chunks
+    /// of a large body. It must await nothing else: keys that need I/O come from a lookup.
+    ///
+    /// # Errors
+    ///
+    /// If the signature does not match `key`. The next key is then tried.
     fn check(
         &self,
         pending: &Self::Pending,
@@ -124,7 +129,7 @@ pub trait Sender: Send + Sync + 'static {
         body: Payload<'_>,
     ) -> impl Future<Output = Result<Match, Rejection>> + Send;
 
-    /// Says what the signature proved. It runs only after a [`Match`].
+    /// Returns what the signature covers. It is called only after a [`Match`].
     ///
     /// # Errors
     ///
@@ -146,7 +151,7 @@ pub trait Sender: Send + Sync + 'static {
     /// Answers a request by which the sender checks the endpoint, in place of the handler. Returns
     /// `None` for any other request.
     ///
-    /// The layer asks once the whole body has arrived, whether or not the request was
+    /// The layer calls it once the whole body has arrived, whether or not the request was
     /// [verified](Handshake::verified).
     fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
         let _ = request;

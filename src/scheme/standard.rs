@@ -1,4 +1,4 @@
-//! [Standard Webhooks](https://www.standardwebhooks.com), from the headers to the verdict.
+//! Verifies and signs [Standard Webhooks](https://www.standardwebhooks.com).
 //!
 //! The sender signs `{webhook-id}.{webhook-timestamp}.{body}` with HMAC-SHA256, and lists
 //! `v1,<base64>` in `webhook-signature` for each of its keys. One match with one of ours is enough.
@@ -42,9 +42,10 @@ const V1: &str = "v1,";
 pub(crate) struct Standard {
     /// All three headers come from one family. A signer writes the first.
     pub(crate) families: [HeaderFamily; 2],
-    /// The label of the version that a key's text is for. Unless it is `v1`, no shared secret is taken.
+    /// The signature version that a key given as text is for, such as `v1,`. Other versions take no
+    /// shared secret.
     pub(crate) version: &'static str,
-    /// The keys that a secret's text stands for. Some senders have rules of their own.
+    /// Turns a secret's text into one or more keys. Some senders have formats of their own.
     pub(crate) parse_keys: ParseKeys,
 }
 
@@ -53,7 +54,8 @@ pub(crate) type ParseKeys = fn(&str) -> Result<Vec<Key>, ConfigError>;
 pub(crate) enum StandardKey {
     V1 {
         mac: MacKey<Sha256>,
-        /// A person may have chosen it, so nothing derived from it may reach a stranger.
+        /// It may be a password, so nothing derived from it may be sent to an unauthenticated
+        /// client.
         guessable: bool,
     },
     Asymmetric(Box<dyn AsymmetricKey>),
@@ -167,7 +169,7 @@ impl Sender for Standard {
             .find_map(|key| Some((key, key.endpoint_mac()?)))
         {
             _ if challenge.is_empty() => None,
-            // An answer would let a stranger test guesses at a password offline.
+            // An answer would let an attacker guess the password offline.
             Some((
                 StandardKey::V1 {
                     guessable: true, ..
@@ -194,7 +196,7 @@ impl Signed {
     }
 }
 
-/// What is malformed is skipped: only canonical, padded base64 of the full length can match.
+/// Returns `None` unless `text` is canonical, padded base64 of a full-length MAC.
 #[inline]
 fn decode_mac(text: &[u8]) -> Option<[u8; 32]> {
     let mut mac = [0; 32];
@@ -217,8 +219,8 @@ pub(crate) fn entry_len(list: &[u8]) -> Option<usize> {
     }
 }
 
-/// Dots are fine, unless something like a timestamp follows one. Such a delivery could be cut
-/// elsewhere, into another id, time and body under the same signature.
+/// Refuses an id in which something like a timestamp follows a dot. The signed content could then
+/// be split into another id, timestamp and body with the same signature.
 #[inline]
 fn check_id(id: &[u8]) -> Result<(), &'static str> {
     // Every Unix time since 1973 has at least nine digits.
@@ -250,6 +252,8 @@ fn challenge_response(
     mac: MacKey<Sha256>,
     challenge: &[u8],
 ) -> Option<Response<Bytes>> {
+    // A derived key signs the challenge, so that a response is never a valid signature of a
+    // delivery.
     let derived = MacKey::<Sha256>::new(&Zeroizing::new(mac.sign(&[b"wev-v1"])));
     let proof = BASE64_STANDARD.encode(derived.sign(&[challenge]));
     let response = Response::builder()
@@ -355,7 +359,7 @@ impl Sign for StandardSigner {
         let id = headers::id_value(request.id, check_id)?;
         let seconds = UnixTime::from(request.time).seconds;
         let start = format!("{}.{seconds}.", request.id);
-        // A receiver tries each key that a text stands for, but a sender uses one.
+        // A receiver tries each key that a secret expands to, but a sender uses only the first.
         let entries = keys
             .iter()
             .map(|key| key.first()?.sign(start.as_bytes(), request.body));

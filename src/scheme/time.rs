@@ -1,11 +1,11 @@
-//! Signed times, and the one check of their freshness.
+//! Timestamps, and the freshness check that limits replays.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::rejection::{Reason, Rejection};
 
-/// A time as a sender wrote it. It is compared with the clock at its own precision, so that a
-/// fraction of a second does not count against a time in whole seconds.
+/// A sender's timestamp, in seconds or milliseconds. It is compared with the clock at its own
+/// precision, so that a fraction of a second does not count against a time in whole seconds.
 ///
 /// ```
 /// use tower_webhook::scheme::Timestamp;
@@ -32,7 +32,7 @@ impl Timestamp {
         Self { value, in_seconds }
     }
 
-    /// Returns `None` if the platform cannot represent the time.
+    /// Converts it to a [`SystemTime`]. Returns `None` if the platform cannot represent the time.
     pub fn to_system_time(self) -> Option<SystemTime> {
         let distance = match self.in_seconds {
             true => Duration::from_secs(self.value.unsigned_abs()),
@@ -45,7 +45,7 @@ impl Timestamp {
     }
 }
 
-/// A reading of the clock.
+/// The clock's time, since the Unix epoch.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct UnixTime {
     pub(crate) seconds: i64,
@@ -53,7 +53,8 @@ pub(crate) struct UnixTime {
 }
 
 impl UnixTime {
-    /// Stands in for a clock that was not read. Every real time is then too old.
+    /// Used where the scheme signs no time, so the clock is not read. Any real timestamp is too old
+    /// against it, so a check that runs anyway fails closed.
     pub(crate) const UNREAD: Self = Self {
         seconds: i64::MAX,
         millis: 0,
@@ -90,8 +91,8 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    /// A delivery is valid from `sent` until `expires`, or only at `sent` if it names no expiry.
-    /// The tolerance widens that on both sides.
+    /// A delivery is valid from `sent` until `expires`, or only at `sent` if it has no expiry. The
+    /// tolerance widens that on both sides.
     #[inline]
     pub(crate) fn check(
         self,

@@ -1,4 +1,4 @@
-//! The proof that a handler gets, and the checks that no sender can skip.
+//! [`Verified`], which a handler receives. Its constructor runs the checks that no sender can skip.
 
 use std::{
     borrow::Cow,
@@ -38,7 +38,7 @@ pub struct Verified {
     id: Id,
     details: ProofDetails,
     pub(crate) origin: Arc<Origin>,
-    /// The body, where it holds the id, and that id once it has been asked for.
+    /// For a scheme whose id is in the body: the body, and the id, which is parsed on first use.
     body_id: Option<Box<(Bytes, OnceLock<Option<String>>)>>,
 }
 
@@ -118,7 +118,7 @@ impl Verified {
         known.or_else(|| self.read_body_id(body).map(Cow::Owned))
     }
 
-    /// An empty id is none: it would make unrelated deliveries look like duplicates.
+    /// An empty id counts as absent, since it would make unrelated deliveries look like duplicates.
     fn read_body_id(&self, body: &[u8]) -> Option<String> {
         self.origin.profile.id_in_body.as_ref()?(body).filter(|id| !id.is_empty())
     }
@@ -138,7 +138,8 @@ impl Verified {
         self.details.time?.to_system_time()
     }
 
-    /// Whether the signature covers a time or an expiry. If not, nothing bounds a replay.
+    /// Whether the signature covers a time or an expiry. If not, a captured request can be replayed
+    /// for as long as the key is valid.
     pub fn timestamp_is_signed(&self) -> bool {
         self.details.time_is_signed || self.details.expires.is_some()
     }
@@ -148,7 +149,7 @@ impl Verified {
         self.details.query_is_signed
     }
 
-    /// Whether the header or query parameter `name` may hold what proved this delivery.
+    /// Whether the header or query parameter `name` may hold this delivery's signature or token.
     #[cfg(feature = "inbox")]
     pub(crate) fn may_have_credential_in(&self, name: &str) -> bool {
         match &self.origin.profile.credentials {
@@ -158,12 +159,13 @@ impl Verified {
         }
     }
 
-    /// The place of the matching key in the list of keys; the first, if several match.
+    /// The index of the matching key in the list of keys; the first, if several match.
     pub fn key_index(&self) -> usize {
         self.origin.key_index
     }
 
-    /// The [name](crate::Key::named) of the matching key. Unlike its index, it outlasts a rotation.
+    /// The [name](crate::Key::named) of the matching key. Unlike its index, it stays the same
+    /// across a rotation.
     pub fn key_name(&self) -> Option<&str> {
         self.origin.key_name.as_deref()
     }
@@ -173,7 +175,7 @@ impl Verified {
         self.origin.tenant.as_deref()
     }
 
-    /// What tells this sender's events apart.
+    /// How this sender's duplicates are recognised.
     pub fn event_key(&self) -> EventKey {
         self.origin.profile.event_key
     }

@@ -65,9 +65,10 @@ impl Scheme {
     /// A signed id or timestamp is required of every request, and a signed timestamp must be
     /// fresh. Unsigned ones are optional, and only reported.
     ///
-    /// A delivery is refused if its signed text could be cut into another id, time and body: an id
-    /// must not contain the delimiter on its side towards the body, and where there is none the
-    /// body must be JSON. For `{url}`, see [`json_body`](Self::json_body).
+    /// A delivery is refused if its signed content is ambiguous, so that it could be split into
+    /// another id, time and body. An id must not contain the delimiter between it and the body, and
+    /// where there is no delimiter the body must be JSON. For `{url}`, see
+    /// [`json_body`](Self::json_body).
     #[must_use]
     pub fn signs(self, content: &str) -> Self {
         self.describe(|it| {
@@ -76,10 +77,11 @@ impl Scheme {
         })
     }
 
-    /// The body is always empty, a JSON object or an array of objects, and any other is refused.
+    /// Declares that the body is always empty, a JSON object or an array of objects. Any other is
+    /// refused.
     ///
-    /// Declare this for a sender that signs its URL. Otherwise a replay could move the edge of the
-    /// body into an open query.
+    /// Declare this for a sender that signs its URL. Otherwise a replay could move bytes between
+    /// the body and the query, and keep the signature.
     #[must_use]
     pub fn json_body(self) -> Self {
         self.change(|it| it.body_is_json = true)
@@ -160,8 +162,8 @@ impl Scheme {
     /// The URL that you gave the sender, for a scheme that signs it. The query is taken from each
     /// request, and must start with any that `url` has.
     ///
-    /// A request cannot tell: proxies and nested routers change its URL, and anyone can write its
-    /// `Host` and `X-Forwarded-*` headers.
+    /// It cannot be taken from the request: proxies and nested routers change the URL, and anyone
+    /// can write the `Host` and `X-Forwarded-*` headers.
     #[must_use]
     pub fn public_url(self, url: &str) -> Self {
         self.edit(|it| it.public_url = it.record_error(PublicUrl::new(url, false)))
@@ -211,9 +213,9 @@ impl Scheme {
     }
 }
 
-/// What only presets declare.
+/// Builder methods for the presets alone.
 impl Scheme {
-    /// Replaces the engine that follows the description with the sender's own code.
+    /// Verifies and signs with `T`, in place of the generic [`Described`].
     pub(super) fn implemented_by<T: Implementation>(self) -> Self {
         self.edit(|it| it.code = Constructors::of::<T>())
     }
@@ -261,7 +263,8 @@ impl Scheme {
         })
     }
 
-    /// This scheme as a description. Standard Webhooks that is changed is no longer the standard.
+    /// Converts this scheme to one that the builder can change. Standard Webhooks then loses what a
+    /// description cannot express, such as the endpoint challenge.
     fn described(mut self) -> Self {
         if Preset::of(&self).is_none() {
             let standard = (&*self.factory as &dyn Any).downcast_ref::<Standard>();

@@ -1,4 +1,4 @@
-//! What the builder collects about a sender's signature.
+//! How a sender signs, as data that the builder fills in.
 
 use http::HeaderName;
 
@@ -18,7 +18,7 @@ use crate::{
     },
 };
 
-/// For a declared sender this is all there is. A preset with code of its own fills in what applies,
+/// This defines a described sender completely. A preset with code of its own fills in what applies,
 /// for its [`Summary`](super::summary::Summary).
 #[derive(Clone)]
 pub(crate) struct Description {
@@ -26,7 +26,7 @@ pub(crate) struct Description {
     pub(crate) id_header: Option<HeaderName>,
     pub(crate) id_in_body: Option<&'static str>,
     pub(crate) time: Option<(TimeLocation, TimeFormat)>,
-    /// Prefixes of header names, each with one that may stand in its place.
+    /// Prefixes of header names, each with an alternative.
     pub(crate) aliases: Vec<(String, String)>,
     pub(crate) list: SignatureList,
     pub(crate) prefix: String,
@@ -36,7 +36,7 @@ pub(crate) struct Description {
     /// In place of the template, for a preset with code of its own: what is signed, in words, with
     /// the template's placeholders.
     pub(crate) outline: Option<&'static str>,
-    /// The path of the account in the JSON body, and the setting that lists those that count.
+    /// The path of the account in the JSON body, and the setting that lists the allowed accounts.
     pub(crate) account: Option<(&'static str, Setting)>,
     /// A time without a zone is in UTC.
     pub(crate) assumes_utc: bool,
@@ -51,7 +51,7 @@ pub(crate) struct Description {
     pub(crate) parse_keys: ParseKeys,
 }
 
-/// What a request carries as its proof.
+/// The kind of credential that authenticates a request.
 ///
 /// ```
 /// use tower_webhook::{scheme::SignatureForm, senders};
@@ -69,7 +69,7 @@ pub enum SignatureForm {
     Token,
 }
 
-/// Where the key that a request names is fetched from.
+/// Where the key for a request's key id is fetched from.
 #[derive(Clone, Copy)]
 #[allow(dead_code, reason = "only the feature `rsa` fetches keys")]
 pub(crate) enum KeyLocation {

@@ -1,4 +1,4 @@
-//! How signatures are written.
+//! The text encodings of signatures: base64 and hex.
 
 use base64::{
     Engine,

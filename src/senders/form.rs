@@ -1,4 +1,4 @@
-//! Forms and query strings.
+//! Reads fields from URL-encoded forms and query strings.
 
 use std::borrow::Cow;
 
@@ -23,8 +23,8 @@ pub(super) fn field<'a>(form: &'a [u8], wanted: &str) -> Option<Cow<'a, str>> {
     form_urlencoded::parse(form).find_map(|(name, value)| (name == wanted).then_some(value))
 }
 
-/// The values of `names`. Returns `None` if one stands twice, since the handler might read the other,
-/// or if there are too many fields.
+/// The values of `names`. Returns `None` if one is repeated, since the handler might read the
+/// other, or if there are too many fields.
 pub(super) fn single_fields<'a, const N: usize>(
     form: &'a [u8],
     names: [&str; N],

@@ -1,4 +1,4 @@
-//! New keys, in the notation of a preset or a description.
+//! Generates keys in the format of a preset or a described scheme.
 
 use crate::{
     scheme::{
@@ -10,7 +10,7 @@ use crate::{
 };
 
 impl Signer {
-    /// A new shared secret, written as `scheme` writes its keys.
+    /// Generates a shared secret in `scheme`'s key format.
     ///
     /// ```
     /// use tower_webhook::{Signer, Verifier, senders};

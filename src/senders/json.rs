@@ -1,4 +1,4 @@
-//! Single fields of a JSON body, read without building the rest of it.
+//! Reads single fields of a JSON body, without building a tree of the rest.
 
 use std::{borrow::Cow, fmt};
 
@@ -15,8 +15,8 @@ use crate::{
 
 /// An object's fields by name, each still as JSON text.
 ///
-/// A name that stands twice makes it invalid: parsers differ on which one counts, so the handler
-/// could read a value that was never checked.
+/// A duplicate name makes it invalid: parsers differ on which one counts, so the handler could read
+/// a value that was never checked.
 #[derive(Default)]
 pub(crate) struct Object<'a>(Vec<(Cow<'a, str>, &'a RawValue)>);
 
@@ -143,7 +143,7 @@ impl<'a> Visitor<'a> for Array<'a> {
     }
 }
 
-/// A body that a signer is about to add fields to.
+/// Parses a body that a signer is about to add fields to.
 pub(crate) fn editable(body: &[u8]) -> Result<Map<String, Value>, SignError> {
     serde_json::from_slice(body).map_err(|_| cannot_sign_body("the body must be a JSON object"))
 }
@@ -166,7 +166,8 @@ pub(crate) fn text_near_end(json: &[u8], path: &str) -> Option<String> {
     last_fields(json, path).or_else(|| text_at(json, path))
 }
 
-/// In valid JSON, what follows a comma makes a whole object only if that comma is at the top level.
+/// Looks for the top-level field `name` near the end of `json`. What follows a comma parses as the
+/// rest of an object only if that comma is at the top level, so a nested field cannot match.
 fn last_fields(json: &[u8], name: &str) -> Option<String> {
     const TAIL_LEN: usize = 256;
     let tail = &json[json.len().saturating_sub(TAIL_LEN)..];

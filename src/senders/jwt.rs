@@ -1,4 +1,4 @@
-//! The parts of a JWT. Its algorithm is always the preset's, never the token's to choose.
+//! Parses and writes JWTs. The preset fixes the algorithm, which prevents algorithm confusion.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use http::HeaderName;
@@ -15,7 +15,7 @@ use crate::scheme::{
     rejection::Rejection,
 };
 
-/// A token that has been taken apart, and not yet checked.
+/// A token that has been parsed, and not yet verified.
 pub(crate) struct Jwt {
     /// The header and the claims, as they were sent.
     pub(crate) signed: Vec<u8>,

@@ -1,4 +1,4 @@
-//! How several signatures are listed.
+//! The ways in which a request can carry several signatures.
 
 use http::HeaderName;
 use memchr::memchr;

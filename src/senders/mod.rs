@@ -162,7 +162,7 @@ pub fn all() -> impl Iterator<Item = Scheme> {
 
 /// The preset with this [id](Scheme::id), in any case, if the enabled features allow it.
 ///
-/// What its function takes as arguments is then given with [`Scheme::setting`].
+/// If the preset's function takes arguments, supply them with [`Scheme::setting`].
 pub fn by_id(id: &str) -> Option<Scheme> {
     all().find(|scheme| scheme.id().eq_ignore_ascii_case(id.trim()))
 }

@@ -1,5 +1,5 @@
-//! What stands behind every scheme of this module: a description, the user's settings, and the
-//! code that makes a sender and a signer of them.
+//! [`Preset`], the data behind every scheme of this module: a description, the user's settings, and
+//! the code that builds a sender and a signer from them.
 
 use std::{any::Any, sync::Arc};
 
@@ -32,7 +32,8 @@ pub(crate) struct Preset {
     /// For a preset that calls its sender back: the client of `Verifier::fetching`.
     #[allow(dead_code, reason = "only the feature `rsa` fetches")]
     pub(crate) client: Option<Arc<Erased>>,
-    /// The first error in all of this.
+    /// The first error from a builder method, which is reported when a verifier or a signer is
+    /// made.
     pub(crate) error: Option<ConfigError>,
     pub(crate) code: Constructors,
 }
@@ -243,7 +244,7 @@ impl Preset {
     }
 }
 
-/// The key that signs, where a delivery has room for one signature.
+/// Returns the key to sign with, for a scheme that has room for one signature.
 pub(crate) fn newest<K>(keys: &[K]) -> Result<&K, SignError> {
     keys.first().ok_or_else(cannot_sign)
 }
@@ -272,7 +273,7 @@ pub(crate) fn invalid_setting(message: String) -> ConfigError {
     ConfigError::new(ConfigErrorKind::InvalidSetting, message)
 }
 
-/// The requests by which a sender checks an endpoint.
+/// How a preset recognises and answers its sender's handshake.
 #[derive(Clone, Copy)]
 pub(crate) struct HandshakeRule {
     pub(crate) name: &'static str,
@@ -283,7 +284,7 @@ pub(crate) struct HandshakeRule {
 }
 
 impl HandshakeRule {
-    /// Only names a handshake that the preset's own code answers.
+    /// A rule that only supplies the name for `Summary`, since the preset's own code answers.
     #[allow(dead_code, reason = "only the feature `rsa` has one")]
     pub(crate) const fn name_only(name: &'static str) -> Self {
         Self {
@@ -294,7 +295,7 @@ impl HandshakeRule {
     }
 }
 
-/// A whole request that may be a preset's handshake.
+/// A fully buffered request that may be a preset's handshake.
 pub(crate) struct HandshakeRequest<'a> {
     pub(crate) preset: &'a Preset,
     pub(crate) head: &'a Head<'a>,

@@ -1,6 +1,7 @@
-//! What a preset must be told beside its key.
+//! A preset's settings other than its key, such as the account that deliveries must be for.
 
-/// Something that a preset must be told beside its key, with [`Scheme::setting`](crate::scheme::Scheme::setting).
+/// Describes a setting that a preset takes with
+/// [`Scheme::setting`](crate::scheme::Scheme::setting).
 ///
 /// ```
 /// let settings = tower_webhook::senders::meta().summary().settings;
@@ -13,7 +14,7 @@ pub struct Setting {
     pub name: &'static str,
     /// What to set it to.
     pub description: &'static str,
-    /// Whether there is no verifier without it.
+    /// Whether making a verifier without it is an error.
     pub is_required: bool,
 }
 

@@ -64,7 +64,7 @@ pub struct Summary {
     pub coverage: Coverage,
     /// Whether the sender's usual body is a form, whose fields are signed.
     pub signs_form: bool,
-    /// What tells the sender's events apart.
+    /// How the sender's duplicates are recognised.
     pub event_key: EventKey,
     /// The status and text that acknowledge a delivery.
     pub acknowledgement: (StatusCode, &'static str),

@@ -1,4 +1,4 @@
-//! What is signed: the body, and the parts before and after it.
+//! Templates such as `{id}.{timestamp}.{body}`, and the signed content that they produce.
 
 use std::sync::LazyLock;
 
@@ -81,7 +81,7 @@ impl<'a> Values<'a> {
     }
 }
 
-/// What is signed. Its parts are hashed in turn, and joined only for plain Ed25519.
+/// One request's signed content. Its parts are hashed in turn, and joined only for plain Ed25519.
 pub(crate) struct Message<'a> {
     pub(crate) template: &'a Template,
     pub(crate) values: Values<'a>,
@@ -100,7 +100,7 @@ impl<'a> Message<'a> {
         )
     }
 
-    /// A message whose `start` has been put together already.
+    /// A message that is `start` followed by `body`.
     pub(crate) fn prefixed(start: &'a [u8], body: Payload<'a>) -> Self {
         static TEMPLATE: LazyLock<Template> = LazyLock::new(|| Template {
             before_body: vec![Part::Id],

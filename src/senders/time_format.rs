@@ -1,4 +1,4 @@
-//! How times are written.
+//! Parses and formats the timestamps of deliveries.
 
 use std::time::SystemTime;
 
@@ -26,8 +26,8 @@ pub enum TimeFormat {
 }
 
 impl TimeFormat {
-    /// Reads only the canonical form, which shows where it starts and ends. A leading zero or a
-    /// zone's annotation could have been taken from what is signed next to the time.
+    /// Parses only the canonical form, whose start and end are unambiguous. A leading zero or a
+    /// zone's annotation could have been moved here from the signed content next to the time.
     #[inline]
     pub(crate) fn parse(self, text: &[u8]) -> Option<Timestamp> {
         let number = || match text {

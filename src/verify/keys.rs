@@ -18,7 +18,7 @@ use crate::scheme::{
 pub(crate) struct KeyRing {
     pub(crate) scheme: Arc<PreparedScheme>,
     keys: Box<Erased>,
-    /// Whether a lookup's keys have verified a delivery, which a cache of them wants to know.
+    /// Whether these keys have verified a delivery. The cache of fetched keys evicts others first.
     pub(crate) has_matched: AtomicBool,
 }
 
@@ -52,7 +52,7 @@ impl KeyRing {
 
 pub(crate) enum KeySource<L> {
     Fixed(Arc<KeyRing>),
-    /// Returns the keys that are in force.
+    /// Keys that a `KeyHandle` can replace.
     #[allow(dead_code, reason = "only the feature `rotation` makes one")]
     Rotatable(Arc<dyn CurrentKeys>),
     Lookup(Arc<L>),
@@ -63,7 +63,7 @@ pub(crate) trait CurrentKeys: std::any::Any + Send + Sync {
 }
 
 impl<L> KeySource<L> {
-    /// The keys that need no lookup.
+    /// Returns the current keys, or `None` if they are looked up for each request.
     #[inline]
     pub(crate) fn without_lookup(&self) -> Option<Cow<'_, Arc<KeyRing>>> {
         match self {

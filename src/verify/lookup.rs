@@ -1,4 +1,4 @@
-//! Keys that are looked up for each request: a tenant's, or the one that the request names.
+//! Keys that are looked up for each request, by tenant or by key id.
 
 use std::{
     convert::Infallible,
@@ -112,7 +112,7 @@ impl fmt::Debug for Tenant {
     }
 }
 
-/// The cause is quoted and cut short, because it may repeat a name that the sender chose.
+/// The cause is escaped and truncated, because it may contain text from the request.
 pub(crate) fn lookup_failed(cause: impl fmt::Display) -> Rejection {
     let shortened = format!("{:.300}", cause.to_string());
     Rejection::new(Reason::KeyLookupFailed, format!("{shortened:?}"))
@@ -121,7 +121,8 @@ pub(crate) fn lookup_failed(cause: impl fmt::Display) -> Rejection {
 #[expect(unnameable_types, reason = "that is what seals them")]
 pub(crate) mod sealed {
     pub trait Sealed {
-        /// Whether a stranger must not learn which lookups find something.
+        /// Whether refusals must not reveal which lookups find something, so that tenants cannot be
+        /// enumerated.
         const HIDES_EXISTENCE: bool = false;
     }
 
@@ -146,15 +147,15 @@ impl sealed::Found for Key {
     }
 }
 
-/// A lookup of a tenant or of a key. The trait is sealed; it serves to name a layer that has one,
-/// as `VerifyWebhookLayer<impl TenantLookup<Future: Send> + Send + Sync>`.
+/// A lookup of a tenant or of a key. The trait is sealed; use it to write the type of a layer that
+/// has a lookup, as `VerifyWebhookLayer<impl TenantLookup<Future: Send> + Send + Sync>`.
 pub trait TenantLookup: sealed::Sealed {
     /// A [`Tenant`] or a [`Key`].
     #[doc(hidden)]
     type Found: sealed::Found;
     /// Why a lookup failed. It is logged, so keep secrets out of it.
     type Error: fmt::Display;
-    /// Returns `None` if there is no such tenant or key.
+    /// The lookup's future. It resolves to `None` if there is no such tenant or key.
     type Future: Future<Output = Result<Option<Self::Found>, Self::Error>>;
 
     /// Starts a lookup. Nothing in `request` or `key_id` is verified yet.
@@ -181,7 +182,7 @@ where
     }
 }
 
-/// The lookup of a [`Verifier::with_key_lookup`].
+/// The lookup of a verifier from [`Verifier::with_key_lookup`], which has an example.
 #[derive(Debug)]
 pub struct ByKeyId<F>(F);
 
@@ -255,9 +256,10 @@ impl<F> Verifier<F> {
     /// Like [`per_tenant`](Self::per_tenant), for tenants that each use [one](Tenant::scheme) of
     /// `schemes`.
     ///
-    /// The list decides all that a stranger sees, so that no answer tells which tenants exist or
-    /// what they use: a request must pass the header checks of one listed scheme, is refused with
-    /// that scheme's status, and may be as large as the largest of their caps.
+    /// Responses to unverified requests depend only on this list, so they do not reveal which
+    /// tenants exist or which scheme one uses. A request must pass the header checks of one listed
+    /// scheme, is refused with that scheme's status, and may be as large as the largest of their
+    /// caps.
     ///
     /// # Errors
     ///
@@ -284,14 +286,14 @@ impl<F> Verifier<F> {
 }
 
 impl<F> Verifier<ByKeyId<F>> {
-    /// A verifier for a [`VerifyWebhookLayer`](crate::VerifyWebhookLayer) that looks up the key that
-    /// each request [names](crate::scheme::Sender::key_id). `examples/custom_sender` is a whole
-    /// program.
+    /// A verifier for a [`VerifyWebhookLayer`](crate::VerifyWebhookLayer) that looks up each
+    /// request's key by its [key id](crate::scheme::Sender::key_id). `examples/custom_sender` is a
+    /// whole program.
     ///
-    /// The id is a stranger's text of up to [4,096 bytes](crate::limits::MAX_FIELD_LEN), and empty
-    /// if the request names none. Never let it choose a host; cache what you find, and limit how
-    /// often a miss reaches the sender. `Ok(None)` is refused like a wrong signature, and an error
-    /// gets 503.
+    /// The id is untrusted text of up to [4,096 bytes](crate::limits::MAX_FIELD_LEN), and empty if
+    /// the request has none. Never let it choose a host; cache what you find, and rate-limit the
+    /// fetches for unknown ids. `Ok(None)` is refused like a wrong signature, and an error gets
+    /// 503.
     ///
     /// # Errors
     ///

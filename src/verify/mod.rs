@@ -1,4 +1,4 @@
-//! `Verifier`, and where its keys come from. There is no I/O or tower here.
+//! `Verifier`, and the sources of its keys. Nothing here does I/O or depends on tower.
 
 pub(crate) mod keys;
 pub(crate) mod lookup;

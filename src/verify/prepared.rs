@@ -1,4 +1,4 @@
-//! A scheme that has been checked and is ready to read requests.
+//! A scheme whose settings have been validated, ready to verify requests.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub(crate) struct PreparedScheme {
     pub(crate) needs_clock: bool,
 }
 
-/// What a sender has read of one request.
+/// A type-erased [`Sender::Pending`](crate::scheme::Sender::Pending).
 pub(crate) type Pending = Box<Erased>;
 
 impl PreparedScheme {
@@ -33,7 +33,7 @@ impl PreparedScheme {
         }))
     }
 
-    /// Reads a request whose body is whole.
+    /// Parses the head and the body of a fully buffered request.
     pub(crate) fn read(&self, head: &Head<'_>, body: &[u8]) -> Result<Pending, Rejection> {
         let mut pending = self.sender.read_head(head)?;
         self.sender.read_body(&mut *pending, head, body)?;

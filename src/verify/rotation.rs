@@ -54,7 +54,8 @@ impl CurrentKeys for ArcSwap<KeyRing> {
 }
 
 impl KeyHandle {
-    /// Puts `keys`, newest first, in place of all earlier ones. Each request sees one whole list.
+    /// Atomically replaces all keys with `keys`, newest first. A request sees either the old list
+    /// or the new one.
     ///
     /// # Errors
     ///

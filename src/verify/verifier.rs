@@ -48,14 +48,15 @@ pub struct Verifier<L = NoTenants> {
     /// Never empty. Only a verifier for tenants has several.
     pub(crate) schemes: Arc<[Arc<PreparedScheme>]>,
     pub(crate) keys: KeySource<L>,
-    /// In place of the scheme's.
+    /// Overrides the scheme's default.
     tolerance: Option<Duration>,
     clock: Option<Arc<dyn Fn() -> SystemTime + Send + Sync>>,
     /// Reading the clock takes a tenth of a small delivery's check, and many senders sign no time.
     needs_clock: bool,
 }
 
-/// Stands in for the tenant lookup of a [`Verifier`] that has keys of its own.
+/// The lookup type of a [`Verifier`] that has keys of its own. It has no values; see [`Verifier`]
+/// for an example.
 #[derive(Clone, Copy, Debug)]
 pub enum NoTenants {}
 
@@ -102,7 +103,8 @@ impl Verifier {
     ///
     /// # Errors
     ///
-    /// With the reason why the delivery must be refused.
+    /// If a header is missing or malformed, the timestamp is stale or no signature matches. The
+    /// [`Rejection`] says which.
     pub fn verify(
         &self,
         headers: &HeaderMap,
@@ -115,7 +117,8 @@ impl Verifier {
     ///
     /// # Errors
     ///
-    /// With the reason why the delivery must be refused.
+    /// If a header is missing or malformed, the timestamp is stale or no signature matches. The
+    /// [`Rejection`] says which.
     pub fn verify_at(
         &self,
         headers: &HeaderMap,
@@ -129,7 +132,8 @@ impl Verifier {
     ///
     /// # Errors
     ///
-    /// With the reason why the delivery must be refused.
+    /// If a header is missing or malformed, the timestamp is stale or no signature matches. The
+    /// [`Rejection`] says which.
     pub fn verify_request(
         &self,
         request: &Parts,
@@ -139,9 +143,11 @@ impl Verifier {
         self.check(&Head::of(request, window), body.as_ref())
     }
 
-    /// Whether one of the keys signed this request, whatever time or content it carries.
+    /// Returns `true` if one of the keys signed this request, however old it is and without the
+    /// checks that follow a match.
     ///
-    /// This is for diagnosing a refusal. It is no verdict, so it makes no [`Verified`].
+    /// Use it only to diagnose a refusal, never to accept a request. That is why it returns no
+    /// [`Verified`].
     pub fn signature_matches(&self, request: &Parts, body: impl AsRef<[u8]>) -> bool {
         let (now, tolerance) = (self.now(), Duration::MAX);
         let (head, body) = (&Head::of(request, Window { now, tolerance }), body.as_ref());
@@ -178,7 +184,7 @@ impl Verifier {
 
 impl<L> Verifier<L> {
     pub(crate) fn assemble(schemes: Vec<Arc<PreparedScheme>>, keys: KeySource<L>) -> Self {
-        // A tenant may bring a scheme that is not listed.
+        // A tenant's own scheme may sign a time even if the listed one with its id does not.
         let is_lookup = matches!(keys, KeySource::Lookup(_));
         Self {
             needs_clock: is_lookup || schemes.iter().any(|scheme| scheme.needs_clock),
@@ -189,8 +195,9 @@ impl<L> Verifier<L> {
         }
     }
 
-    /// How far a signed timestamp may lie from the clock, either way and inclusive. The default is
-    /// the scheme's: 300 s for Standard Webhooks. Zero means zero, not "off".
+    /// Sets how far a signed timestamp may be from the clock, in either direction and inclusive.
+    /// This limits replays. The default is the scheme's: 300 s for Standard Webhooks. Zero does not
+    /// switch the check off.
     ///
     /// No tolerance can bound a replay for a scheme that signs no time, such as GitHub's. Setting
     /// one there logs a warning.

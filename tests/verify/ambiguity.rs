@@ -179,7 +179,11 @@ fn an_id_cannot_borrow_from_the_url() {
         );
     }
     let error = Verifier::for_scheme(scheme("{url}{id}{body}"), ["key"]).unwrap_err();
-    assert!(error.to_string().contains("nothing parts {url} from {id}"));
+    assert!(
+        error
+            .to_string()
+            .contains("nothing separates {url} from {id}")
+    );
 }
 
 #[test]

@@ -65,7 +65,8 @@ pub(crate) enum PreparedKey {
     },
 }
 
-/// One half of a key pair, or both. Its `message` is a hash where the algorithm signs one.
+/// A public key, with its private key if it is for signing. `message` is a hash where the algorithm
+/// signs one.
 pub(crate) trait PairKey: Send + Sync {
     fn verify(&self, message: &[u8], signature: &[u8]) -> Result<Match, Rejection>;
     /// Returns `None` for a public key.
@@ -132,8 +133,8 @@ impl PreparedKey {
         }
     }
 
-    /// [`check`](Self::check) for a MAC over a body that needs no pause, without the cost of its
-    /// futures. Returns `None` for anything else.
+    /// [`check`](Self::check) for a MAC over a body that is too small to yield for, without the
+    /// cost of its futures. Returns `None` for anything else.
     #[inline(always)]
     pub(crate) fn check_now(
         &self,

@@ -1,4 +1,4 @@
-//! The notations in which senders show their keys.
+//! The formats in which senders show their keys, and how to decode them.
 
 use super::algorithm::{Algorithm, PreparedKey};
 use crate::scheme::{

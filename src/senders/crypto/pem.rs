@@ -1,4 +1,5 @@
-//! PEM, as it survives a dashboard, a `.env` file or a secret manager.
+//! Lenient PEM decoding, for keys that were copied through a dashboard, a `.env` file or a secret
+//! manager.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use zeroize::Zeroizing;

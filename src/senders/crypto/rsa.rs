@@ -33,7 +33,8 @@ impl RsaKey {
         Self::new(&pem::decode(key.expose_text()?)?, role)
     }
 
-    /// A certificate only carries the key. What vouches for it is where it came from.
+    /// Parses a DER key or certificate. A certificate is not validated: it is trusted because the
+    /// user supplied it, or because it was fetched from the sender over HTTPS.
     pub(crate) fn new(der: &[u8], role: Role) -> Result<Self, ConfigError> {
         let private = PrivateKey::from_pkcs8_der(der)
             .ok()

@@ -1,8 +1,9 @@
-//! Keeps a signed text from being cut in a second way, into another id, time, URL and body under
-//! the same signature.
+//! Prevents canonicalization attacks. The signed content is a concatenation, so a replay could
+//! split it into another id, time, URL and body and keep the signature. Ambiguous deliveries are
+//! refused.
 //!
 //! The parts before the body are read from the text's start, and those after it from its end. The
-//! cut is unique if each part shows where it stops on its way towards the body:
+//! split is unique if each part has a clear end on the side that faces the body:
 //!
 //! | Part | Stops because |
 //! | --- | --- |
@@ -27,12 +28,13 @@ pub(super) struct AmbiguityGuard {
     id: IdRule,
     /// The id follows the body, so it and its rule are read backwards.
     backwards: bool,
-    /// What an id must not contain, since it would pass for the edge of the URL.
+    /// Text that an id must not contain, since it marks the boundary between the URL and the id.
     url_edge: Option<Box<str>>,
     needs_json: bool,
     signs_method: bool,
 }
 
+/// What an id must not contain, which depends on what follows it in the direction of the body.
 enum IdRule {
     Unsigned,
     /// This text comes next.
@@ -136,7 +138,7 @@ impl AmbiguityGuard {
 }
 
 impl IdRule {
-    /// The rule for an id that `next` follows on its way to the body.
+    /// Returns the rule for an id. `next` holds the parts between it and the body.
     fn before(next: &[&Part], is_numeric: bool, backwards: bool) -> Self {
         let text = |part: Option<&&Part>| match part {
             Some(Part::Text(text)) if backwards => Some(text.bytes().rev().collect::<Vec<_>>()),
@@ -161,7 +163,8 @@ impl IdRule {
     }
 }
 
-/// What parts a URL from an id on the same side of the body. A query can end in anything.
+/// Returns the text that separates the URL from an id on the same side of the body. One is needed,
+/// since a query can end in anything.
 fn url_edge(side: &[Part]) -> Result<Option<Box<str>>, &'static str> {
     let place = |wanted: Part| side.iter().position(|part| *part == wanted);
     let (Some(url), Some(id)) = (place(Part::Url), place(Part::Id)) else {
@@ -169,14 +172,17 @@ fn url_edge(side: &[Part]) -> Result<Option<Box<str>>, &'static str> {
     };
     match side.get(url + 1..id) {
         None => Ok(Some("://".into())),
-        Some([]) => Err("nothing parts {url} from {id}, so anyone could move text between them"),
+        Some([]) => {
+            Err("nothing separates {url} from {id}, so anyone could move text between them")
+        }
         Some([.., Part::Text(text)]) => Ok(Some(text.clone())),
-        // A time or a method shows where it stops.
+        // A time or a method has a clear end.
         Some(_) => Ok(None),
     }
 }
 
-/// An array that holds objects must start with one, or its `[` could be the end of a query.
+/// Returns `true` if `body` is empty, or starts and ends like a JSON object or array. An array that
+/// holds objects must start with one, or its `[` could be the end of a query.
 #[inline]
 fn has_json_edges(body: &[u8]) -> bool {
     match body.trim_ascii() {

@@ -1,4 +1,5 @@
-//! The sender that follows a description: `Scheme::new`, and most presets.
+//! The generic sender that verifies and signs by a [`Description`]. It is behind `Scheme::new` and
+//! most presets.
 
 mod ambiguity;
 mod sign;
@@ -23,7 +24,7 @@ use crate::scheme::{
     key::{Key, KeyKind, Role},
 };
 
-/// A description that has been checked, with what follows from it worked out once.
+/// A validated description, with what can be derived from it computed once.
 pub(crate) struct Described {
     preset: Preset,
     /// The description's own headers, then their aliases.

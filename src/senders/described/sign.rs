@@ -30,7 +30,7 @@ impl Implementation for Described {
         Self::checked(preset, role)
     }
 
-    /// A receiver tries each key that a text stands for, but a sender uses one.
+    /// A receiver tries each key that a secret expands to, but a sender uses only the first.
     fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
         self.prepare(key, Role::Sign)?
             .into_iter()

@@ -33,7 +33,7 @@ const MIN_SIGNATURE_LEN: usize = 20;
 
 /// A request's headers, parsed.
 pub(crate) struct Signed {
-    /// Those that are well-formed.
+    /// Decoded. Malformed ones are left out.
     signatures: SmallVec<[Signature; 1]>,
     id: Id,
     /// As it was sent, which is how it was signed.
@@ -167,7 +167,7 @@ impl Sender for Described {
         if let Some((path, setting)) = &self.description().account {
             self.check_account(path, setting, body)?;
         }
-        // A time in the body is read only now, so that a stranger's JSON is never parsed.
+        // A time in the body is read only now, so that unverified JSON is never parsed.
         let Some((TimeLocation::Body(path), format)) = self.description().time else {
             return Ok(proof);
         };
@@ -232,7 +232,7 @@ impl Described {
         self.public_url.as_ref()?.with_final_slash(head.uri())
     }
 
-    /// The usual check, without the cost of futures: a MAC over a small body, at the only URL that
+    /// The fast path, without the cost of futures: a MAC over a small body, at the only URL that
     /// the sender can have called. Returns `None` for anything else.
     #[inline(always)]
     pub(crate) fn check_now(

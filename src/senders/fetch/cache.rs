@@ -22,13 +22,14 @@ use crate::{
     verify::{keys::KeyRing, lookup::Tenant, prepared::PreparedScheme},
 };
 
-/// How long a key is used before it is fetched again, unless the answer says less.
+/// How long a key is used before it is refreshed, unless its `Cache-Control` says less.
 const MAX_AGE: Duration = Duration::from_secs(3600);
 const MIN_AGE: Duration = Duration::from_secs(1);
-/// While that fetch fails the key stays in use, and the fetch is tried again after a pause.
+/// While the refresh fails, a key stays in use up to this age, and the refresh is retried after a
+/// pause.
 const MAX_STALE: Duration = Duration::from_secs(24 * 3600);
 const RETRY_PAUSE: Duration = Duration::from_secs(60);
-/// Fetches of keys that are not in the cache: this many at once, then one for each interval.
+/// The rate limit on fetching unknown keys: a burst of this many, then one for each interval.
 const BURST: u32 = 16;
 const INTERVAL: Duration = Duration::from_secs(1);
 /// SNS has one or two certificates in each region.
@@ -45,9 +46,9 @@ type Fetch = BoxFuture<'static, Result<Entry, String>>;
 
 struct State {
     entries: HashMap<String, Entry>,
-    /// A fetch lives for as long as a request waits for it.
+    /// Concurrent requests for one URL share a fetch, which is dropped with the last of them.
     in_flight: HashMap<String, WeakShared<Fetch>>,
-    /// Each fetch of a new key moves this on by one interval.
+    /// The rate limiter's state (GCRA). Each fetch of an unknown key adds one interval.
     busy_until: Instant,
 }
 
@@ -171,7 +172,7 @@ impl Cache {
     }
 }
 
-/// Ends a fetch's entry, whether it finishes or is dropped.
+/// Removes a fetch from `in_flight`, whether it finishes or is dropped.
 struct InFlight<'a>(&'a Cache, &'a str);
 
 impl Drop for InFlight<'_> {

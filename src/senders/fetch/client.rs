@@ -48,7 +48,7 @@ impl Client {
         }))
     }
 
-    /// Anything but a 200 is a failure, a redirect too.
+    /// Fails on any status but 200, so no redirect is followed.
     pub(crate) async fn get(&self, url: &str) -> Result<Fetched, String> {
         let request = Request::get(url)
             .body(BufferedBody::default())

@@ -19,10 +19,11 @@ use crate::{
     scheme::{ConfigErrorKind, erased::BoxFuture, error::ConfigError},
 };
 
-/// The client for [`Verifier::fetching`](crate::Verifier::fetching), which has an example.
+/// A ready HTTPS client for [`Verifier::fetching`](crate::Verifier::fetching).
 ///
 /// It speaks only HTTPS, trusts the system's certificates and follows no redirect. It needs a tokio
-/// runtime, and uses no proxy.
+/// runtime, and uses no proxy. It buffers each response, up to the
+/// [limit](crate::limits::MAX_FETCHED_KEY_LEN) for a key.
 #[derive(Clone)]
 pub struct HttpsClient(Client<HttpsConnector<HttpConnector>, BufferedBody>);
 

@@ -1,4 +1,5 @@
-//! Keys that a sender publishes over HTTPS. A request names a key, and never chooses its host.
+//! Fetches the keys that a sender publishes over HTTPS. A request chooses the key, but never the
+//! host.
 
 mod cache;
 pub(super) mod client;
@@ -26,10 +27,10 @@ use crate::{
     },
 };
 
-/// The lookup of a [`Verifier::fetching`], with its cache.
+/// The key lookup and cache of a verifier from [`Verifier::fetching`], which has an example.
 pub struct FetchedKeys(Arc<Cache>);
 
-/// The future of [`FetchedKeys`].
+/// The future of a lookup in [`FetchedKeys`]. See [`Verifier::fetching`] for an example.
 // A `dyn` in a service's type would keep a server's task from proving `Send`.
 pub struct FetchFuture(BoxFuture<'static, Result<Option<Tenant>, String>>);
 
@@ -37,7 +38,7 @@ impl Verifier<FetchedKeys> {
     /// A verifier for [`sns`](super::sns), [`paypal`](super::paypal) or
     /// [`google_pubsub`](super::google_pubsub), which fetches the sender's keys with `client`.
     ///
-    /// Give it `senders::HttpsClient`, with the feature `https`, or any tower service that sends a
+    /// Pass `senders::HttpsClient`, with the feature `https`, or any tower service that sends a
     /// GET. That service must check the server's certificate and must not follow redirects, since
     /// HTTPS to the sender's host is all that vouches for a key. The
     /// [manual](crate::manual::senders#fetched-keys) has the limits.

@@ -116,7 +116,7 @@ impl Sender for Adyen {
 }
 
 /// The fields are joined by colons, unescaped. Only the merchant's reference may hold one, or the
-/// text could be cut into other fields.
+/// text could be split into other fields.
 fn signed_text<'a>(item: &Object<'a>) -> Option<String> {
     let field = |object: &Object<'a>, name: &str| match object.raw(name) {
         None => Some(Cow::Borrowed("")),

@@ -91,7 +91,7 @@ pub fn lemonsqueezy() -> Scheme {
 /// Sentry. The key is the client secret. Its timestamp is not signed, and its `Request-ID` is no
 /// delivery id: each attempt has a new one.
 ///
-/// Only errors and their alerts are merged when they repeat: resolving an issue twice sends equal bodies.
+/// Only errors and their alerts are deduplicated: resolving an issue twice sends equal bodies.
 pub fn sentry() -> Scheme {
     Scheme::new("sentry", "sentry-hook-signature", Hex)
         .header_alias("sentry-hook-signature", "sentry-app-signature")
@@ -123,7 +123,8 @@ pub fn pagerduty() -> Scheme {
         .id_in_body("event.id")
 }
 
-/// Dropbox. The key is the app secret. It sends equal bodies for different changes, so none is merged.
+/// Dropbox. The key is the app secret. It sends equal bodies for different changes, so none is
+/// deduplicated.
 pub fn dropbox() -> Scheme {
     Scheme::new("dropbox", "x-dropbox-signature", Hex)
         .event_key(EventKey::Nothing)
@@ -216,8 +217,8 @@ pub fn asana() -> Scheme {
         .handshake(handshakes::ASANA)
 }
 
-/// Cal.com. A custom payload template need not name its event, so only payloads with `createdAt`
-/// are merged.
+/// Cal.com. A custom payload template need not identify its event, so only payloads with
+/// `createdAt` are deduplicated.
 pub fn calcom() -> Scheme {
     Scheme::new("calcom", "x-cal-signature-256", Hex).event_key(EventKey::BodyWith("createdAt"))
 }
@@ -248,7 +249,7 @@ pub fn gocardless() -> Scheme {
 }
 
 /// Grafana Alerting, with no timestamp header set. It repeats a firing alert on purpose, with an
-/// equal body, so none is merged.
+/// equal body, so none is deduplicated.
 pub fn grafana() -> Scheme {
     Scheme::new("grafana", "x-grafana-alerting-signature", Hex).event_key(EventKey::Nothing)
 }

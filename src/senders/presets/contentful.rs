@@ -27,8 +27,9 @@ use crate::{
 
 /// Contentful, with request verification on. The key is the signing secret.
 ///
-/// The path and query are signed, so set [`Scheme::public_url`] if a proxy or a nested router changes them.
-/// The tolerance outlasts the default retries. With a retry policy of your own, raise it to match.
+/// The path and query are signed, so set [`Scheme::public_url`] if a proxy or a nested router
+/// changes them. The tolerance covers the default retries. With a retry policy of your own, raise
+/// it to match.
 pub fn contentful() -> Scheme {
     let outline = "{method}, path, query, headers with {timestamp}, and {body}";
     let scheme = Preset::with_code::<Contentful>("contentful", outline, Coverage::Body, |it| {

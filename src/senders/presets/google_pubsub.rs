@@ -174,7 +174,7 @@ impl PubSub {
     }
 }
 
-/// Names a test key, so that its two halves agree.
+/// Derives a test key's `kid` from its modulus, so that the signer and the JWK set agree.
 fn test_key_id(key: &RsaKey) -> String {
     const_hex::encode(&Sha256::digest(key.public.n_bytes())[..20])
 }

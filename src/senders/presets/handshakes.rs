@@ -1,4 +1,5 @@
-//! The requests by which senders check an endpoint. None of them reaches the handler.
+//! The presets' handshakes: the requests with which senders check an endpoint. None reaches the
+//! handler.
 
 use std::sync::LazyLock;
 
@@ -124,7 +125,7 @@ fn asana(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     Some(HandshakeResponse::new(response))
 }
 
-/// Wise tests an endpoint before the subscription has an id, so the test names no account of ours.
+/// Wise tests an endpoint before the subscription has an id, so the test fails the account check.
 #[cfg(feature = "rsa")]
 fn wise(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     let is_test = request
@@ -166,7 +167,7 @@ fn meta(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     let Some(expected) = request.preset.value(&VERIFY_TOKEN) else {
         return Some(HandshakeResponse::reject("no verify token is set"));
     };
-    // Hashes are compared, so that the time does not show the token's length.
+    // Hashes are compared, so that timing does not reveal the token's length.
     let offered = form::field(query, "hub.verify_token").unwrap_or_default();
     Some(
         match Match::equal(&Sha256::digest(expected), &Sha256::digest(&*offered)) {
@@ -216,7 +217,8 @@ fn xero(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
         .then(|| HandshakeResponse::echo(""))
 }
 
-/// The answer is a MAC under the signing key, so giving it to a stranger would sign anything.
+/// The response is a MAC under the signing key, so answering an unverified request would be a
+/// signing oracle.
 fn zoom(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     static MARKER: Marker = Marker::new(|| Finder::new("endpoint.url_validation"));
     let body = request.signed_json(&MARKER)?;

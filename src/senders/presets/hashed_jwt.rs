@@ -1,4 +1,4 @@
-//! Senders whose proof is an HS256 JWT that holds the body's SHA-256.
+//! Senders that send an HS256 JWT that holds the body's SHA-256.
 
 use std::{marker::PhantomData, time::Duration};
 
@@ -52,7 +52,7 @@ pub(crate) fn livekit_unconfigured() -> Scheme {
 }
 
 /// Netlify's deploy notifications. The key is the JWS secret token. No time is signed, and two
-/// kinds of notification can have equal bodies, so none is merged.
+/// kinds of notification can have equal bodies, so none is deduplicated.
 pub fn netlify() -> Scheme {
     scheme::<Netlify>("netlify", "a JWT with the hash of {body}").event_key(EventKey::Nothing)
 }
@@ -68,7 +68,7 @@ pub fn vonage() -> Scheme {
 
 const API_KEY: Setting = Setting::required("api_key", "the API key that signs the webhooks");
 
-/// Around the five minutes for which a token is valid.
+/// The tolerance on either side of the five minutes for which a token is valid.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 const LIFETIME_SECONDS: i64 = 300;
 
@@ -176,7 +176,8 @@ impl<D: Dialect> Sender for HashedJwt<D> {
             )
         })?;
         let mut claims = claims?;
-        // With no time documented, one that appears may be a first attempt's.
+        // If the sender documents no time claim, one that appears is ignored, since a retry may
+        // keep the first attempt's.
         claims.sent = claims.sent.filter(|_| D::TIME.is_some());
         head.window.check(claims.sent, claims.expires)?;
         let id = self

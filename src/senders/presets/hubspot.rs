@@ -19,7 +19,7 @@ use crate::{
 /// HubSpot's v3 signature; the older ones are never a fallback. The key is the app's client secret.
 /// Needs [`Scheme::public_url`].
 ///
-/// Only batches of events are merged when they repeat: a workflow's body need not name its event.
+/// Only batches of events are deduplicated, since a workflow's body need not identify its event.
 pub fn hubspot() -> Scheme {
     Scheme::new("hubspot", "x-hubspot-signature-v3", Encoding::Base64)
         .timestamp_header("x-hubspot-request-timestamp", TimeFormat::Milliseconds)

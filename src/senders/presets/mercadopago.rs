@@ -44,7 +44,8 @@ static REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 struct MercadoPago;
 
 struct Signed {
-    /// As it is, and with the resource's id in lower case, which the documentation asks for.
+    /// The signed content, and a variant with the resource's id in lower case, which the
+    /// documentation asks for.
     texts: Vec<Vec<u8>>,
     signatures: Vec<Signature>,
     request_id: Vec<u8>,

@@ -24,9 +24,9 @@ use crate::{
 
 /// Microsoft Graph's change notifications. **Proves only the caller: the body is not signed.**
 ///
-/// The key is the subscription's `clientState`, which every item of a batch must carry. It stands
+/// The key is the subscription's `clientState`, which every item of a batch must carry. It is sent
 /// in the body, so keep bodies out of your logs. The JWTs of rich notifications are not checked.
-/// Two changes to one resource can have equal bodies, so none is merged.
+/// Two changes to one resource can have equal bodies, so none is deduplicated.
 pub fn microsoft_graph() -> Scheme {
     let validation = HandshakeRule {
         name: "validationToken",

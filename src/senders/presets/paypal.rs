@@ -25,8 +25,8 @@ use crate::{
 
 /// PayPal's live webhooks. **Only a CRC-32 of the body is signed.**
 ///
-/// Whoever sees one delivery can fit another body to its signature for as long as the tolerance, so
-/// fetch an order or a payment from PayPal before you act on it. Use
+/// Whoever sees one delivery can forge another body for its signature for as long as the tolerance,
+/// so fetch an order or a payment from PayPal before you act on it. Use
 /// [`Verifier::fetching`](crate::Verifier::fetching). For the sandbox, add
 /// `.setting("environment", "sandbox")`.
 pub fn paypal(webhook_id: &str) -> Scheme {

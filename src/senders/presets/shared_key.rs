@@ -1,5 +1,5 @@
-//! Senders with one published RSA key for all customers. A good signature proves the sender, so the
-//! body must also name the account.
+//! Senders with one published RSA key for all customers. A valid signature proves only the sender,
+//! so the account in the body is checked too.
 
 use super::{
     handshakes,

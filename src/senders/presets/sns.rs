@@ -215,7 +215,7 @@ impl Sender for Sns {
 }
 
 /// Each field is signed as its name and its value, on a line each. Only the message may have line
-/// breaks of its own, or the text could be cut into other fields.
+/// breaks of its own, or the text could be split into other fields.
 fn hash(message: &Object<'_>) -> Option<Hash> {
     let names = match &*message.string("Type")? {
         "Notification" => NOTIFICATION,
@@ -247,7 +247,8 @@ impl Sns {
     }
 }
 
-/// A pattern such as `sns.*.amazonaws.com` would also admit an S3 bucket, which anyone can have.
+/// Returns the SNS origin for the topic's region. A pattern such as `sns.*.amazonaws.com` would
+/// also admit an S3 bucket, which anyone can have.
 fn origin(arn: &str) -> Option<String> {
     let ["arn", partition, "sns", region, account, topic] = arn.split(':').collect::<Vec<_>>()[..]
     else {

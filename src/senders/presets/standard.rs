@@ -1,4 +1,4 @@
-//! Senders that use Standard Webhooks, each with its own twist.
+//! Senders that use Standard Webhooks, with their own headers, key formats or limits.
 
 use http::StatusCode;
 

@@ -18,8 +18,9 @@ pub(super) const HOUR: u64 = 60 * MINUTE;
 /// No tolerance is shorter, whatever the sender's SDK allows: clocks drift and queues lag.
 const MIN_TOLERANCE: Duration = Duration::from_secs(60);
 
-/// For a sender that documents no tolerance. Its retries may carry the first attempt's time, so the
-/// last one must still pass after the earlier attempts' timeouts and with some clock skew.
+/// A tolerance that covers the retry period, for a sender that documents none. Its retries may
+/// carry the first attempt's time, so the last one must still pass after the earlier attempts'
+/// timeouts and with some clock skew.
 pub(super) const fn covering_retries(retry_seconds: u64) -> Duration {
     Duration::from_secs(retry_seconds + 5 * MINUTE)
 }
@@ -125,7 +126,8 @@ pub fn zendesk() -> Scheme {
 
 /// Linear. The time that counts is the one in the body; its header is not signed.
 ///
-/// Its SDK allows 60 s, but a retry can keep the first attempt's time, so the tolerance outlasts them.
+/// Its SDK allows 60 s, but a retry can keep the first attempt's time, so the tolerance covers the
+/// retry period.
 pub fn linear() -> Scheme {
     Scheme::new("linear", "linear-signature", Hex)
         .id_header("linear-delivery")

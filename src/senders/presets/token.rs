@@ -83,7 +83,7 @@ pub fn okta() -> Scheme {
 /// HTTP Basic, as Postmark and Chargebee send it. **Proves only the caller: the body is not signed.**
 ///
 /// The key is `user:password`. Declare the sender's id with [`Scheme::id_in_body`] and
-/// [`EventKey::Id`], and repeats are merged.
+/// [`EventKey::Id`], to have duplicates recognised.
 pub fn basic_auth() -> Scheme {
     scheme("basic_auth", AUTHORIZATION, BASIC).event_key(EventKey::Nothing)
 }
@@ -95,7 +95,7 @@ fn scheme(id: &str, header: HeaderName, prefix: &str) -> Scheme {
     })
 }
 
-/// A token's hash. Hashes are compared, so that the time does not show the token's length.
+/// A token's hash. Hashes are compared, so that timing does not reveal the token's length.
 pub(super) struct TokenHash(Zeroizing<[u8; 32]>);
 
 impl TokenHash {

@@ -31,8 +31,8 @@ pub(super) const LEAF_MARKER: ObjectIdentifier =
 pub(super) const INTERMEDIATE_MARKER: ObjectIdentifier =
     ObjectIdentifier::new_unwrap("1.2.840.113635.100.6.2.1");
 
-/// Apple uses one or two leaves at a time. Only a chain that has passed is kept, so a stranger
-/// cannot push one out.
+/// Apple uses one or two leaves at a time. Only a chain that has passed is kept, so an attacker
+/// cannot evict one.
 const CACHED_CHAINS: usize = 16;
 
 pub(super) struct Root {
@@ -146,7 +146,7 @@ impl Root {
     }
 }
 
-/// The markers say what Apple's certificates are for.
+/// Accepts any extended key usage, since Apple marks its certificates with the extensions above.
 struct AnyUsage;
 
 impl ExtendedKeyUsageValidator for AnyUsage {

@@ -43,7 +43,7 @@ const BODY_HASH: &str = "bodySHA256";
 
 struct Twilio(Described);
 
-/// A request names the algorithm, and only that one counts.
+/// One secret, keyed for both algorithms. A request says which it uses, and the other is not tried.
 struct Keys {
     sha1: PreparedKey,
     sha256: PreparedKey,
@@ -227,7 +227,7 @@ fn signed_fields(headers: &HeaderMap, url: &str, body: &[u8]) -> Result<Vec<u8>,
     Ok(signed)
 }
 
-/// Twilio appends it, so it counts only at the very end. Anywhere else it could be a stranger's
+/// Twilio appends it, so it counts only at the very end. Anywhere else it could be an attacker's
 /// text, moved into the query from the signed fields of a captured form.
 fn body_hash_in(url: &str) -> Option<&str> {
     let (_, query) = url.split_once('?')?;
@@ -238,7 +238,7 @@ fn body_hash_in(url: &str) -> Option<&str> {
         .strip_prefix('=')
 }
 
-/// Declares a form as one, and covers any other body through the query.
+/// Sets a form's content type, or adds the hash of any other body to the query.
 fn cover_body(request: &mut Outgoing<'_>) -> Result<(), SignError> {
     match request.body.trim_ascii_start() {
         _ if request.body.is_empty() => return Ok(()),

@@ -1,4 +1,4 @@
-//! The forms of one URL that Twilio's back ends sign. They are those that its Node.js SDK tries.
+//! The variants of a URL that Twilio may have signed. They are those that its Node.js SDK tries.
 
 use std::{borrow::Cow, collections::HashMap};
 
@@ -51,7 +51,7 @@ pub(super) fn without_password(url: &str) -> String {
     [scheme, "://", host, port, path_and_query].concat()
 }
 
-/// Every form of `url` and `alternative` but `url` itself.
+/// Every variant of `url` and `alternative` but `url` itself.
 pub(super) fn variants(url: &str, alternative: Option<&str>, is_upgrade: bool) -> Vec<String> {
     let mut variants = Vec::new();
     for Url {
