@@ -92,6 +92,21 @@ pin_project! {
     ///
     /// It keeps the inner body's error type and is `Default` whatever that body is, as tower-http's
     /// Timeout and Cors require.
+    ///
+    /// ```
+    /// use http::{Request, Response};
+    /// use http_body_util::BodyExt;
+    /// use tower::{Layer, ServiceExt, service_fn};
+    /// use tower_webhook::{Signer, Verifier, VerifyWebhookLayer};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+    /// # let handler = service_fn(async |_| Response::builder().body(String::new()));
+    /// let service = VerifyWebhookLayer::new(Verifier::new(Signer::generate_secret()?)?).layer(handler);
+    ///
+    /// let response = service.oneshot(Request::new(String::from("unsigned"))).await?;
+    /// assert_eq!(response.into_body().collect().await?.to_bytes(), "missing_headers");
+    /// # Ok(()) }
+    /// ```
     pub struct ResponseBody<B> {
         #[pin]
         kind: Kind<B>,

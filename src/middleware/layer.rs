@@ -17,16 +17,23 @@ use crate::{scheme::rejection::Rejection, verify::verifier::Verifier};
 /// reaches the inner service. The layer also answers the sender's handshake.
 ///
 /// ```
-/// use std::time::Duration;
-/// use axum::{Router, routing::post};
-/// use tower_webhook::{Verifier, VerifyWebhookLayer};
+/// use std::time::{Duration, SystemTime};
+/// use axum::{Router, body::Body, http::Request, routing::post};
+/// use tower::ServiceExt;
+/// use tower_webhook::{Signer, Verifier, VerifyWebhookLayer};
 ///
-/// let verifier = Verifier::new("whsec_Fg8c6hm1Gt41v5RSPKm72LggDx8S1mlWkbBYpHPAnpw=")?;
-/// let layer = VerifyWebhookLayer::new(verifier)
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// let secret = Signer::generate_secret()?;
+/// let layer = VerifyWebhookLayer::new(Verifier::new(&secret)?)
 ///     .max_body_size(300 * 1024)
 ///     .deadline(Duration::from_secs(5));
-/// let app: Router = Router::new().route("/webhooks", post(|| async {})).route_layer(layer);
-/// # Ok::<(), tower_webhook::ConfigError>(())
+/// let app = Router::new().route("/webhooks", post(|| async {})).route_layer(layer);
+///
+/// let unsigned = || Request::post("/webhooks").body("{}");
+/// let signed = Signer::new(&secret)?.sign_delivery(unsigned()?, "msg_1", SystemTime::now())?;
+/// assert_eq!(app.clone().oneshot(signed.map(Body::from)).await?.status(), 200);
+/// assert_eq!(app.oneshot(unsigned()?.map(Body::from)).await?.status(), 400);
+/// # Ok(()) }
 /// ```
 pub struct VerifyWebhookLayer<L = NoTenants> {
     config: Arc<Config<L>>,

@@ -21,6 +21,22 @@ use super::{
 ///
 /// A refusal is a response, never an error. It is always ready: a clone of the inner service is
 /// readied only once a request is verified.
+///
+/// ```
+/// use std::convert::Infallible;
+/// use http::{Request, Response};
+/// use tower::{Layer, ServiceExt, service_fn};
+/// use tower_webhook::{Reason, Rejection, Signer, Verifier, VerifyWebhookLayer};
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// let handler = service_fn(async |_| Ok::<_, Infallible>(Response::new(String::new())));
+/// let service = VerifyWebhookLayer::new(Verifier::new(Signer::generate_secret()?)?).layer(handler);
+///
+/// let response = service.oneshot(Request::new(String::from("unsigned"))).await?;
+/// let rejection = response.extensions().get::<Rejection>();
+/// assert_eq!(rejection.map(Rejection::reason), Some(Reason::MissingHeaders));
+/// # Ok(()) }
+/// ```
 pub struct VerifyWebhook<S, L = NoTenants> {
     pub(super) inner: S,
     pub(super) config: Arc<Config<L>>,

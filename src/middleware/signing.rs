@@ -27,25 +27,47 @@ type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// header keeps that id, which is how to retry a delivery; any other gets a random one.
 ///
 /// ```
-/// use tower::ServiceBuilder;
-/// use tower_webhook::{SignWebhookLayer, Signer, middleware::BufferedBody};
+/// use http::Request;
+/// use tower::{BoxError, ServiceBuilder, ServiceExt};
+/// use tower_webhook::{SignWebhookLayer, Signer, Verifier, middleware::BufferedBody};
 ///
-/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
-/// # let secret = Signer::generate_secret()?;
-/// let channel = tonic::transport::Endpoint::from_static("http://127.0.0.1:3000").connect_lazy();
-/// let signing_channel = ServiceBuilder::new()
+/// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+/// let secret = Signer::generate_secret()?;
+/// let client = ServiceBuilder::new()
 ///     .layer(SignWebhookLayer::new(Signer::new(&secret)?))
-///     .map_request(|request: http::Request<BufferedBody>| request.map(tonic::body::Body::new))
-///     .service(channel);
-/// let client = tonic_health::pb::health_client::HealthClient::new(signing_channel);
+///     // Stands in for an HTTP client, and returns what it would send.
+///     .service_fn(async |request: Request<BufferedBody>| Ok::<_, BoxError>(request));
+///
+/// let (head, body) = client.oneshot(Request::new(String::from("{}"))).await?.into_parts();
+/// assert!(Verifier::new(&secret)?.verify(&head.headers, body.into_bytes()).is_ok());
 /// # Ok(()) }
 /// ```
+///
+/// A tonic channel also needs `.map_request(|request| request.map(tonic::body::Body::new))` after
+/// the layer, as in `examples/tonic.rs`.
 #[derive(Clone, Debug)]
 pub struct SignWebhookLayer {
     signer: Signer,
 }
 
 /// The service that [`SignWebhookLayer`](crate::SignWebhookLayer) makes.
+///
+/// ```
+/// use http::Request;
+/// use tower::{BoxError, Layer, ServiceExt, service_fn};
+/// use tower_webhook::{SignWebhookLayer, Signer, middleware::BufferedBody};
+///
+/// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+/// # let client = service_fn(async |request: Request<BufferedBody>| Ok::<_, BoxError>(request));
+/// let service = SignWebhookLayer::new(Signer::new(Signer::generate_secret()?)?).layer(client);
+///
+/// // A retry keeps the id of the first attempt.
+/// let retry = Request::post("/").header("webhook-id", "msg_1").body(String::from("{}"))?;
+/// let sent = service.oneshot(retry).await?;
+/// assert_eq!(sent.headers()["webhook-id"], "msg_1");
+/// assert!(sent.headers().contains_key("webhook-signature"));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct SignWebhook<S> {
     inner: S,

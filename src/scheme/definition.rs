@@ -18,12 +18,17 @@ use super::{
 /// [`Verifier`](crate::Verifier) or a [`Signer`](crate::Signer) is made from it.
 ///
 /// ```
-/// use std::time::Duration;
+/// use std::time::{Duration, SystemTime};
 /// use tower_webhook::{Signer, Verifier, scheme::Scheme};
 ///
-/// let patient = Scheme::standard().default_tolerance(Duration::from_secs(600));
-/// let verifier = Verifier::for_scheme(patient, [Signer::generate_secret()?])?;
-/// # Ok::<(), tower_webhook::ConfigError>(())
+/// let secret = Signer::generate_secret()?;
+/// let scheme = Scheme::standard().default_tolerance(Duration::from_secs(600));
+/// let verifier = Verifier::for_scheme(scheme, [&secret])?;
+///
+/// let eight_minutes_ago = SystemTime::now() - Duration::from_secs(480);
+/// let headers = Signer::new(&secret)?.sign("msg_1", eight_minutes_ago, "{}")?;
+/// assert!(verifier.verify(&headers, "{}").is_ok());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
 pub struct Scheme {
@@ -57,8 +62,15 @@ pub(crate) type BodyReader<T> = Arc<dyn Fn(&[u8]) -> Option<T> + Send + Sync>;
 ///
 /// ```
 /// use tower_webhook::scheme::{EventKey, Scheme};
+/// # use tower_webhook::{Signer, Verifier};
+/// # let secret = Signer::generate_secret()?;
+/// # let headers = Signer::new(&secret)?.sign("msg_1", std::time::SystemTime::now(), "{}")?;
 ///
+/// // For a sender whose retries have a new id, but the same body.
 /// let scheme = Scheme::standard().event_key(EventKey::Body);
+/// let verified = Verifier::for_scheme(scheme, [secret])?.verify(&headers, "{}")?;
+/// assert_eq!(verified.event_key(), EventKey::Body);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -147,7 +147,7 @@ impl AsymmetricKey for Versioned {
                 (..=MAX_PUBLIC_KEY_CHECKS, None) => [start, body.bytes()].concat(),
                 (..=MAX_PUBLIC_KEY_CHECKS, Some(endpoint_id)) => {
                     let mut hash = v2a_hash(endpoint_id, start);
-                    body.for_each_chunk(|slice| hash.update(slice)).await;
+                    body.for_each_chunk(|chunk| hash.update(chunk)).await;
                     hash.finalize().to_vec()
                 }
                 _ => {

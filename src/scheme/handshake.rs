@@ -12,6 +12,37 @@ use super::{
 use crate::limits::MAX_HANDSHAKE_LEN;
 
 /// A fully buffered request, verified or not, that [`Sender::handshake`] may answer.
+///
+/// ```
+/// # use tower_webhook::{scheme::*, *};
+/// # struct Acme;
+/// impl Sender for Acme {
+/// #   type Key = Vec<u8>;
+/// #   type Pending = ();
+/// #   fn read_key(&self, key: &Key) -> Result<Vec<Vec<u8>>, ConfigError> { Ok(vec![key.expose_bytes()?.into()]) }
+/// #   fn read_head(&self, _: &Head<'_>) -> Result<(), Rejection> { Ok(()) }
+/// #   async fn check(&self, _: &(), key: &Vec<u8>, head: &Head<'_>, _: Payload<'_>) -> Result<Match, Rejection> {
+/// #       Match::equal(key, head.header(&http::header::AUTHORIZATION)?)
+/// #   }
+/// #   fn finish<'a>(&self, _: &'a (), _: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> { Ok(Proof::new(Coverage::Caller)) }
+///     // Echoes a ping, but only a verified one.
+///     fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
+///         request.verified()?;
+///         request.body().strip_prefix(b"ping ").map(HandshakeResponse::echo)
+///     }
+///     // …
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// # use {http_body_util::BodyExt, tower::{Layer, ServiceExt}};
+/// # let handler = tower::service_fn(async |_| http::Response::builder().body(String::new()));
+/// let verifier = Verifier::for_scheme(Scheme::from_sender("acme", Acme), ["secret"])?;
+/// let service = VerifyWebhookLayer::new(verifier).layer(handler);
+/// let ping = http::Request::post("/").header("authorization", "secret");
+/// let response = service.oneshot(ping.body(String::from("ping 42"))?).await?;
+/// assert_eq!(response.into_body().collect().await?.to_bytes(), "42");
+/// # Ok(()) }
+/// ```
 pub struct Handshake<'a, S: Sender + ?Sized> {
     pub(crate) head: &'a Head<'a>,
     pub(crate) body: &'a [u8],
@@ -50,13 +81,40 @@ impl<'a, S: Sender + ?Sized> Handshake<'a, S> {
 /// The response that the layer sends to a handshake, in place of calling the handler.
 ///
 /// ```
-/// use tower_webhook::scheme::{HandshakeResponse, Handshake, Sender};
+/// # use tower_webhook::{scheme::*, *};
+/// # struct Acme;
+/// impl Sender for Acme {
+/// #   type Key = Vec<u8>;
+/// #   type Pending = ();
+/// #   fn read_key(&self, key: &Key) -> Result<Vec<Vec<u8>>, ConfigError> { Ok(vec![key.expose_bytes()?.into()]) }
+/// #   fn read_head(&self, _: &Head<'_>) -> Result<(), Rejection> { Ok(()) }
+/// #   async fn check(&self, _: &(), key: &Vec<u8>, head: &Head<'_>, _: Payload<'_>) -> Result<Match, Rejection> {
+/// #       Match::equal(key, head.header(&http::header::AUTHORIZATION)?)
+/// #   }
+/// #   fn finish<'a>(&self, _: &'a (), _: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> { Ok(Proof::new(Coverage::Caller)) }
+///     // This sender checks an endpoint with an unsigned GET, and expects a 204.
+///     fn may_be_handshake(&self, head: &Head<'_>) -> bool {
+///         head.method() == http::Method::GET
+///     }
 ///
-/// /// Echoes a signed ping.
-/// fn handshake<S: Sender>(request: &Handshake<'_, S>) -> Option<HandshakeResponse> {
-///     request.verified()?;
-///     request.body().strip_prefix(b"ping ").map(HandshakeResponse::echo)
+///     fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
+///         self.may_be_handshake(request.head()).then(|| {
+///             let mut response = http::Response::default();
+///             *response.status_mut() = http::StatusCode::NO_CONTENT;
+///             HandshakeResponse::new(response)
+///         })
+///     }
+///     // …
 /// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// # use {http_body_util::BodyExt, tower::{Layer, ServiceExt}};
+/// # let handler = tower::service_fn(async |_| http::Response::builder().body(String::new()));
+/// let verifier = Verifier::for_scheme(Scheme::from_sender("acme", Acme), ["secret"])?;
+/// let service = VerifyWebhookLayer::new(verifier).layer(handler);
+/// let response = service.oneshot(http::Request::get("/").body(String::new())?).await?;
+/// assert_eq!(response.status(), 204);
+/// # Ok(()) }
 /// ```
 pub struct HandshakeResponse(pub(crate) HandshakeFuture);
 

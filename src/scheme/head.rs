@@ -7,6 +7,33 @@ use http::{HeaderMap, HeaderName, Method, Uri, request::Parts};
 use super::{Timestamp, headers::HeaderLines, rejection::Rejection, time::Window};
 
 /// A request's headers, method and URI, with its time of arrival. None of it is verified yet.
+///
+/// ```
+/// # use tower_webhook::{scheme::*, *};
+/// # struct Acme;
+/// impl Sender for Acme {
+/// #   type Key = Vec<u8>;
+/// #   type Pending = ();
+/// #   fn read_key(&self, key: &Key) -> Result<Vec<Vec<u8>>, ConfigError> { Ok(vec![key.expose_bytes()?.into()]) }
+/// #   async fn check(&self, _: &(), key: &Vec<u8>, head: &Head<'_>, _: Payload<'_>) -> Result<Match, Rejection> {
+/// #       Match::equal(key, head.header(&http::header::AUTHORIZATION)?)
+/// #   }
+/// #   fn finish<'a>(&self, _: &'a (), _: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> { Ok(Proof::new(Coverage::Caller)) }
+///     fn read_head(&self, head: &Head<'_>) -> Result<(), Rejection> {
+///         let name = http::HeaderName::from_static("acme-time");
+///         let seconds = str::from_utf8(head.header(&name)?).ok().and_then(|it| it.parse().ok());
+///         let invalid = || Rejection::for_header(Reason::InvalidTimestamp, &name, "is not a number");
+///         head.check_time(Timestamp::from_seconds(seconds.ok_or_else(invalid)?))
+///     }
+///     // …
+/// }
+///
+/// let verifier = Verifier::for_scheme(Scheme::from_sender("acme", Acme), ["secret"])?;
+/// let request = http::Request::post("/").header("acme-time", "1").body(())?;
+/// let rejection = verifier.verify(request.headers(), "{}").unwrap_err();
+/// assert_eq!(rejection.reason(), Reason::TimestampTooOld);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Head<'a> {
     pub(crate) headers: &'a HeaderMap,

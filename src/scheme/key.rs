@@ -15,13 +15,16 @@ use super::{
 /// [`Signer`](crate::Signer), never printed, and wiped on drop.
 ///
 /// ```
-/// use tower_webhook::{Key, Verifier};
+/// use std::time::SystemTime;
+/// use tower_webhook::{Key, Signer, Verifier};
 ///
-/// let verifier = Verifier::with_keys([
-///     Key::new("whsec_4YWiO+F83kohh/SGNr2zcgChkpVJ65ySVeV23Qabr2A=").named("2027"),
-///     Key::new("whsec_Fg8c6hm1Gt41v5RSPKm72LggDx8S1mlWkbBYpHPAnpw=").named("2026"),
-/// ])?;
-/// # Ok::<(), tower_webhook::ConfigError>(())
+/// let new = Key::new("whsec_4YWiO+F83kohh/SGNr2zcgChkpVJ65ySVeV23Qabr2A=").named("2027");
+/// let old = Key::new("whsec_Fg8c6hm1Gt41v5RSPKm72LggDx8S1mlWkbBYpHPAnpw=").named("2026");
+/// let verifier = Verifier::with_keys([new, old.clone()])?;
+///
+/// let headers = Signer::new(old)?.sign("msg_1", SystemTime::now(), "{}")?;
+/// assert_eq!(verifier.verify(&headers, "{}")?.key_name(), Some("2026"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
 pub struct Key {

@@ -7,6 +7,38 @@ pub(crate) const SLICE_LEN: usize = 256 * 1024;
 
 /// The request body, for [`Sender::check`](super::Sender::check) to hash without blocking the
 /// executor.
+///
+/// ```
+/// # use hmac::{Hmac, KeyInit, Mac};
+/// # use tower_webhook::{scheme::*, *};
+/// # struct Acme;
+/// impl Sender for Acme {
+/// #   type Key = Vec<u8>;
+/// #   type Pending = ();
+/// #   fn read_key(&self, key: &Key) -> Result<Vec<Vec<u8>>, ConfigError> { Ok(vec![key.expose_bytes()?.into()]) }
+/// #   fn read_head(&self, _: &Head<'_>) -> Result<(), Rejection> { Ok(()) }
+/// #   fn finish<'a>(&self, _: &'a (), _: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> { Ok(Proof::new(Coverage::Body)) }
+///     async fn check(
+///         &self,
+///         _: &(),
+///         key: &Vec<u8>,
+///         head: &Head<'_>,
+///         body: Payload<'_>,
+///     ) -> Result<Match, Rejection> {
+///         let mut mac = Hmac::<sha2::Sha256>::new_from_slice(key).expect("any length will do");
+///         body.for_each_chunk(|chunk| mac.update(chunk)).await;
+///         let expected = const_hex::encode(mac.finalize().into_bytes());
+///         Match::equal(expected.as_bytes(), head.header(&http::header::AUTHORIZATION)?)
+///     }
+///     // …
+/// }
+///
+/// let verifier = Verifier::for_scheme(Scheme::from_sender("acme", Acme), ["Jefe"])?;
+/// let signature = "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843";
+/// let request = http::Request::post("/").header("authorization", signature).body(())?;
+/// assert!(verifier.verify(request.headers(), "what do ya want for nothing?").is_ok());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Payload<'a> {
     pub(crate) bytes: &'a [u8],
@@ -22,11 +54,11 @@ impl<'a> Payload<'a> {
         if !self.yields {
             return update(self.bytes);
         }
-        for (index, slice) in self.bytes.chunks(SLICE_LEN).enumerate() {
+        for (index, chunk) in self.bytes.chunks(SLICE_LEN).enumerate() {
             if index > 0 {
                 self.yield_now().await;
             }
-            update(slice);
+            update(chunk);
         }
     }
 

@@ -90,11 +90,29 @@ pub(crate) type Id = SmallVec<[u8; 64]>;
 /// What a matching signature proves, as [`Sender::finish`](super::Sender::finish) reports it.
 ///
 /// ```
-/// use tower_webhook::scheme::{Coverage, Proof, Timestamp};
+/// # use tower_webhook::{scheme::*, *};
+/// # struct Acme;
+/// impl Sender for Acme {
+/// #   type Key = Vec<u8>;
+/// #   type Pending = ();
+/// #   fn read_key(&self, key: &Key) -> Result<Vec<Vec<u8>>, ConfigError> { Ok(vec![key.expose_bytes()?.into()]) }
+/// #   fn read_head(&self, _: &Head<'_>) -> Result<(), Rejection> { Ok(()) }
+/// #   async fn check(&self, _: &(), key: &Vec<u8>, head: &Head<'_>, _: Payload<'_>) -> Result<Match, Rejection> {
+/// #       Match::equal(key, head.header(&http::header::AUTHORIZATION)?)
+/// #   }
+///     // This sender has a token and signs nothing, so its id is not signed either.
+///     fn finish<'a>(&self, _: &'a (), head: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> {
+///         let id = head.header(&http::HeaderName::from_static("acme-id"))?;
+///         Ok(Proof::new(Coverage::Caller).unsigned_id(id.to_vec()))
+///     }
+///     // …
+/// }
 ///
-/// let proof = Proof::new(Coverage::Body)
-///     .signed_id(b"evt_1")
-///     .signed_time(Timestamp::from_seconds(1_800_000_000));
+/// let verifier = Verifier::for_scheme(Scheme::from_sender("acme", Acme), ["secret"])?;
+/// let request = http::Request::post("/").header("authorization", "secret").header("acme-id", "7");
+/// let verified = verifier.verify(request.body(())?.headers(), "{}")?;
+/// assert_eq!((verified.id(), verified.id_is_signed()), (Some("7"), false));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Proof<'a> {

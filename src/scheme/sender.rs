@@ -52,7 +52,7 @@ use super::{
 ///         body: Payload<'_>,
 ///     ) -> Result<Match, Rejection> {
 ///         let mut mac = key.clone();
-///         body.for_each_chunk(|slice| mac.update(slice)).await;
+///         body.for_each_chunk(|chunk| mac.update(chunk)).await;
 ///         Match::equal(&mac.finalize().into_bytes(), signature)
 ///     }
 ///

@@ -129,7 +129,7 @@ impl Sender for Standard {
                 mac.update(b".");
                 mac.update(&signed.timestamp);
                 mac.update(b".");
-                body.for_each_chunk(|slice| mac.update(slice)).await;
+                body.for_each_chunk(|chunk| mac.update(chunk)).await;
                 Match::any(mac.finish(), signed.offered(V1).filter_map(decode_mac))
             }
             StandardKey::Asymmetric(key) => {

@@ -25,12 +25,21 @@ use super::{
 /// The layer puts it in the request's extensions.
 ///
 /// ```
-/// use axum::Extension;
-/// use tower_webhook::Verified;
+/// use axum::{Extension, Router, body::Body, http::Request, routing::post};
+/// use tower_webhook::{Signer, Verified, Verifier, VerifyWebhookLayer};
 ///
 /// async fn receive(Extension(verified): Extension<Verified>) {
-///     println!("{} sent {:?}", verified.scheme(), verified.id());
+///     assert_eq!((verified.scheme(), verified.id()), ("standard", Some("msg_1")));
+///     assert!(verified.id_is_signed() && verified.timestamp_is_signed());
 /// }
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// # let secret = Signer::generate_secret()?;
+/// # let layer = VerifyWebhookLayer::new(Verifier::new(&secret)?);
+/// # let app = Router::new().route("/", post(receive)).route_layer(layer);
+/// # let (request, now) = (Request::post("/").body("{}")?, std::time::SystemTime::now());
+/// # let request = Signer::new(&secret)?.sign_delivery(request, "msg_1", now)?.map(Body::from);
+/// # assert_eq!(tower::ServiceExt::oneshot(app, request).await?.status(), 200);
+/// # Ok(()) }
 /// ```
 #[derive(Clone)]
 pub struct Verified {

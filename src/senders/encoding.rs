@@ -9,9 +9,12 @@ use smallvec::SmallVec;
 /// How a signature's bytes are written in its header.
 ///
 /// ```
-/// use tower_webhook::{scheme::Encoding, senders};
+/// use tower_webhook::{Signer, scheme::{Encoding, Scheme}};
 ///
-/// assert_eq!(senders::shopify().summary().encoding, Encoding::Base64);
+/// let scheme = Scheme::new("acme", "acme-signature", Encoding::Hex);
+/// let headers = Signer::for_scheme(scheme, ["a secret"])?.sign("", std::time::UNIX_EPOCH, "{}")?;
+/// assert_eq!(headers["acme-signature"].len(), 64);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -8,9 +8,13 @@ use crate::scheme::standard;
 /// How a sender lists several signatures, one for each of its keys.
 ///
 /// ```
-/// use tower_webhook::{scheme::SignatureList, senders};
+/// use tower_webhook::{Signer, scheme::{Encoding, Scheme, SignatureList}};
 ///
-/// assert_eq!(senders::stripe().summary().signature_list, SignatureList::Separated(b','));
+/// let scheme = Scheme::new("acme", "acme-signature", Encoding::Hex)
+///     .signature_list(SignatureList::Separated(b','));
+/// let headers = Signer::for_scheme(scheme, ["new", "old"])?.sign("", std::time::UNIX_EPOCH, "{}")?;
+/// assert_eq!(headers["acme-signature"].to_str()?.split(',').count(), 2);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -10,9 +10,14 @@ use crate::scheme::{
 /// How a sender writes the time of a delivery.
 ///
 /// ```
-/// use tower_webhook::{scheme::TimeFormat, senders};
+/// use tower_webhook::{Signer, scheme::{Encoding, Scheme, TimeFormat}};
 ///
-/// assert_eq!(senders::twitch().summary().timestamp_format, Some(TimeFormat::Rfc3339));
+/// let scheme = Scheme::new("acme", "acme-signature", Encoding::Hex)
+///     .timestamp_header("acme-time", TimeFormat::Rfc3339)
+///     .signs("{timestamp}.{body}");
+/// let headers = Signer::for_scheme(scheme, ["a secret"])?.sign("", std::time::UNIX_EPOCH, "{}")?;
+/// assert_eq!(headers["acme-time"], "1970-01-01T00:00:00Z");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

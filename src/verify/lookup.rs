@@ -26,10 +26,30 @@ use crate::scheme::{
 /// Cheap to clone. Its keys are prepared at its first use, so a cached tenant is faster.
 ///
 /// ```
-/// use tower_webhook::{Signer, Tenant, scheme::Scheme};
+/// use std::convert::Infallible;
+/// use http::{Request, Response};
+/// use tower::{ServiceBuilder, ServiceExt};
+/// use tower_webhook::{Signer, Tenant, Verified, Verifier, VerifyWebhookLayer};
+/// use tower_webhook::{middleware::BufferedBody, scheme::Scheme};
 ///
-/// let tenant = Tenant::new("acme", [Signer::generate_secret()?]).scheme(Scheme::standard());
-/// # Ok::<(), tower_webhook::ConfigError>(())
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// let secret = Signer::generate_secret()?;
+/// let acme = Tenant::new("acme", [&secret]);
+/// let verifier = Verifier::per_tenant(Scheme::standard(), move |request| {
+///     let tenant = (request.uri.path() == "/acme").then(|| acme.clone());
+///     async { Ok::<_, Infallible>(tenant) }
+/// })?;
+/// let service = ServiceBuilder::new().layer(VerifyWebhookLayer::new(verifier)).service_fn(
+///     async |request: Request<BufferedBody>| {
+///         assert_eq!(request.extensions().get().and_then(Verified::tenant), Some("acme"));
+///         Response::builder().body(String::new())
+///     },
+/// );
+///
+/// let (request, now) = (Request::post("/acme").body("{}")?, std::time::SystemTime::now());
+/// let request = Signer::new(&secret)?.sign_delivery(request, "msg_1", now)?;
+/// assert_eq!(service.oneshot(request.map(BufferedBody::from)).await?.status(), 200);
+/// # Ok(()) }
 /// ```
 #[derive(Clone)]
 pub struct Tenant(Arc<TenantKeys>);
@@ -149,6 +169,26 @@ impl sealed::Found for Key {
 
 /// A lookup of a tenant or of a key. The trait is sealed; use it to write the type of a layer that
 /// has a lookup, as `VerifyWebhookLayer<impl TenantLookup<Future: Send> + Send + Sync>`.
+///
+/// ```
+/// use axum::{Router, body::Body, http::Request, routing::post};
+/// use tower_webhook::{Verifier, VerifyWebhookLayer, middleware::TenantLookup, scheme::Scheme};
+///
+/// fn app<L>(layer: VerifyWebhookLayer<L>) -> Router
+/// where
+///     L: TenantLookup<Future: Send> + Send + Sync + 'static,
+/// {
+///     Router::new().route("/", post(|| async {})).route_layer(layer)
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// let verifier = Verifier::per_tenant(Scheme::standard(), |_| async { Ok::<_, String>(None) })?;
+/// let app = app(VerifyWebhookLayer::new(verifier));
+///
+/// let unsigned = Request::post("/").body(Body::empty())?;
+/// assert_eq!(tower::ServiceExt::oneshot(app, unsigned).await?.status(), 400);
+/// # Ok(()) }
+/// ```
 pub trait TenantLookup: sealed::Sealed {
     /// A [`Tenant`] or a [`Key`].
     #[doc(hidden)]
@@ -298,6 +338,41 @@ impl<F> Verifier<ByKeyId<F>> {
     /// # Errors
     ///
     /// If the scheme is unsafe or lacks a setting.
+    ///
+    /// ```
+    /// # use tower_webhook::{scheme::*, *};
+    /// # struct Acme;
+    /// impl Sender for Acme {
+    /// #   type Key = Vec<u8>;
+    /// #   type Pending = String;
+    /// #   fn read_key(&self, key: &Key) -> Result<Vec<Vec<u8>>, ConfigError> { Ok(vec![key.expose_bytes()?.into()]) }
+    /// #   fn read_head(&self, head: &Head<'_>) -> Result<String, Rejection> {
+    /// #       Ok(String::from_utf8_lossy(head.header(&http::HeaderName::from_static("acme-key"))?).into())
+    /// #   }
+    /// #   async fn check(&self, _: &String, key: &Vec<u8>, head: &Head<'_>, _: Payload<'_>) -> Result<Match, Rejection> {
+    /// #       Match::equal(key, head.header(&http::header::AUTHORIZATION)?)
+    /// #   }
+    /// #   fn finish<'a>(&self, _: &'a String, _: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> { Ok(Proof::new(Coverage::Caller)) }
+    ///     fn key_id<'p>(&self, key_id: &'p String) -> Option<&'p str> {
+    ///         Some(key_id)
+    ///     }
+    ///     // …
+    /// }
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+    /// # use {http_body_util::BodyExt, tower::{Layer, ServiceExt}};
+    /// # let handler = tower::service_fn(async |_| http::Response::builder().body(String::new()));
+    /// let verifier = Verifier::with_key_lookup(Scheme::from_sender("acme", Acme), |id| async move {
+    ///     Ok::<_, std::io::Error>((id == "key_1").then(|| Key::new("secret")))
+    /// })?;
+    /// let service = VerifyWebhookLayer::new(verifier).layer(handler);
+    ///
+    /// for (id, status) in [("key_1", 200), ("key_2", 400)] {
+    ///     let request = http::Request::post("/").header("authorization", "secret").header("acme-key", id);
+    ///     assert_eq!(service.clone().oneshot(request.body(String::new())?).await?.status(), status);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn with_key_lookup<Fut, E>(scheme: Scheme, lookup: F) -> Result<Self, ConfigError>
     where
         F: Fn(String) -> Fut,

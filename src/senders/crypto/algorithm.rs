@@ -19,9 +19,12 @@ use crate::{
 /// The algorithm that makes a signature.
 ///
 /// ```
-/// use tower_webhook::{scheme::Algorithm, senders};
+/// use tower_webhook::{Signer, scheme::{Algorithm, Encoding, Scheme}};
 ///
-/// assert_eq!(senders::intercom().summary().algorithm, Algorithm::HmacSha1);
+/// let scheme = Scheme::new("acme", "acme-signature", Encoding::Hex).algorithm(Algorithm::HmacSha512);
+/// let headers = Signer::for_scheme(scheme, ["a secret"])?.sign("", std::time::UNIX_EPOCH, "{}")?;
+/// assert_eq!(headers["acme-signature"].len(), 128);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -117,7 +120,7 @@ impl PreparedKey {
             Self::Pair { key, signs_sha256 } => {
                 let signed = if *signs_sha256 {
                     let mut hash = Sha256::new();
-                    message.for_each_chunk(|slice| hash.update(slice)).await;
+                    message.for_each_chunk(|chunk| hash.update(chunk)).await;
                     hash.finalize().to_vec()
                 } else {
                     message.parts().concat()
@@ -178,7 +181,7 @@ async fn check_mac(
     signatures: &[impl AsRef<[u8]>],
 ) -> Result<Match, Rejection> {
     let mut mac = key.start();
-    message.for_each_chunk(|slice| mac.update(slice)).await;
+    message.for_each_chunk(|chunk| mac.update(chunk)).await;
     Match::any(mac.finish(), signatures)
 }
 
@@ -189,6 +192,6 @@ fn check_mac_now(
     signatures: &[impl AsRef<[u8]>],
 ) -> Result<Match, Rejection> {
     let mut mac = key.start();
-    message.for_each_chunk_now(|slice| mac.update(slice));
+    message.for_each_chunk_now(|chunk| mac.update(chunk));
     Match::any(mac.finish(), signatures)
 }

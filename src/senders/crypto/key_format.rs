@@ -10,9 +10,11 @@ use crate::scheme::{
 /// How a sender writes its keys.
 ///
 /// ```
-/// use tower_webhook::{scheme::KeyFormat, senders};
+/// use tower_webhook::{Verifier, scheme::{Encoding, KeyFormat, Scheme}};
 ///
-/// assert_eq!(senders::stripe().summary().key_format, KeyFormat::Text);
+/// let scheme = Scheme::new("acme", "acme-signature", Encoding::Base64).key_format(KeyFormat::Hex);
+/// assert!(Verifier::for_scheme(scheme.clone(), ["160f1cea19b51ade35bf94523ca9bbd8"]).is_ok());
+/// assert!(Verifier::for_scheme(scheme, ["not hex"]).is_err());
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

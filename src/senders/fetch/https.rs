@@ -24,6 +24,21 @@ use crate::{
 /// It speaks only HTTPS, trusts the system's certificates and follows no redirect. It needs a tokio
 /// runtime, and uses no proxy. It buffers each response, up to the
 /// [limit](crate::limits::MAX_FETCHED_KEY_LEN) for a key.
+///
+/// ```
+/// use tower::ServiceExt;
+/// use tower_webhook::{Verifier, middleware::BufferedBody, senders};
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// # let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+/// # let host = listener.local_addr()?;
+/// let client = senders::HttpsClient::new()?;
+/// let verifier = Verifier::fetching(senders::paypal("the webhook's id"), client.clone())?;
+///
+/// let plain_http = http::Request::get(format!("http://{host}/key")).body(BufferedBody::default())?;
+/// assert!(client.oneshot(plain_http).await.is_err());
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct HttpsClient(Client<HttpsConnector<HttpConnector>, BufferedBody>);
 

@@ -44,11 +44,25 @@ impl Verifier<FetchedKeys> {
     /// [manual](crate::manual::senders#fetched-keys) has the limits.
     ///
     /// ```
-    /// # #[cfg(feature = "https")] fn app() -> Result<(), Box<dyn std::error::Error>> {
-    /// use tower_webhook::{Verifier, VerifyWebhookLayer, senders};
+    /// use http::{Request, Response};
+    /// use tower::{Layer, ServiceExt, service_fn};
+    /// use tower_webhook::{Signer, Verifier, VerifyWebhookLayer, middleware::BufferedBody, senders};
     ///
+    /// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
     /// let scheme = senders::sns("arn:aws:sns:eu-west-1:123456789012:orders");
-    /// let layer = VerifyWebhookLayer::new(Verifier::fetching(scheme, senders::HttpsClient::new()?)?);
+    /// let pair = Signer::generate_key_pair(&scheme)?;
+    /// let signer = Signer::for_scheme(scheme.clone(), [pair.private_key()])?;
+    ///
+    /// // Serves a test key, in place of `senders::HttpsClient::new()?`.
+    /// let client = service_fn(move |request: Request<BufferedBody>| {
+    ///     assert_eq!(request.uri().host(), Some("sns.eu-west-1.amazonaws.com"));
+    ///     std::future::ready(Response::builder().body(pair.public_key().to_owned()))
+    /// });
+    /// let layer = VerifyWebhookLayer::new(Verifier::fetching(scheme, client)?);
+    ///
+    /// # let handler = service_fn(async |_| Response::builder().body(String::new()));
+    /// let request = signer.sign_delivery(Request::new("a message"), "1", std::time::SystemTime::now())?;
+    /// assert_eq!(layer.layer(handler).oneshot(request.map(BufferedBody::from)).await?.status(), 200);
     /// # Ok(()) }
     /// ```
     ///

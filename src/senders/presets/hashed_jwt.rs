@@ -197,7 +197,7 @@ impl<D: Dialect> Sender for HashedJwt<D> {
         key.check(&Message::plain(&token.signed), &[&token.signature])
             .await?;
         let mut hash = Sha256::new();
-        body.for_each_chunk(|slice| hash.update(slice)).await;
+        body.for_each_chunk(|chunk| hash.update(chunk)).await;
         let changed = |_| {
             Rejection::new(
                 Reason::NoMatchingSignature,

@@ -130,7 +130,7 @@ impl Sender for PayPal {
     ) -> Result<Match, Rejection> {
         let signature = signed.signature.as_ref().ok_or_else(Rejection::no_match)?;
         let mut checksum = crc32fast::Hasher::new();
-        body.for_each_chunk(|slice| checksum.update(slice)).await;
+        body.for_each_chunk(|chunk| checksum.update(chunk)).await;
         let hash = signed
             .start
             .clone()

@@ -119,7 +119,7 @@ impl Sender for Twilio {
             return Ok(matched);
         };
         let mut hash = Sha256::new();
-        body.for_each_chunk(|slice| hash.update(slice)).await;
+        body.for_each_chunk(|chunk| hash.update(chunk)).await;
         let signed_hash = Encoding::Hex.decode(signed_hash.as_bytes());
         Match::any(&hash.finalize(), signed_hash)
             .map_err(|_| no_match("the body does not match bodySHA256"))
