@@ -79,7 +79,7 @@ impl Sender for Plaid {
     ) -> Result<Match, Rejection> {
         Match::public_key(key.verify(&token.signed, &token.signature))?;
         let mut hash = Sha256::new();
-        body.for_each_chunk(|slice| hash.update(slice)).await;
+        body.for_each_chunk(|chunk| hash.update(chunk)).await;
         Match::any(
             &hash.finalize(),
             const_hex::decode(&token.claims.request_body_sha256),

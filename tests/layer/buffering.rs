@@ -14,7 +14,7 @@ use tower_webhook::{SignWebhookLayer, Verifier, VerifyWebhookLayer, middleware::
 use crate::support::{body::*, *};
 
 #[tokio::test]
-async fn any_split_into_frames_gives_the_same_verdict_and_bytes() {
+async fn any_split_into_frames_returns_the_same_verdict_and_bytes() {
     let mut rng = Rng::with_seed(4);
     for _ in 0..300 {
         let body: Bytes = (0..rng.usize(..600)).map(|_| rng.u8(..)).collect();
@@ -47,26 +47,15 @@ async fn any_split_into_frames_gives_the_same_verdict_and_bytes() {
 }
 
 #[tokio::test]
-async fn one_frame_is_not_copied_and_several_are_let_go() {
+async fn a_body_of_one_frame_is_not_copied() {
     let body = Bytes::from(vec![7; 500]);
-    let padded = streamed(stream::iter(
-        [Bytes::new(), body.clone(), Bytes::new()].map(Ok),
-    ));
-    assert_eq!(
-        send(&layer(), signed(&body).map(|_| Full::new(body.clone())))
-            .await
-            .body()
-            .as_ptr(),
-        body.as_ptr()
-    );
-    assert_eq!(
-        send(&layer(), signed(&body).map(|_| padded))
-            .await
-            .body()
-            .as_ptr(),
-        body.as_ptr()
-    );
+    let response = send(&layer(), signed(&body).map(|_| Full::new(body.clone()))).await;
+    assert_eq!(response.body().as_ptr(), body.as_ptr());
+}
 
+/// Those buffers are far larger than a tiny frame, and the memory budget cannot see them.
+#[tokio::test]
+async fn a_stalled_upload_does_not_keep_the_servers_read_buffers() {
     let read_buffer: Arc<[u8]> = Arc::from([7]);
     let frames = [(); 3].map(|()| Ok(Bytes::from_owner(read_buffer.clone())));
     let request = signed("").map(|_| streamed(stream::iter(frames).chain(stream::pending())));

@@ -145,7 +145,7 @@ async fn a_challenge_is_held_to_the_cap() {
 
 #[cfg(feature = "senders")]
 #[tokio::test]
-async fn polar_is_answered_with_the_reading_of_its_secret_that_it_signed_with() {
+async fn polar_is_answered_with_the_form_of_its_secret_that_it_signed_with() {
     let layer = VerifyWebhookLayer::new(
         Verifier::for_scheme(tower_webhook::senders::polar(), [SECRET]).unwrap(),
     );

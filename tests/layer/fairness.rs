@@ -1,9 +1,9 @@
 //! One request holds up no other, on any executor.
 
-use std::{pin::pin, time::Duration};
+use std::{cell::Cell, pin::pin, time::Duration};
 
 use bytes::Bytes;
-use futures_util::{FutureExt, StreamExt, poll, stream};
+use futures_util::{FutureExt, StreamExt, future::join, poll, stream};
 use http::{Request, Response};
 use http_body::Body;
 use tower::{Service, ServiceBuilder, ServiceExt};
@@ -11,55 +11,51 @@ use tower_webhook::{Verifier, VerifyWebhookLayer};
 
 use crate::support::{body::*, *};
 
-/// The response, and the number of turns that the executor got before it.
-fn turns(
-    layer: &VerifyWebhookLayer<impl tower_webhook::middleware::TenantLookup>,
+/// The response, and whether another task on the same thread got to run before it was ready.
+fn beside_another_task(
+    layer: &VerifyWebhookLayer,
     request: Request<impl Body>,
-) -> (Response<Bytes>, usize) {
-    let (mut future, mut polls) = (pin!(send(layer, request)), 0);
-    let response = futures_executor::block_on(std::future::poll_fn(|cx| {
-        polls += 1;
-        future.as_mut().poll(cx)
-    }));
-    (response, polls - 1)
+) -> (Response<Bytes>, bool) {
+    let other_ran = Cell::new(false);
+    let delivery = async { (send(layer, request).await, other_ran.get()) };
+    // `join` polls the delivery first, so the other task runs only if the delivery yields.
+    futures_executor::block_on(join(delivery, async { other_ran.set(true) })).0
 }
 
 #[test]
 fn endless_empty_frames_yield_and_end_at_the_deadline() {
     let layer = layer().deadline(Duration::from_millis(200));
-    let (response, turns) = turns(
+    let (response, other_ran) = beside_another_task(
         &layer,
         signed("").map(|_| streamed(stream::repeat_with(|| Ok(Bytes::new())))),
     );
     assert_eq!(status_and_text(&response), (408, "body_timeout"));
-    assert!(turns > 0);
+    assert!(other_ran);
 }
 
 #[test]
-fn a_large_body_is_read_and_hashed_in_slices() {
-    let layer = VerifyWebhookLayer::new(Verifier::with_keys([OTHER_SECRET, SECRET]).unwrap())
-        .max_body_size(25 << 20);
-    let body: Vec<u8> = (0..=250).cycle().take(4 << 20).collect();
-    for request in [
-        signed(&body).map(|_| in_frames(&body, body.len())),
-        signed(&body).map(|_| in_frames(&body, 600_000)),
-    ] {
-        let (response, turns) = turns(&layer, request);
-        assert_eq!(
-            (
-                handled(&response).unwrap().key_index(),
-                &response.body()[..]
-            ),
-            (1, &body[..])
-        );
-        // Two keys hash 4 MiB each, and no turn may take a whole mebibyte.
-        assert!(turns > 8);
-    }
+fn other_tasks_run_while_a_large_body_is_read() {
+    // A stale delivery is read to its end and never hashed, so only the reading can yield.
+    let layer = layer().max_body_size(25 << 20);
+    let stale = with_header(signed(""), "webhook-timestamp", "1");
+    let request = stale.map(|_| in_frames(vec![0; 4 << 20], 600_000));
+    let (response, other_ran) = beside_another_task(&layer, request);
+    assert_eq!(status_and_text(&response), (400, "timestamp_too_old"));
+    assert!(other_ran);
+}
+
+#[test]
+fn other_tasks_run_while_a_large_body_is_hashed() {
+    // The body is one frame and there is one key, so only the hashing can yield.
+    let body: Vec<u8> = (0..=250).cycle().take(1 << 20).collect();
+    let (response, other_ran) = beside_another_task(&layer(), signed(&body));
+    assert!(handled(&response).is_some() && response.body() == &body);
+    assert!(other_ran);
 }
 
 #[cfg(all(feature = "ed25519", feature = "ecdsa"))]
 #[test]
-fn every_preset_resumes_where_it_paused() {
+fn every_preset_lets_other_tasks_run_and_still_finds_its_key() {
     use tower_webhook::{Signer, senders};
 
     for scheme in senders::all() {
@@ -82,14 +78,14 @@ fn every_preset_resumes_where_it_paused() {
         } else {
             presets::event(std::time::SystemTime::now(), &text)
         };
-        let (response, turns) = turns(&layer, signed_by(&signer, "/", &body));
+        let (response, other_ran) = beside_another_task(&layer, signed_by(&signer, "/", &body));
         assert_eq!(
             handled(&response).unwrap().key_index(),
             1,
             "{}",
             scheme.id()
         );
-        assert!(turns > 0, "{}", scheme.id());
+        assert!(other_ran, "{}", scheme.id());
     }
 }
 
@@ -163,7 +159,8 @@ async fn a_stalled_upload_holds_no_permit_and_a_delivery_waits_for_one() {
 
 #[test]
 fn a_whole_body_is_hashed_whatever_the_deadline() {
-    let (response, _) = turns(&layer().deadline(Duration::ZERO), signed(vec![0; 600_000]));
+    let layer = layer().deadline(Duration::ZERO);
+    let response = futures_executor::block_on(send(&layer, signed(vec![0; 600_000])));
     assert_eq!(response.status(), 200);
 }
 

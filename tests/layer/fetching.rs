@@ -116,7 +116,7 @@ fn notification(certificate: &str) -> String {
 }
 
 /// `request` with another certificate's name, which is not signed.
-fn naming(request: &Request<Full<Bytes>>, name: &str) -> Request<Full<Bytes>> {
+fn with_certificate(request: &Request<Full<Bytes>>, name: &str) -> Request<Full<Bytes>> {
     with_header(
         request.clone(),
         "paypal-cert-url",
@@ -301,7 +301,7 @@ async fn a_flood_of_unknown_keys_causes_few_fetches_and_costs_no_good_key() {
     for number in 0..2000 {
         assert_eq!(
             setup
-                .outcome(naming(&good, &format!("unknown-{number}")))
+                .outcome(with_certificate(&good, &format!("unknown-{number}")))
                 .await,
             "503 key_lookup_failed"
         );
