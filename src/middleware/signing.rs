@@ -50,7 +50,7 @@ pub struct SignWebhookLayer {
     signer: Signer,
 }
 
-/// The service that [`SignWebhookLayer`](crate::SignWebhookLayer) makes.
+/// The service that [`SignWebhookLayer`] makes.
 ///
 /// ```
 /// use http::Request;

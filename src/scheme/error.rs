@@ -20,7 +20,7 @@ pub struct ConfigError {
     advice: Option<&'static str>,
 }
 
-/// The kind of a [`ConfigError`](crate::ConfigError).
+/// The kind of a [`ConfigError`].
 ///
 /// ```
 /// use tower_webhook::{Verifier, scheme::ConfigErrorKind};

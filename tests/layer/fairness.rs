@@ -7,7 +7,7 @@ use futures_util::{FutureExt, StreamExt, future::join, poll, stream};
 use http::{Request, Response};
 use http_body::Body;
 use tower::{Service, ServiceBuilder, ServiceExt};
-use tower_webhook::{Verifier, VerifyWebhookLayer};
+use tower_webhook::VerifyWebhookLayer;
 
 use crate::support::{body::*, *};
 
@@ -56,7 +56,7 @@ fn other_tasks_run_while_a_large_body_is_hashed() {
 #[cfg(all(feature = "ed25519", feature = "ecdsa"))]
 #[test]
 fn every_preset_lets_other_tasks_run_and_still_finds_its_key() {
-    use tower_webhook::{Signer, senders};
+    use tower_webhook::{Signer, Verifier, senders};
 
     for scheme in senders::all() {
         let scheme = presets::configured(scheme);

@@ -35,8 +35,8 @@ pub struct FetchedKeys(Arc<Cache>);
 pub struct FetchFuture(BoxFuture<'static, Result<Option<Tenant>, String>>);
 
 impl Verifier<FetchedKeys> {
-    /// A verifier for [`sns`](super::sns), [`paypal`](super::paypal) or
-    /// [`google_pubsub`](super::google_pubsub), which fetches the sender's keys with `client`.
+    /// A verifier for [`sns`](super::sns()), [`paypal`](super::paypal()) or
+    /// [`google_pubsub`](super::google_pubsub()), which fetches the sender's keys with `client`.
     ///
     /// Pass `senders::HttpsClient`, with the feature `https`, or any tower service that sends a
     /// GET. That service must check the server's certificate and must not follow redirects, since

@@ -193,7 +193,7 @@ pub fn square() -> Scheme {
 }
 
 /// Adyen's platform, management and other non-standard webhooks. The key is the HMAC key, in hex.
-/// Payments' standard webhooks are [`adyen`](super::adyen).
+/// Payments' standard webhooks are [`adyen`](super::adyen()).
 pub fn adyen_header() -> Scheme {
     Scheme::new("adyen_header", "hmacsignature", Base64)
         .key_format(KeyFormat::Hex)
