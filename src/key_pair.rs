@@ -1,4 +1,4 @@
-//! New key pairs, for tests and for senders of your own.
+//! Generates key pairs, for tests and for senders of your own.
 
 use std::{any::Any, fmt};
 
@@ -39,14 +39,13 @@ impl KeyPair {
 }
 
 impl Signer {
-    /// A new key pair, written as `scheme` writes its keys: `whsk_…` and `whpk_…` for Standard
-    /// Webhooks.
+    /// Generates a key pair in `scheme`'s key format: `whsk_…` and `whpk_…` for Standard Webhooks.
     ///
     /// # Errors
     ///
     /// If the scheme has no key pairs, or the operating system returns no random bytes.
     pub fn generate_key_pair(scheme: &Scheme) -> Result<KeyPair, ConfigError> {
-        let pair = match (&*scheme.blueprint as &dyn Any).is::<Standard>() {
+        let pair = match (&*scheme.factory as &dyn Any).is::<Standard>() {
             #[cfg(feature = "ed25519")]
             true => Some(crate::scheme::ed25519::generate_standard()?),
             #[cfg(feature = "senders")]

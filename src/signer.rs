@@ -1,4 +1,4 @@
-//! [`Signer`]: the sending end of a scheme, for tests and for clients.
+//! [`Signer`] signs deliveries, for testing a receiver or for sending webhooks.
 
 use std::{fmt, sync::Arc, time::SystemTime};
 
@@ -15,7 +15,7 @@ use crate::scheme::{
 
 /// Signs deliveries the way that a sender does. Cheap to clone.
 ///
-/// Test a handler with it; nothing switches verification off.
+/// Use it to test a handler, since verification cannot be switched off.
 ///
 /// ```
 /// use std::time::{Duration, UNIX_EPOCH};
@@ -54,9 +54,10 @@ impl Signer {
         Self::for_scheme(Scheme::standard(), keys)
     }
 
-    /// A signer for any scheme. One whose header holds a single signature uses the first key.
+    /// A signer for any scheme. If the scheme has room for only one signature, the first key makes
+    /// it.
     ///
-    /// Where the scheme uses a key pair, give the private key.
+    /// Where the scheme uses a key pair, pass the private key.
     ///
     /// # Errors
     ///
@@ -68,7 +69,7 @@ impl Signer {
         let keys: Vec<Key> = keys.into_iter().map(Into::into).collect();
         scheme.profile.check()?;
         Ok(Self {
-            sign: scheme.blueprint.signer(&keys)?.into(),
+            sign: scheme.factory.signer(&keys)?.into(),
             scheme_id: scheme.profile.id,
         })
     }
@@ -85,10 +86,10 @@ impl Signer {
         ))
     }
 
-    /// The headers for a POST of `body`, to the scheme's public URL if it signs one.
+    /// Returns the signed headers for a POST of `body`, to the scheme's public URL if it signs one.
     ///
-    /// `id` and `time` are used where the scheme has them in headers. The body is never changed:
-    /// where it holds them, put them in yourself.
+    /// `id` and `time` are used only if the scheme carries them in headers. The body is never
+    /// changed, so if the scheme carries them there, put them in yourself.
     ///
     /// # Errors
     ///
@@ -107,19 +108,19 @@ impl Signer {
             time,
             body: body.as_ref(),
         };
-        keep_body(self.sign.sign(request)?)?;
+        require_unchanged_body(self.sign.sign(request)?)?;
         Ok(headers)
     }
 
     /// Like [`sign`](Self::sign), for any method and URL: adds the headers to `request`.
     ///
     /// A signed URL is made from the scheme's public URL as a verifier makes it. Without one, the
-    /// request's URI must be whole. For Twilio, a body that is not a form also adds `bodySHA256`
+    /// request's URI must be absolute. For Twilio, a body that is not a form also adds `bodySHA256`
     /// to the query.
     ///
     /// # Errors
     ///
-    /// If a receiver would refuse the id, or the scheme signs a URL that is not known whole.
+    /// If a receiver would refuse the id, or the scheme signs the URL and no absolute URL is known.
     pub fn sign_request(
         &self,
         request: &mut Parts,
@@ -127,7 +128,7 @@ impl Signer {
         time: SystemTime,
         body: impl AsRef<[u8]>,
     ) -> Result<(), SignError> {
-        keep_body(self.sign_parts(request, id, time, body.as_ref())?)
+        require_unchanged_body(self.sign_parts(request, id, time, body.as_ref())?)
     }
 
     /// Signs a whole request. This works for every preset, also for those that put the id, the time
@@ -135,7 +136,7 @@ impl Signer {
     ///
     /// # Errors
     ///
-    /// As for [`sign_request`](Self::sign_request), or if the body is not of the sender's form.
+    /// As for [`sign_request`](Self::sign_request), or if the body is not in the sender's format.
     pub fn sign_delivery(
         &self,
         request: Request<impl Into<Bytes>>,
@@ -167,7 +168,7 @@ impl Signer {
     }
 }
 
-fn keep_body(new_body: Option<Vec<u8>>) -> Result<(), SignError> {
+fn require_unchanged_body(new_body: Option<Vec<u8>>) -> Result<(), SignError> {
     let message = "this scheme's signature goes in the body, so use Signer::sign_delivery";
     match new_body {
         Some(_) => Err(SignError::new(SignErrorKind::NeedsWholeRequest, message)),

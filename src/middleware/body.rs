@@ -1,4 +1,4 @@
-//! The bodies that go into the inner service and come out of the layer.
+//! The request body that the inner service receives, and the layer's response body.
 
 use std::{
     convert::Infallible,
@@ -12,9 +12,9 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::budget::Share;
+use super::budget::Reservation;
 
-/// The request body that an inner service gets: exactly the signed bytes, whole and in memory.
+/// The request body that an inner service gets: exactly the bytes that were verified, in memory.
 ///
 /// It is one concrete type because a free type parameter could not be inferred, and a bound such as
 /// `From<Bytes>` would exclude hyper and tonic.
@@ -28,7 +28,7 @@ use super::budget::Share;
 #[derive(Clone, Default)]
 pub struct BufferedBody {
     bytes: Bytes,
-    share: Option<Arc<OnceLock<Share>>>,
+    reservation: Option<Arc<OnceLock<Reservation>>>,
 }
 
 impl BufferedBody {
@@ -37,16 +37,20 @@ impl BufferedBody {
         self.bytes
     }
 
-    /// A place for a share of the budget, which returns when this body is read or dropped.
+    /// Returns a slot for a reservation of the memory budget, which is released when this body is
+    /// read or dropped.
     #[inline]
-    pub(super) fn until_read(&mut self) -> Weak<OnceLock<Share>> {
-        Arc::downgrade(self.share.insert(Arc::default()))
+    pub(super) fn reservation_slot(&mut self) -> Weak<OnceLock<Reservation>> {
+        Arc::downgrade(self.reservation.insert(Arc::default()))
     }
 }
 
 impl From<Bytes> for BufferedBody {
     fn from(bytes: Bytes) -> Self {
-        Self { bytes, share: None }
+        Self {
+            bytes,
+            reservation: None,
+        }
     }
 }
 
@@ -83,10 +87,26 @@ impl fmt::Debug for BufferedBody {
 }
 
 pin_project! {
-    /// The body of a layer's response: the inner service's, or the layer's own answer.
+    /// The body of a layer's response: the inner service's, or the layer's own, such as a
+    /// refusal's.
     ///
     /// It keeps the inner body's error type and is `Default` whatever that body is, as tower-http's
     /// Timeout and Cors require.
+    ///
+    /// ```
+    /// use http::{Request, Response};
+    /// use http_body_util::BodyExt;
+    /// use tower::{Layer, ServiceExt, service_fn};
+    /// use tower_webhook::{Signer, Verifier, VerifyWebhookLayer};
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+    /// # let handler = service_fn(async |_| Response::builder().body(String::new()));
+    /// let service = VerifyWebhookLayer::new(Verifier::new(Signer::generate_secret()?)?).layer(handler);
+    ///
+    /// let response = service.oneshot(Request::new(String::from("unsigned"))).await?;
+    /// assert_eq!(response.into_body().collect().await?.to_bytes(), "missing_headers");
+    /// # Ok(()) }
+    /// ```
     pub struct ResponseBody<B> {
         #[pin]
         kind: Kind<B>,

@@ -1,4 +1,4 @@
-//! The service that the verifying layer makes.
+//! [`VerifyWebhook`], the service of the verifying layer.
 
 use std::{
     fmt,
@@ -21,23 +21,39 @@ use super::{
 ///
 /// A refusal is a response, never an error. It is always ready: a clone of the inner service is
 /// readied only once a request is verified.
+///
+/// ```
+/// use std::convert::Infallible;
+/// use http::{Request, Response};
+/// use tower::{Layer, ServiceExt, service_fn};
+/// use tower_webhook::{Reason, Rejection, Signer, Verifier, VerifyWebhookLayer};
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// let handler = service_fn(async |_| Ok::<_, Infallible>(Response::new(String::new())));
+/// let service = VerifyWebhookLayer::new(Verifier::new(Signer::generate_secret()?)?).layer(handler);
+///
+/// let response = service.oneshot(Request::new(String::from("unsigned"))).await?;
+/// let rejection = response.extensions().get::<Rejection>();
+/// assert_eq!(rejection.map(Rejection::reason), Some(Reason::MissingHeaders));
+/// # Ok(()) }
+/// ```
 pub struct VerifyWebhook<S, L = NoTenants> {
     pub(super) inner: S,
     pub(super) config: Arc<Config<L>>,
 }
 
 impl<S, L> VerifyWebhook<S, L> {
-    /// The inner service.
+    /// Returns a reference to the inner service.
     pub fn get_ref(&self) -> &S {
         &self.inner
     }
 
-    /// The inner service, to change. Each request gets a clone of it.
+    /// Returns a mutable reference to the inner service, which is cloned for each request.
     pub fn get_mut(&mut self) -> &mut S {
         &mut self.inner
     }
 
-    /// Unwraps the inner service.
+    /// Consumes `self` and returns the inner service.
     pub fn into_inner(self) -> S {
         self.inner
     }

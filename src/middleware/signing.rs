@@ -24,28 +24,50 @@ type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// Signs each request of a client, such as hyper's or a tonic channel.
 ///
 /// It reads the whole body first, so a request stream must end. A request that has the scheme's id
-/// header keeps that id, which is how to repeat a delivery; any other gets a random one.
+/// header keeps that id, which is how to retry a delivery; any other gets a random one.
 ///
 /// ```
-/// use tower::ServiceBuilder;
-/// use tower_webhook::{SignWebhookLayer, Signer, middleware::BufferedBody};
+/// use http::Request;
+/// use tower::{BoxError, ServiceBuilder, ServiceExt};
+/// use tower_webhook::{SignWebhookLayer, Signer, Verifier, middleware::BufferedBody};
 ///
-/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
-/// # let secret = Signer::generate_secret()?;
-/// let channel = tonic::transport::Endpoint::from_static("http://127.0.0.1:3000").connect_lazy();
-/// let signing_channel = ServiceBuilder::new()
+/// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+/// let secret = Signer::generate_secret()?;
+/// let client = ServiceBuilder::new()
 ///     .layer(SignWebhookLayer::new(Signer::new(&secret)?))
-///     .map_request(|request: http::Request<BufferedBody>| request.map(tonic::body::Body::new))
-///     .service(channel);
-/// let client = tonic_health::pb::health_client::HealthClient::new(signing_channel);
+///     // Stands in for an HTTP client, and returns what it would send.
+///     .service_fn(async |request: Request<BufferedBody>| Ok::<_, BoxError>(request));
+///
+/// let (head, body) = client.oneshot(Request::new(String::from("{}"))).await?.into_parts();
+/// assert!(Verifier::new(&secret)?.verify(&head.headers, body.into_bytes()).is_ok());
 /// # Ok(()) }
 /// ```
+///
+/// A tonic channel also needs `.map_request(|request| request.map(tonic::body::Body::new))` after
+/// the layer, as in `examples/tonic.rs`.
 #[derive(Clone, Debug)]
 pub struct SignWebhookLayer {
     signer: Signer,
 }
 
-/// The service that [`SignWebhookLayer`](crate::SignWebhookLayer) makes.
+/// The service that [`SignWebhookLayer`] makes.
+///
+/// ```
+/// use http::Request;
+/// use tower::{BoxError, Layer, ServiceExt, service_fn};
+/// use tower_webhook::{SignWebhookLayer, Signer, middleware::BufferedBody};
+///
+/// # #[tokio::main] async fn main() -> Result<(), BoxError> {
+/// # let client = service_fn(async |request: Request<BufferedBody>| Ok::<_, BoxError>(request));
+/// let service = SignWebhookLayer::new(Signer::new(Signer::generate_secret()?)?).layer(client);
+///
+/// // A retry keeps the id of the first attempt.
+/// let retry = Request::post("/").header("webhook-id", "msg_1").body(String::from("{}"))?;
+/// let sent = service.oneshot(retry).await?;
+/// assert_eq!(sent.headers()["webhook-id"], "msg_1");
+/// assert!(sent.headers().contains_key("webhook-signature"));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct SignWebhook<S> {
     inner: S,
@@ -53,7 +75,7 @@ pub struct SignWebhook<S> {
 }
 
 pin_project! {
-    /// The future of [`SignWebhook`].
+    /// The future of [`SignWebhook`], which has an example.
     pub struct SignFuture<S, B>
     where
         S: Service<Request<BufferedBody>>,
@@ -96,17 +118,17 @@ impl<S> Layer<S> for SignWebhookLayer {
 }
 
 impl<S> SignWebhook<S> {
-    /// The inner service.
+    /// Returns a reference to the inner service.
     pub fn get_ref(&self) -> &S {
         &self.inner
     }
 
-    /// The inner service, to change. Each request gets a clone of it.
+    /// Returns a mutable reference to the inner service, which is cloned for each request.
     pub fn get_mut(&mut self) -> &mut S {
         &mut self.inner
     }
 
-    /// Unwraps the inner service.
+    /// Consumes `self` and returns the inner service.
     pub fn into_inner(self) -> S {
         self.inner
     }

@@ -1,6 +1,7 @@
-//! A request's way through the layer: head, body, keys, check, call. It enters each state once.
+//! The state machine of a request in the layer: head, body, keys, check, call. It enters each state
+//! at most once.
 //!
-//! A small body that came with its head, and whose keys are at hand, has nothing to wait for. It
+//! A small body that came with its head, and whose keys need no lookup, has nothing to wait for. It
 //! goes from the head straight to the call.
 
 use std::{
@@ -16,24 +17,25 @@ use pin_project_lite::pin_project;
 use super::{
     TenantLookup,
     admission::{Admission, Found, Verdict},
-    budget::Share,
+    budget::Reservation,
     buffer::{Buffer, expects_continue},
     config::Config,
 };
 use crate::{
     scheme::{
         erased::BoxFuture,
-        handshake::AnswerFuture,
+        handshake::HandshakeFuture,
         rejection::{Reason, Rejection},
     },
     verify::{
         keys::{KeyRing, KeySource},
-        rules::Pending,
+        prepared::Pending,
     },
 };
 
-/// A body up to this size is checked in one step. A larger one lets other tasks run in between.
-const CHECKED_AT_ONCE: usize = 64 * 1024;
+/// A body up to this size is hashed without yielding. A larger one lets other tasks run between its
+/// chunks.
+const MAX_UNYIELDING_LEN: usize = 64 * 1024;
 
 pin_project! {
     #[project = StateProjection]
@@ -46,9 +48,9 @@ pin_project! {
         // hold the permit of a concurrency limit.
         Ready,
         // axum's routes are always ready, and queue a request inside its call instead.
-        Call { #[pin] call: Call, unread: Weak<OnceLock<Share>>, bytes: usize },
+        Call { #[pin] call: Call, unread: Weak<OnceLock<Reservation>>, bytes: usize },
         // The three ways to end without the inner service.
-        Handshake { answer: AnswerFuture },
+        Handshake { answer: HandshakeFuture },
         Drain { rejection: Rejection },
         Refuse { rejection: Rejection },
     }
@@ -65,20 +67,20 @@ impl<Lookup, Call> State<Lookup, Call> {
         cx: &mut Context<'_>,
     ) -> Self {
         let (verifier, cap) = (&config.verifier, config.max_body_size);
-        admission.note_arrival(verifier);
+        admission.record_arrival(verifier);
         let headers = &admission.request.headers;
         let mut readable = buffer.open(headers, &*body, cap);
         let most = body.size_hint().upper();
-        let is_small = most.is_some_and(|len| len <= CHECKED_AT_ONCE as u64);
-        // A client that waits must not be told to send its body before its head has passed.
+        let is_small = most.is_some_and(|len| len <= MAX_UNYIELDING_LEN as u64);
+        // Polling the body sends `100 Continue`, which must wait until the headers have passed.
         if readable.is_ok()
             && is_small
             && !expects_continue(headers)
-            && let Some(ring) = verifier.keys.at_hand()
+            && let Some(ring) = verifier.keys.without_lookup()
         {
             match buffer.poll_collect(body, cap, cx) {
                 Poll::Ready(Ok(body)) => {
-                    return Self::of(admission.judge_at_once(verifier, &ring, body));
+                    return Self::of(admission.verify_now(verifier, &ring, body));
                 }
                 Poll::Ready(Err(rejection)) => readable = Err(rejection),
                 Poll::Pending => {}
@@ -86,13 +88,14 @@ impl<Lookup, Call> State<Lookup, Call> {
         }
         match readable.and(admission.read_head(verifier)) {
             Ok(()) => Self::Body,
-            Err(rejection) => Self::abandon(admission, buffer, cap, rejection),
+            Err(rejection) => Self::refuse_early(admission, buffer, cap, rejection),
         }
     }
 
-    /// Refuses a request whose body is not whole. It cannot be a handshake either.
+    /// Refuses a request before all of its body has arrived, draining the rest where that helps.
+    /// Handshakes are not considered, since they need the whole body.
     #[cold]
-    pub(super) fn abandon(
+    pub(super) fn refuse_early(
         admission: &Admission,
         buffer: &mut Buffer,
         cap: usize,
@@ -137,15 +140,15 @@ impl<Lookup, Call> State<Lookup, Call> {
         admission: &mut Admission,
         ring: &Arc<KeyRing>,
     ) -> Self {
-        if admission.body.len() > CHECKED_AT_ONCE {
-            let search = admission.search_slowly(&config.verifier, ring.clone());
+        if admission.body.len() > MAX_UNYIELDING_LEN {
+            let search = admission.search_yielding(&config.verifier, ring.clone());
             return Self::Check {
                 ring: ring.clone(),
                 search,
             };
         }
         let found = admission.search_now(&config.verifier, ring);
-        Self::of(admission.judge(&config.verifier, ring, found))
+        Self::of(admission.decide(&config.verifier, ring, found))
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-//! [`Scheme`]: a sender, with what it expects of a receiver.
+//! [`Scheme`]: how a sender signs, and the limits and responses that suit it.
 
 use std::{any::Any, fmt, sync::Arc, time::Duration, time::SystemTime};
 
@@ -18,20 +18,25 @@ use super::{
 /// [`Verifier`](crate::Verifier) or a [`Signer`](crate::Signer) is made from it.
 ///
 /// ```
-/// use std::time::Duration;
+/// use std::time::{Duration, SystemTime};
 /// use tower_webhook::{Signer, Verifier, scheme::Scheme};
 ///
-/// let patient = Scheme::standard().default_tolerance(Duration::from_secs(600));
-/// let verifier = Verifier::for_scheme(patient, [Signer::generate_secret()?])?;
-/// # Ok::<(), tower_webhook::ConfigError>(())
+/// let secret = Signer::generate_secret()?;
+/// let scheme = Scheme::standard().default_tolerance(Duration::from_secs(600));
+/// let verifier = Verifier::for_scheme(scheme, [&secret])?;
+///
+/// let eight_minutes_ago = SystemTime::now() - Duration::from_secs(480);
+/// let headers = Signer::new(&secret)?.sign("msg_1", eight_minutes_ago, "{}")?;
+/// assert!(verifier.verify(&headers, "{}").is_ok());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
 pub struct Scheme {
     pub(crate) profile: Profile,
-    pub(crate) blueprint: Arc<dyn Blueprint>,
+    pub(crate) factory: Arc<dyn SchemeFactory>,
 }
 
-/// All that a scheme declares beside its signature.
+/// A scheme's settings other than how it signs: limits, responses and how to recognise duplicates.
 #[derive(Clone)]
 pub(crate) struct Profile {
     pub(crate) id: Arc<str>,
@@ -45,18 +50,27 @@ pub(crate) struct Profile {
     pub(crate) id_in_body: Option<BodyReader<String>>,
     /// Returns a verified body without the part that a retry changes.
     pub(crate) stable_body: Option<BodyReader<Vec<u8>>>,
-    /// The headers and query parameters that hold a signature or a token, or `None` if nobody has said.
+    /// The headers and query parameters that hold a signature or a token, or `None` if a custom
+    /// sender did not list them.
     pub(crate) credentials: Option<Vec<String>>,
 }
 
 pub(crate) type BodyReader<T> = Arc<dyn Fn(&[u8]) -> Option<T> + Send + Sync>;
 
-/// What tells a sender's events apart, so that dedupe and the inbox can merge repeats.
+/// The idempotency key of a sender's deliveries: what dedupe and the inbox compare to recognise a
+/// duplicate.
 ///
 /// ```
 /// use tower_webhook::scheme::{EventKey, Scheme};
+/// # use tower_webhook::{Signer, Verifier};
+/// # let secret = Signer::generate_secret()?;
+/// # let headers = Signer::new(&secret)?.sign("msg_1", std::time::SystemTime::now(), "{}")?;
 ///
+/// // For a sender whose retries have a new id, but the same body.
 /// let scheme = Scheme::standard().event_key(EventKey::Body);
+/// let verified = Verifier::for_scheme(scheme, [secret])?.verify(&headers, "{}")?;
+/// assert_eq!(verified.event_key(), EventKey::Body);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -69,12 +83,12 @@ pub enum EventKey {
     /// The body, if it has a JSON field of this name. Any other delivery is new. This is for a
     /// sender whose bodies hold an id or event time only for some kinds of event.
     BodyWith(&'static str),
-    /// Nothing does, so every delivery is new.
+    /// There is no such key, so every delivery is new.
     Nothing,
 }
 
-/// Makes the two ends of a scheme, and reports what is wrong with its settings.
-pub(crate) trait Blueprint: Any + Send + Sync {
+/// Builds a scheme's verifying and signing code, or reports what is wrong with its settings.
+pub(crate) trait SchemeFactory: Any + Send + Sync {
     fn sender(&self) -> Result<Arc<dyn AnySender>, ConfigError>;
     fn signer(&self, keys: &[Key]) -> Result<Box<dyn Sign>, ConfigError>;
 
@@ -89,7 +103,7 @@ pub(crate) trait Blueprint: Any + Send + Sync {
     }
 }
 
-/// The sending end of a scheme, with its keys.
+/// A scheme's signing code, with its keys.
 pub(crate) trait Sign: Send + Sync {
     /// Adds the signature to `request`. Returns a new body if that is where the signature goes.
     fn sign(&self, request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError>;
@@ -107,9 +121,10 @@ pub(crate) struct Outgoing<'a> {
     pub(crate) body: &'a [u8],
 }
 
-struct Foreign(Arc<dyn AnySender>);
+/// A user's own [`Sender`].
+struct CustomSender(Arc<dyn AnySender>);
 
-impl Blueprint for Foreign {
+impl SchemeFactory for CustomSender {
     fn sender(&self) -> Result<Arc<dyn AnySender>, ConfigError> {
         Ok(self.0.clone())
     }
@@ -124,10 +139,10 @@ impl Scheme {
     /// The scheme of a [`Sender`] of your own. `id` names it in logs and in
     /// [`Verified::scheme`](crate::Verified::scheme).
     pub fn from_sender(id: &str, sender: impl Sender) -> Self {
-        Self::from_blueprint(id, Foreign(Arc::new(sender)))
+        Self::from_factory(id, CustomSender(Arc::new(sender)))
     }
 
-    pub(crate) fn from_blueprint(id: &str, blueprint: impl Blueprint) -> Self {
+    pub(crate) fn from_factory(id: &str, factory: impl SchemeFactory) -> Self {
         let profile = Profile {
             id: id.into(),
             tolerance: Duration::from_secs(300),
@@ -140,11 +155,11 @@ impl Scheme {
             stable_body: None,
             credentials: None,
         };
-        let blueprint = Arc::new(blueprint);
-        Self { profile, blueprint }
+        let factory = Arc::new(factory);
+        Self { profile, factory }
     }
 
-    /// The name of the scheme.
+    /// Returns the scheme's name, such as `standard` or `github`.
     pub fn id(&self) -> &str {
         &self.profile.id
     }
@@ -179,15 +194,16 @@ impl Scheme {
         self
     }
 
-    /// What tells the sender's events apart. The default is [`EventKey::Id`].
+    /// Sets how duplicates are recognised. The default is [`EventKey::Id`].
     #[must_use]
     pub fn event_key(mut self, key: EventKey) -> Self {
         self.profile.event_key = key;
         self
     }
 
-    /// Names a header or a query parameter in which a [`Sender`] of your own finds its signature or
-    /// its token, so that the inbox does not store it. Call it for each. Other schemes know theirs.
+    /// Declares a header or query parameter that holds the signature or token of a [`Sender`] of
+    /// your own, so that the inbox does not store it. Call it once for each. Other schemes know
+    /// theirs.
     ///
     /// Without it, a delivery that [proves only its caller](super::Coverage::Caller) may have its
     /// token anywhere, and is stored with no query and no header but `Content-Type`.

@@ -10,7 +10,7 @@ use super::{
     ConfigErrorKind, Match, Payload,
     erased::BoxFuture,
     error::ConfigError,
-    key::{AsymmetricKey, Form, Key, Role, trimmed},
+    key::{AsymmetricKey, Key, KeyKind, Role, trimmed},
     rejection::{Reason, Rejection},
     secret::{self, PRIVATE_PREFIX, PUBLIC_PREFIX, malformed},
 };
@@ -70,7 +70,7 @@ pub(crate) fn generate() -> Result<(secret::KeyBytes, Vec<u8>), ConfigError> {
     Ok((seed.to_vec().into(), public.to_bytes().to_vec()))
 }
 
-/// The same, as `whsk_…` and `whpk_…`.
+/// Like [`generate`], encoded as `whsk_…` and `whpk_…`.
 pub(crate) fn generate_standard() -> Result<(String, String), ConfigError> {
     let (private, public) = generate()?;
     Ok((
@@ -95,7 +95,7 @@ impl Key {
 
     fn versioned(text: &str, endpoint_id: Option<String>) -> Self {
         let text = Zeroizing::new(trimmed(text).to_owned());
-        Self::of(Form::Asymmetric(Arc::new(move |role| {
+        Self::of(KeyKind::Asymmetric(Arc::new(move |role| {
             if endpoint_id
                 .as_ref()
                 .is_some_and(|id| id.is_empty() || id.contains('.'))
@@ -147,7 +147,7 @@ impl AsymmetricKey for Versioned {
                 (..=MAX_PUBLIC_KEY_CHECKS, None) => [start, body.bytes()].concat(),
                 (..=MAX_PUBLIC_KEY_CHECKS, Some(endpoint_id)) => {
                     let mut hash = v2a_hash(endpoint_id, start);
-                    body.feed(|slice| hash.update(slice)).await;
+                    body.for_each_chunk(|chunk| hash.update(chunk)).await;
                     hash.finalize().to_vec()
                 }
                 _ => {
@@ -160,7 +160,7 @@ impl AsymmetricKey for Versioned {
                     return Ok(matched);
                 }
                 // Plain Ed25519 hashes the whole message again for each signature.
-                body.pause().await;
+                body.yield_now().await;
             }
             Err(Rejection::no_match())
         })

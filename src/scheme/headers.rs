@@ -1,4 +1,4 @@
-//! Finds a sender's headers, and holds them to the limits.
+//! Finds a sender's headers in a request, and enforces the limits on them.
 
 use std::{borrow::Cow, iter};
 
@@ -10,9 +10,9 @@ use super::{
 };
 use crate::limits::{MAX_FIELD_LEN, MAX_SIGNATURE_HEADER_LEN, MAX_SIGNATURES};
 
-/// All lines of one header.
+/// All values of one header, which a request may repeat on several lines.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Field<'a> {
+pub(crate) struct HeaderLines<'a> {
     first: &'a [u8],
     lines: usize,
     /// Bytes in all lines together.
@@ -21,9 +21,9 @@ pub(crate) struct Field<'a> {
 }
 
 /// The names of a signature header, an id header and a timestamp header, where a sender has them.
-pub(crate) type Family = [Option<HeaderName>; 3];
+pub(crate) type HeaderFamily = [Option<HeaderName>; 3];
 
-impl<'a> Field<'a> {
+impl<'a> HeaderLines<'a> {
     pub(crate) fn read(headers: &'a HeaderMap, name: &HeaderName) -> Self {
         let mut field = Self::default();
         headers
@@ -48,13 +48,13 @@ impl<'a> Field<'a> {
     #[inline(always)]
     pub(crate) fn single(self, name: &HeaderName) -> Result<&'a [u8], Rejection> {
         self.check_len(name)?;
-        self.agreed()
+        self.unambiguous()
             .ok_or_else(|| invalid(name, "is repeated with different values"))
     }
 
-    /// The value, which is empty if there is none, unless lines differ.
+    /// Returns the value, which is empty if the header is absent, or `None` if its lines differ.
     #[inline]
-    pub(crate) fn agreed(self) -> Option<&'a [u8]> {
+    pub(crate) fn unambiguous(self) -> Option<&'a [u8]> {
         (!self.lines_differ).then_some(self.first)
     }
 
@@ -79,7 +79,8 @@ impl<'a> Field<'a> {
         Ok(self.join(|| headers.get_all(name), separator))
     }
 
-    /// `lines` finds the lines again, unless there is only one, which is the usual case.
+    /// Joins the lines with `separator`. `lines` is called only if there is not exactly one, so the
+    /// usual case does not allocate.
     #[inline(always)]
     pub(crate) fn join<'l, I: IntoIterator<Item = &'l HeaderValue>>(
         self,
@@ -94,23 +95,26 @@ impl<'a> Field<'a> {
     }
 }
 
-/// A header that few requests have. Passing over their names is faster than hashing one.
+/// Looks up a header that few requests have. Scanning the names is faster than hashing one.
 #[inline(always)]
-pub(crate) fn find_rare<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a HeaderValue> {
+pub(crate) fn find_by_scan<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> Option<&'a HeaderValue> {
     headers.get(headers.keys().find(|it| *it == name)?)
 }
 
-/// Returns the first family of which the request has every `required` header, and those headers.
+/// Returns the first family whose `required` headers are all in the request, and their values.
 #[inline(always)]
 pub(crate) fn find_family<'a, 'f>(
     headers: &'a HeaderMap,
-    families: &'f [Family],
+    families: &'f [HeaderFamily],
     required: [bool; 3],
-) -> Result<(&'f Family, [Field<'a>; 3]), Rejection> {
+) -> Result<(&'f HeaderFamily, [HeaderLines<'a>; 3]), Rejection> {
     let mut closest: Option<(usize, &HeaderName)> = None;
     for family in families {
         // One pass over the request's headers is faster than hashing three long names.
-        let mut fields = [Field::default(); 3];
+        let mut fields = [HeaderLines::default(); 3];
         let [signature, id, timestamp] = family
             .each_ref()
             .map(|it| it.as_ref().map_or("", HeaderName::as_str));
@@ -167,7 +171,7 @@ pub(crate) fn check_count<'a>(
     Ok(())
 }
 
-/// Says what is wrong with a delivery's id, whoever the sender is.
+/// The checks on a delivery's id that apply to every sender.
 #[inline]
 pub(crate) fn check_id(id: &[u8]) -> Result<(), &'static str> {
     if id.len() > MAX_FIELD_LEN {
@@ -179,7 +183,7 @@ pub(crate) fn check_id(id: &[u8]) -> Result<(), &'static str> {
     Ok(())
 }
 
-/// An id for a signer to send, unless a receiver's `check` would refuse it.
+/// Converts `id` to a header value for a signer, unless a receiver's `check` would refuse it.
 pub(crate) fn id_value(
     id: &str,
     check: impl Fn(&[u8]) -> Result<(), &'static str>,
@@ -195,13 +199,13 @@ pub(crate) fn id_value(
 }
 
 pub(crate) fn invalid(name: &HeaderName, problem: &'static str) -> Rejection {
-    Rejection::of_header(Reason::InvalidHeaders, name, problem)
+    Rejection::for_header(Reason::InvalidHeaders, name, problem)
 }
 
 pub(crate) fn invalid_timestamp(name: &HeaderName) -> Rejection {
-    Rejection::of_header(Reason::InvalidTimestamp, name, "has no valid timestamp")
+    Rejection::for_header(Reason::InvalidTimestamp, name, "has no valid timestamp")
 }
 
 fn missing(name: &HeaderName) -> Rejection {
-    Rejection::of_header(Reason::MissingHeaders, name, "is missing or empty")
+    Rejection::for_header(Reason::MissingHeaders, name, "is missing or empty")
 }

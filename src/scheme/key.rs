@@ -1,4 +1,4 @@
-//! Keys as users give them.
+//! [`Key`]: a secret or public key as the user supplies it, before a scheme parses it.
 
 use std::{fmt, sync::Arc};
 
@@ -15,22 +15,25 @@ use super::{
 /// [`Signer`](crate::Signer), never printed, and wiped on drop.
 ///
 /// ```
-/// use tower_webhook::{Key, Verifier};
+/// use std::time::SystemTime;
+/// use tower_webhook::{Key, Signer, Verifier};
 ///
-/// let verifier = Verifier::with_keys([
-///     Key::new("whsec_4YWiO+F83kohh/SGNr2zcgChkpVJ65ySVeV23Qabr2A=").named("2027"),
-///     Key::new("whsec_Fg8c6hm1Gt41v5RSPKm72LggDx8S1mlWkbBYpHPAnpw=").named("2026"),
-/// ])?;
-/// # Ok::<(), tower_webhook::ConfigError>(())
+/// let new = Key::new("whsec_4YWiO+F83kohh/SGNr2zcgChkpVJ65ySVeV23Qabr2A=").named("2027");
+/// let old = Key::new("whsec_Fg8c6hm1Gt41v5RSPKm72LggDx8S1mlWkbBYpHPAnpw=").named("2026");
+/// let verifier = Verifier::with_keys([new, old.clone()])?;
+///
+/// let headers = Signer::new(old)?.sign("msg_1", SystemTime::now(), "{}")?;
+/// assert_eq!(verifier.verify(&headers, "{}")?.key_name(), Some("2026"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
 pub struct Key {
-    pub(crate) form: Form,
+    pub(crate) kind: KeyKind,
     pub(crate) name: Option<Arc<str>>,
 }
 
 #[derive(Clone)]
-pub(crate) enum Form {
+pub(crate) enum KeyKind {
     Text(Zeroizing<String>),
     Raw(Zeroizing<Vec<u8>>),
     #[allow(dead_code, reason = "only the feature `ed25519` makes one")]
@@ -39,7 +42,7 @@ pub(crate) enum Form {
 
 type ReadAsymmetric = dyn Fn(Role) -> Result<Box<dyn AsymmetricKey>, ConfigError> + Send + Sync;
 
-/// Which end of a delivery holds a key.
+/// What a key is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Verify,
@@ -63,11 +66,11 @@ pub(crate) trait AsymmetricKey: Send + Sync {
 }
 
 impl Key {
-    /// A key in the scheme's own notation: `whsec_…` for Standard Webhooks.
+    /// A key in the scheme's own format: `whsec_…` for Standard Webhooks.
     ///
     /// Whitespace around it and a byte-order mark, which files add, are dropped.
     pub fn new(text: impl AsRef<str>) -> Self {
-        Self::of(Form::Text(trimmed(text.as_ref()).to_owned().into()))
+        Self::of(KeyKind::Text(trimmed(text.as_ref()).to_owned().into()))
     }
 
     /// An HMAC key's exact bytes, neither trimmed nor decoded.
@@ -75,11 +78,11 @@ impl Key {
     /// It may be a person's password, so an endpoint challenge is answered with it only once the
     /// request is verified.
     pub fn raw(bytes: impl AsRef<[u8]>) -> Self {
-        Self::of(Form::Raw(bytes.as_ref().to_vec().into()))
+        Self::of(KeyKind::Raw(bytes.as_ref().to_vec().into()))
     }
 
-    pub(crate) fn of(form: Form) -> Self {
-        Self { form, name: None }
+    pub(crate) fn of(kind: KeyKind) -> Self {
+        Self { kind, name: None }
     }
 
     /// Names the key, for [`Verified::key_name`](crate::Verified::key_name).
@@ -96,8 +99,8 @@ impl Key {
     ///
     /// If the key is one of Standard Webhooks' public-key kinds.
     pub fn expose_bytes(&self) -> Result<&[u8], ConfigError> {
-        match &self.form {
-            Form::Raw(bytes) => Ok(bytes),
+        match &self.kind {
+            KeyKind::Raw(bytes) => Ok(bytes),
             _ => self.expose_text().map(str::as_bytes),
         }
     }
@@ -109,10 +112,12 @@ impl Key {
     /// If the key was not made from text with [`Key::new`].
     pub fn expose_text(&self) -> Result<&str, ConfigError> {
         let message = "v1a and v2a keys are for Standard Webhooks, and this is another scheme";
-        match &self.form {
-            Form::Text(text) => Ok(text),
-            Form::Raw(_) => Err(raw_key_refused()),
-            Form::Asymmetric(_) => Err(ConfigError::new(ConfigErrorKind::WrongKindOfKey, message)),
+        match &self.kind {
+            KeyKind::Text(text) => Ok(text),
+            KeyKind::Raw(_) => Err(raw_key_refused()),
+            KeyKind::Asymmetric(_) => {
+                Err(ConfigError::new(ConfigErrorKind::WrongKindOfKey, message))
+            }
         }
     }
 }
@@ -122,7 +127,8 @@ pub(crate) fn raw_key_refused() -> ConfigError {
     ConfigError::new(ConfigErrorKind::WrongKindOfKey, message)
 }
 
-/// Drops what files and copying add around a secret or a setting.
+/// Trims whitespace and a byte-order mark, which files and copying add around a secret or a
+/// setting.
 pub(crate) fn trimmed(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
 }
@@ -138,9 +144,9 @@ pub(crate) fn read_each<T>(
         return Err(ConfigError::new(ConfigErrorKind::EmptyKey, message));
     }
     let read = |(index, key): (usize, &Key)| {
-        let outcome = match &key.form {
-            Form::Text(text) if text.is_empty() => Err(secret::empty()),
-            Form::Raw(bytes) if bytes.is_empty() => Err(secret::empty()),
+        let outcome = match &key.kind {
+            KeyKind::Text(text) if text.is_empty() => Err(secret::empty()),
+            KeyKind::Raw(bytes) if bytes.is_empty() => Err(secret::empty()),
             _ => read(key),
         };
         outcome.map_err(|error| match keys.len() {

@@ -1,4 +1,4 @@
-//! What a sender is: how it signs, and what it expects of a receiver.
+//! Signature schemes: how a sender signs its deliveries, and how to add a sender of your own.
 //!
 //! A [`Scheme`] is [Standard Webhooks](Scheme::standard), a preset or a description (both with the
 //! feature `senders`), or an implementation of [`Sender`]. Freshness, the [limits](crate::limits)
@@ -24,8 +24,8 @@ pub(crate) mod time;
 pub(crate) mod verified;
 
 pub use definition::{EventKey, Scheme};
-pub use error::ConfigErrorKind;
-pub use handshake::{Answer, Handshake};
+pub use error::{ConfigErrorKind, SignErrorKind};
+pub use handshake::{Handshake, HandshakeResponse};
 pub use head::Head;
 pub use payload::Payload;
 pub use proof::{Coverage, Match, Proof};
@@ -33,4 +33,4 @@ pub use sender::Sender;
 pub use time::Timestamp;
 
 #[cfg(feature = "senders")]
-pub use crate::senders::vocabulary::*;
+pub use crate::senders::types::*;

@@ -1,35 +1,70 @@
-//! Hands a body to a hash in slices, so that a large one does not hold up an executor's thread.
+//! Passes a body to a hasher in chunks, so that a large one does not block an executor's thread.
 
 use std::{fmt, future::poll_fn, mem, task::Poll};
 
-/// Hashed between two turns of the executor: about 0.15 ms with SHA extensions, 1 ms without.
+/// The bytes that are hashed between two yields: about 0.15 ms with SHA extensions, 1 ms without.
 pub(crate) const SLICE_LEN: usize = 256 * 1024;
 
-/// The body that [`Sender::check`](super::Sender::check) hashes. The trait's example shows how.
+/// The request body, for [`Sender::check`](super::Sender::check) to hash without blocking the
+/// executor.
+///
+/// ```
+/// # use hmac::{Hmac, KeyInit, Mac};
+/// # use tower_webhook::{scheme::*, *};
+/// # struct Acme;
+/// impl Sender for Acme {
+/// #   type Key = Vec<u8>;
+/// #   type Pending = ();
+/// #   fn read_key(&self, key: &Key) -> Result<Vec<Vec<u8>>, ConfigError> { Ok(vec![key.expose_bytes()?.into()]) }
+/// #   fn read_head(&self, _: &Head<'_>) -> Result<(), Rejection> { Ok(()) }
+/// #   fn finish<'a>(&self, _: &'a (), _: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> { Ok(Proof::new(Coverage::Body)) }
+///     async fn check(
+///         &self,
+///         _: &(),
+///         key: &Vec<u8>,
+///         head: &Head<'_>,
+///         body: Payload<'_>,
+///     ) -> Result<Match, Rejection> {
+///         let mut mac = Hmac::<sha2::Sha256>::new_from_slice(key).expect("any length will do");
+///         body.for_each_chunk(|chunk| mac.update(chunk)).await;
+///         let expected = const_hex::encode(mac.finalize().into_bytes());
+///         Match::equal(expected.as_bytes(), head.header(&http::header::AUTHORIZATION)?)
+///     }
+///     // …
+/// }
+///
+/// let verifier = Verifier::for_scheme(Scheme::from_sender("acme", Acme), ["Jefe"])?;
+/// let signature = "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843";
+/// let request = http::Request::post("/").header("authorization", signature).body(())?;
+/// assert!(verifier.verify(request.headers(), "what do ya want for nothing?").is_ok());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Payload<'a> {
     pub(crate) bytes: &'a [u8],
-    /// Whether an executor is there to yield to.
+    /// Whether to yield. It is `false` for a small body, and outside the layer.
     pub(crate) yields: bool,
 }
 
 impl<'a> Payload<'a> {
-    /// Calls `update` with each slice in turn, and lets other tasks run in between.
+    /// Calls `update` with each chunk of the body in order. For a large body it yields to other
+    /// tasks in between.
     #[inline]
-    pub async fn feed(self, mut update: impl FnMut(&[u8])) {
+    pub async fn for_each_chunk(self, mut update: impl FnMut(&[u8])) {
         if !self.yields {
             return update(self.bytes);
         }
-        for (index, slice) in self.bytes.chunks(SLICE_LEN).enumerate() {
+        for (index, chunk) in self.bytes.chunks(SLICE_LEN).enumerate() {
             if index > 0 {
-                self.pause().await;
+                self.yield_now().await;
             }
-            update(slice);
+            update(chunk);
         }
     }
 
-    /// Lets other tasks run, if the body is large. Call it after a long step that cannot be sliced.
-    pub async fn pause(self) {
+    /// Yields to other tasks if the body is large. Call it after a long step that cannot be split
+    /// into chunks.
+    pub async fn yield_now(self) {
         let mut is_due = self.yields;
         poll_fn(|cx| {
             if !mem::take(&mut is_due) {
@@ -41,14 +76,14 @@ impl<'a> Payload<'a> {
         .await;
     }
 
-    /// The whole body.
+    /// Returns the whole body.
     pub fn bytes(self) -> &'a [u8] {
         self.bytes
     }
 
-    /// Bytes that are signed in the body's place, such as a form's sorted fields, to feed in the
-    /// same way.
-    pub fn replaced_by(self, bytes: &[u8]) -> Payload<'_> {
+    /// Returns a payload of `bytes` that yields as this one does, for a sender that signs a
+    /// canonical form of the body, such as a form's sorted fields.
+    pub fn with_bytes(self, bytes: &[u8]) -> Payload<'_> {
         let yields = self.yields;
         Payload { bytes, yields }
     }

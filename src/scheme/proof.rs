@@ -1,4 +1,5 @@
-//! What a sender hands back: that a signature matched, and what it proved.
+//! What a [`Sender`](super::Sender) returns: a [`Match`] for a valid signature, and a [`Proof`] of
+//! what it covers.
 
 use std::borrow::Cow;
 
@@ -20,7 +21,7 @@ use super::{Timestamp, rejection::Rejection};
 pub struct Match(());
 
 impl Match {
-    /// Compares a MAC or a hash with the one that the request offered: whole, and in constant time.
+    /// Compares a MAC or a hash with the one in the request, at full length and in constant time.
     ///
     /// # Errors
     ///
@@ -74,9 +75,11 @@ pub enum Coverage {
     Body,
     /// Some fields of the body, which the scheme's documentation names. Trust no others.
     Fields,
-    /// Only a checksum of the body. Whoever has seen one delivery can fit another body to it.
+    /// Only a checksum of the body. Whoever has seen one delivery can forge another body with the
+    /// same checksum.
     Checksum,
-    /// Only who called. Whoever has seen one delivery can send any body with its credential.
+    /// Only the caller's identity. Whoever has seen one delivery can send any body with its
+    /// credential.
     Caller,
 }
 
@@ -87,21 +90,39 @@ pub(crate) type Id = SmallVec<[u8; 64]>;
 /// What a matching signature proves, as [`Sender::finish`](super::Sender::finish) reports it.
 ///
 /// ```
-/// use tower_webhook::scheme::{Coverage, Proof, Timestamp};
+/// # use tower_webhook::{scheme::*, *};
+/// # struct Acme;
+/// impl Sender for Acme {
+/// #   type Key = Vec<u8>;
+/// #   type Pending = ();
+/// #   fn read_key(&self, key: &Key) -> Result<Vec<Vec<u8>>, ConfigError> { Ok(vec![key.expose_bytes()?.into()]) }
+/// #   fn read_head(&self, _: &Head<'_>) -> Result<(), Rejection> { Ok(()) }
+/// #   async fn check(&self, _: &(), key: &Vec<u8>, head: &Head<'_>, _: Payload<'_>) -> Result<Match, Rejection> {
+/// #       Match::equal(key, head.header(&http::header::AUTHORIZATION)?)
+/// #   }
+///     // This sender has a token and signs nothing, so its id is not signed either.
+///     fn finish<'a>(&self, _: &'a (), head: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> {
+///         let id = head.header(&http::HeaderName::from_static("acme-id"))?;
+///         Ok(Proof::new(Coverage::Caller).unsigned_id(id.to_vec()))
+///     }
+///     // …
+/// }
 ///
-/// let proof = Proof::new(Coverage::Body)
-///     .signed_id(b"evt_1")
-///     .signed_time(Timestamp::from_seconds(1_800_000_000));
+/// let verifier = Verifier::for_scheme(Scheme::from_sender("acme", Acme), ["secret"])?;
+/// let request = http::Request::post("/").header("authorization", "secret").header("acme-id", "7");
+/// let verified = verifier.verify(request.body(())?.headers(), "{}")?;
+/// assert_eq!((verified.id(), verified.id_is_signed()), (Some("7"), false));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Proof<'a> {
     /// Empty if there is none.
     pub(crate) id: Cow<'a, [u8]>,
-    pub(crate) facts: Facts,
+    pub(crate) details: ProofDetails,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Facts {
+pub(crate) struct ProofDetails {
     pub(crate) coverage: Coverage,
     pub(crate) id_is_signed: bool,
     pub(crate) time: Option<Timestamp>,
@@ -114,7 +135,7 @@ impl<'a> Proof<'a> {
     /// A proof with no id and no time.
     #[inline]
     pub fn new(coverage: Coverage) -> Self {
-        let facts = Facts {
+        let details = ProofDetails {
             coverage,
             id_is_signed: false,
             time: None,
@@ -124,53 +145,53 @@ impl<'a> Proof<'a> {
         };
         Self {
             id: Cow::Borrowed(&[]),
-            facts,
+            details,
         }
     }
 
-    /// The delivery's id, which the signature covers and which a retry keeps.
+    /// Sets the delivery's id, if the signature covers it. It must stay the same on a retry.
     #[inline]
     #[must_use]
     pub fn signed_id(mut self, id: impl Into<Cow<'a, [u8]>>) -> Self {
-        (self.id, self.facts.id_is_signed) = (id.into(), true);
+        (self.id, self.details.id_is_signed) = (id.into(), true);
         self
     }
 
-    /// An id that a replay could change.
+    /// Sets an id that the signature does not cover, so that a replay could change it.
     #[inline]
     #[must_use]
     pub fn unsigned_id(mut self, id: impl Into<Cow<'a, [u8]>>) -> Self {
-        (self.id, self.facts.id_is_signed) = (id.into(), false);
+        (self.id, self.details.id_is_signed) = (id.into(), false);
         self
     }
 
-    /// When the delivery was signed. It is refused unless that is within the tolerance.
+    /// Sets the signed timestamp. The delivery is refused unless that is within the tolerance.
     #[inline]
     #[must_use]
     pub fn signed_time(mut self, time: Timestamp) -> Self {
-        (self.facts.time, self.facts.time_is_signed) = (Some(time), true);
+        (self.details.time, self.details.time_is_signed) = (Some(time), true);
         self
     }
 
-    /// A time that a replay could change. It is only reported.
+    /// Sets a timestamp that the signature does not cover. It is reported, and not checked.
     #[must_use]
     pub fn unsigned_time(mut self, time: Timestamp) -> Self {
-        (self.facts.time, self.facts.time_is_signed) = (Some(time), false);
+        (self.details.time, self.details.time_is_signed) = (Some(time), false);
         self
     }
 
-    /// The signed end of the delivery's validity, such as a JWT's `exp`. The delivery is then fresh
-    /// until this time plus the tolerance, however long ago it was signed.
+    /// Sets the signed expiry, such as a JWT's `exp`. The delivery is then fresh until this time
+    /// plus the tolerance, however long ago it was signed.
     #[must_use]
     pub fn expires(mut self, time: Timestamp) -> Self {
-        self.facts.expires = Some(time);
+        self.details.expires = Some(time);
         self
     }
 
-    /// The signature covers the request's whole query.
+    /// Declares that the signature covers the request's whole query.
     #[must_use]
     pub fn signed_query(mut self) -> Self {
-        self.facts.query_is_signed = true;
+        self.details.query_is_signed = true;
         self
     }
 }

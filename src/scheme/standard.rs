@@ -1,4 +1,4 @@
-//! [Standard Webhooks](https://www.standardwebhooks.com), from the headers to the verdict.
+//! Verifies and signs [Standard Webhooks](https://www.standardwebhooks.com).
 //!
 //! The sender signs `{webhook-id}.{webhook-timestamp}.{body}` with HMAC-SHA256, and lists
 //! `v1,<base64>` in `webhook-signature` for each of its keys. One match with one of ours is enough.
@@ -14,12 +14,12 @@ use smallvec::SmallVec;
 use zeroize::Zeroizing;
 
 use super::{
-    Answer, Coverage, Handshake, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
-    definition::{Blueprint, Outgoing, Sign},
+    Coverage, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
+    definition::{Outgoing, SchemeFactory, Sign},
     erased::AnySender,
     error::{ConfigError, SignError, cannot_sign},
-    headers::{self, Family, invalid, invalid_timestamp},
-    key::{AsymmetricKey, Form, Key, Role, raw_key_refused, read_each},
+    headers::{self, HeaderFamily, invalid, invalid_timestamp},
+    key::{AsymmetricKey, Key, KeyKind, Role, raw_key_refused, read_each},
     mac::MacKey,
     proof::Id,
     rejection::Rejection,
@@ -28,9 +28,10 @@ use super::{
 };
 use crate::limits::MAX_FIELD_LEN;
 
-pub(crate) const WEBHOOK: Family = family("webhook-signature", "webhook-id", "webhook-timestamp");
+pub(crate) const WEBHOOK: HeaderFamily =
+    family("webhook-signature", "webhook-id", "webhook-timestamp");
 /// Clerk and Resend send only these.
-pub(crate) const SVIX: Family = family("svix-signature", "svix-id", "svix-timestamp");
+pub(crate) const SVIX: HeaderFamily = family("svix-signature", "svix-id", "svix-timestamp");
 
 static CHALLENGE: HeaderName = HeaderName::from_static("webhook-challenge");
 static CHALLENGE_RESPONSE: HeaderName = HeaderName::from_static("webhook-challenge-response");
@@ -40,19 +41,21 @@ const V1: &str = "v1,";
 #[derive(Clone)]
 pub(crate) struct Standard {
     /// All three headers come from one family. A signer writes the first.
-    pub(crate) families: [Family; 2],
-    /// The label of the version that a key's text is for. Unless it is `v1`, no shared secret is taken.
+    pub(crate) families: [HeaderFamily; 2],
+    /// The signature version that a key given as text is for, such as `v1,`. Other versions take no
+    /// shared secret.
     pub(crate) version: &'static str,
-    /// The keys that a secret's text stands for. Some senders have rules of their own.
-    pub(crate) keys_in: KeysIn,
+    /// Turns a secret's text into one or more keys. Some senders have formats of their own.
+    pub(crate) parse_keys: ParseKeys,
 }
 
-pub(crate) type KeysIn = fn(&str) -> Result<Vec<Key>, ConfigError>;
+pub(crate) type ParseKeys = fn(&str) -> Result<Vec<Key>, ConfigError>;
 
 pub(crate) enum StandardKey {
     V1 {
         mac: MacKey<Sha256>,
-        /// A person may have chosen it, so nothing derived from it may reach a stranger.
+        /// It may be a password, so nothing derived from it may be sent to an unauthenticated
+        /// client.
         guessable: bool,
     },
     Asymmetric(Box<dyn AsymmetricKey>),
@@ -72,7 +75,7 @@ impl Scheme {
     /// [Standard Webhooks](https://www.standardwebhooks.com), in `webhook-*` headers or, as Clerk
     /// and Resend send it, in `svix-*` headers.
     pub fn standard() -> Self {
-        Self::from_blueprint("standard", Standard::DEFAULT)
+        Self::from_factory("standard", Standard::DEFAULT)
     }
 }
 
@@ -126,7 +129,7 @@ impl Sender for Standard {
                 mac.update(b".");
                 mac.update(&signed.timestamp);
                 mac.update(b".");
-                body.feed(|slice| mac.update(slice)).await;
+                body.for_each_chunk(|chunk| mac.update(chunk)).await;
                 Match::any(mac.finish(), signed.offered(V1).filter_map(decode_mac))
             }
             StandardKey::Asymmetric(key) => {
@@ -158,15 +161,15 @@ impl Sender for Standard {
 
     /// The endpoint challenge: proof that we hold the newest key, without a delivery.
     #[inline]
-    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
-        let challenge = headers::find_rare(request.head.headers, &CHALLENGE)?.as_bytes();
+    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
+        let challenge = headers::find_by_scan(request.head.headers, &CHALLENGE)?.as_bytes();
         let is_verified = request.verified().is_some();
         match request
             .keys()
             .find_map(|key| Some((key, key.endpoint_mac()?)))
         {
             _ if challenge.is_empty() => None,
-            // An answer would let a stranger test guesses at a password offline.
+            // An answer would let an attacker guess the password offline.
             Some((
                 StandardKey::V1 {
                     guessable: true, ..
@@ -174,14 +177,13 @@ impl Sender for Standard {
                 _,
             )) if !is_verified => None,
             Some(_) if challenge.len() > MAX_FIELD_LEN => {
-                Some(Answer::refuse("the challenge is too long"))
+                Some(HandshakeResponse::reject("the challenge is too long"))
             }
             Some((key, mac)) => {
-                challenge_response(key.label(), mac, challenge).map(Answer::respond)
+                challenge_response(key.label(), mac, challenge).map(HandshakeResponse::new)
             }
-            None => {
-                is_verified.then(|| Answer::refuse("only v1 and v2a keys can answer a challenge"))
-            }
+            None => is_verified
+                .then(|| HandshakeResponse::reject("only v1 and v2a keys can answer a challenge")),
         }
     }
 }
@@ -194,7 +196,7 @@ impl Signed {
     }
 }
 
-/// What is malformed is skipped: only canonical, padded base64 of the full length can match.
+/// Returns `None` unless `text` is canonical, padded base64 of a full-length MAC.
 #[inline]
 fn decode_mac(text: &[u8]) -> Option<[u8; 32]> {
     let mut mac = [0; 32];
@@ -217,8 +219,8 @@ pub(crate) fn entry_len(list: &[u8]) -> Option<usize> {
     }
 }
 
-/// Dots are fine, unless something like a timestamp follows one. Such a delivery could be cut
-/// elsewhere, into another id, time and body under the same signature.
+/// Refuses an id in which something like a timestamp follows a dot. The signed content could then
+/// be split into another id, timestamp and body with the same signature.
 #[inline]
 fn check_id(id: &[u8]) -> Result<(), &'static str> {
     // Every Unix time since 1973 has at least nine digits.
@@ -250,6 +252,8 @@ fn challenge_response(
     mac: MacKey<Sha256>,
     challenge: &[u8],
 ) -> Option<Response<Bytes>> {
+    // A derived key signs the challenge, so that a response is never a valid signature of a
+    // delivery.
     let derived = MacKey::<Sha256>::new(&Zeroizing::new(mac.sign(&[b"wev-v1"])));
     let proof = BASE64_STANDARD.encode(derived.sign(&[challenge]));
     let response = Response::builder()
@@ -258,7 +262,11 @@ fn challenge_response(
     response.body(Bytes::new()).ok()
 }
 
-const fn family(signature: &'static str, id: &'static str, timestamp: &'static str) -> Family {
+const fn family(
+    signature: &'static str,
+    id: &'static str,
+    timestamp: &'static str,
+) -> HeaderFamily {
     [
         Some(HeaderName::from_static(signature)),
         Some(HeaderName::from_static(id)),
@@ -270,14 +278,14 @@ impl Standard {
     pub(crate) const DEFAULT: Self = Self {
         families: [WEBHOOK, SVIX],
         version: V1,
-        keys_in: |text| Ok(vec![Key::new(text)]),
+        parse_keys: |text| Ok(vec![Key::new(text)]),
     };
 
     fn prepare(&self, key: &Key, role: Role) -> Result<Vec<StandardKey>, ConfigError> {
         let read = |key: &Key| StandardKey::new(key, role);
-        match &key.form {
-            Form::Text(text) => (self.keys_in)(text)?.iter().map(read).collect(),
-            Form::Raw(_) if self.version != V1 => Err(raw_key_refused()),
+        match &key.kind {
+            KeyKind::Text(text) => (self.parse_keys)(text)?.iter().map(read).collect(),
+            KeyKind::Raw(_) if self.version != V1 => Err(raw_key_refused()),
             _ => Ok(vec![read(key)?]),
         }
     }
@@ -285,17 +293,17 @@ impl Standard {
 
 impl StandardKey {
     fn new(key: &Key, role: Role) -> Result<Self, ConfigError> {
-        Ok(match &key.form {
-            Form::Text(text) => Self::V1 {
+        Ok(match &key.kind {
+            KeyKind::Text(text) => Self::V1 {
                 mac: MacKey::new(&secret::decode(text, SECRET_PREFIX)?),
                 // Without its prefix, a secret may be a password that happens to be base64.
                 guessable: !secret::without_label(text).starts_with(SECRET_PREFIX),
             },
-            Form::Raw(bytes) => Self::V1 {
+            KeyKind::Raw(bytes) => Self::V1 {
                 mac: MacKey::new(secret::check_raw(bytes)?),
                 guessable: true,
             },
-            Form::Asymmetric(read) => Self::Asymmetric(read(role)?),
+            KeyKind::Asymmetric(read) => Self::Asymmetric(read(role)?),
         })
     }
 
@@ -327,7 +335,7 @@ impl StandardKey {
     }
 }
 
-impl Blueprint for Standard {
+impl SchemeFactory for Standard {
     fn sender(&self) -> Result<Arc<dyn AnySender>, ConfigError> {
         Ok(Arc::new(self.clone()))
     }
@@ -343,7 +351,7 @@ impl Blueprint for Standard {
     }
 }
 
-struct StandardSigner(Family, Vec<Vec<StandardKey>>);
+struct StandardSigner(HeaderFamily, Vec<Vec<StandardKey>>);
 
 impl Sign for StandardSigner {
     fn sign(&self, request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {
@@ -351,7 +359,7 @@ impl Sign for StandardSigner {
         let id = headers::id_value(request.id, check_id)?;
         let seconds = UnixTime::from(request.time).seconds;
         let start = format!("{}.{seconds}.", request.id);
-        // A receiver tries each key that a text stands for, but a sender uses one.
+        // A receiver tries each key that a secret expands to, but a sender uses only the first.
         let entries = keys
             .iter()
             .map(|key| key.first()?.sign(start.as_bytes(), request.body));

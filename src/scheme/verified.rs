@@ -1,4 +1,4 @@
-//! The proof that a handler gets, and the checks that no sender can skip.
+//! [`Verified`], which a handler receives. Its constructor runs the checks that no sender can skip.
 
 use std::{
     borrow::Cow,
@@ -15,7 +15,7 @@ use super::{
     definition::Profile,
     handshake::plain_text,
     headers::check_id,
-    proof::{Facts, Id},
+    proof::{Id, ProofDetails},
     rejection::{Reason, Rejection},
     time::Window,
 };
@@ -25,20 +25,29 @@ use super::{
 /// The layer puts it in the request's extensions.
 ///
 /// ```
-/// use axum::Extension;
-/// use tower_webhook::Verified;
+/// use axum::{Extension, Router, body::Body, http::Request, routing::post};
+/// use tower_webhook::{Signer, Verified, Verifier, VerifyWebhookLayer};
 ///
 /// async fn receive(Extension(verified): Extension<Verified>) {
-///     println!("{} sent {:?}", verified.scheme(), verified.id());
+///     assert_eq!((verified.scheme(), verified.id()), ("standard", Some("msg_1")));
+///     assert!(verified.id_is_signed() && verified.timestamp_is_signed());
 /// }
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// # let secret = Signer::generate_secret()?;
+/// # let layer = VerifyWebhookLayer::new(Verifier::new(&secret)?);
+/// # let app = Router::new().route("/", post(receive)).route_layer(layer);
+/// # let (request, now) = (Request::post("/").body("{}")?, std::time::SystemTime::now());
+/// # let request = Signer::new(&secret)?.sign_delivery(request, "msg_1", now)?.map(Body::from);
+/// # assert_eq!(tower::ServiceExt::oneshot(app, request).await?.status(), 200);
+/// # Ok(()) }
 /// ```
 #[derive(Clone)]
 pub struct Verified {
     /// Empty if there is none.
     id: Id,
-    facts: Facts,
+    details: ProofDetails,
     pub(crate) origin: Arc<Origin>,
-    /// The body, where it holds the id, and that id once it has been asked for.
+    /// For a scheme whose id is in the body: the body, and the id, which is parsed on first use.
     body_id: Option<Box<(Bytes, OnceLock<Option<String>>)>>,
 }
 
@@ -58,13 +67,16 @@ impl Verified {
         origin: &Arc<Origin>,
         window: Window,
     ) -> Result<Self, Rejection> {
-        let Proof { id, facts } = proof;
-        if facts.time_is_signed || facts.expires.is_some() {
-            window.check(facts.time.filter(|_| facts.time_is_signed), facts.expires)?;
+        let Proof { id, details } = proof;
+        if details.time_is_signed || details.expires.is_some() {
+            window.check(
+                details.time.filter(|_| details.time_is_signed),
+                details.expires,
+            )?;
         }
         let id = match check_id(&id) {
             Ok(()) => &*id,
-            Err(problem) if facts.id_is_signed => {
+            Err(problem) if details.id_is_signed => {
                 let note = format!("the signed id {problem}");
                 return Err(Rejection::new(Reason::InvalidHeaders, note));
             }
@@ -73,7 +85,7 @@ impl Verified {
         };
         Ok(Self {
             id: Id::from_slice(id),
-            facts,
+            details,
             origin: origin.clone(),
             body_id: None,
         })
@@ -81,7 +93,7 @@ impl Verified {
 
     /// Lets [`Verified::id`] read an id that is in the body.
     #[inline]
-    pub(crate) fn share_body(&mut self, body: &Bytes) {
+    pub(crate) fn attach_body(&mut self, body: &Bytes) {
         if self.origin.profile.id_in_body.is_some() {
             self.body_id = Some(Box::new((body.clone(), OnceLock::new())));
         }
@@ -94,7 +106,7 @@ impl Verified {
 
     /// How much of the delivery the signature covers.
     pub fn coverage(&self) -> Coverage {
-        self.facts.coverage
+        self.details.coverage
     }
 
     /// The delivery's id, if the sender sends one. Standard Webhooks always does.
@@ -115,7 +127,7 @@ impl Verified {
         known.or_else(|| self.read_body_id(body).map(Cow::Owned))
     }
 
-    /// An empty id is none: it would make unrelated deliveries look like duplicates.
+    /// An empty id counts as absent, since it would make unrelated deliveries look like duplicates.
     fn read_body_id(&self, body: &[u8]) -> Option<String> {
         self.origin.profile.id_in_body.as_ref()?(body).filter(|id| !id.is_empty())
     }
@@ -124,43 +136,45 @@ impl Verified {
     /// request can change one that it does not.
     pub fn id_is_signed(&self) -> bool {
         let is_covered = match self.body_id {
-            Some(_) => self.facts.coverage == Coverage::Body,
-            None => self.facts.id_is_signed,
+            Some(_) => self.details.coverage == Coverage::Body,
+            None => self.details.id_is_signed,
         };
         is_covered && self.id().is_some()
     }
 
     /// When the sender says that it sent this attempt.
     pub fn timestamp(&self) -> Option<SystemTime> {
-        self.facts.time?.to_system_time()
+        self.details.time?.to_system_time()
     }
 
-    /// Whether the signature covers a time or an expiry. If not, nothing bounds a replay.
+    /// Whether the signature covers a time or an expiry. If not, a captured request can be replayed
+    /// for as long as the key is valid.
     pub fn timestamp_is_signed(&self) -> bool {
-        self.facts.time_is_signed || self.facts.expires.is_some()
+        self.details.time_is_signed || self.details.expires.is_some()
     }
 
     /// Whether the signature covers the request's whole query.
     pub fn query_is_signed(&self) -> bool {
-        self.facts.query_is_signed
+        self.details.query_is_signed
     }
 
-    /// Whether the header or query parameter `name` may hold what proved this delivery.
+    /// Whether the header or query parameter `name` may hold this delivery's signature or token.
     #[cfg(feature = "inbox")]
     pub(crate) fn may_have_credential_in(&self, name: &str) -> bool {
         match &self.origin.profile.credentials {
             Some(names) => names.iter().any(|it| it.eq_ignore_ascii_case(name)),
             // Such a token is good for any body, so one that could be anywhere must not be kept.
-            None => self.facts.coverage == Coverage::Caller && name != "content-type",
+            None => self.details.coverage == Coverage::Caller && name != "content-type",
         }
     }
 
-    /// The place of the matching key in the list of keys; the first, if several match.
+    /// The index of the matching key in the list of keys; the first, if several match.
     pub fn key_index(&self) -> usize {
         self.origin.key_index
     }
 
-    /// The [name](crate::Key::named) of the matching key. Unlike its index, it outlasts a rotation.
+    /// The [name](crate::Key::named) of the matching key. Unlike its index, it stays the same
+    /// across a rotation.
     pub fn key_name(&self) -> Option<&str> {
         self.origin.key_name.as_deref()
     }
@@ -170,7 +184,7 @@ impl Verified {
         self.origin.tenant.as_deref()
     }
 
-    /// What tells this sender's events apart.
+    /// How this sender's duplicates are recognised.
     pub fn event_key(&self) -> EventKey {
         self.origin.profile.event_key
     }

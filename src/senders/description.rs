@@ -1,4 +1,4 @@
-//! What the builder collects about a sender's signature.
+//! How a sender signs, as data that the builder fills in.
 
 use http::HeaderName;
 
@@ -14,19 +14,19 @@ use crate::{
     limits::MAX_SIGNATURES,
     scheme::{
         Coverage,
-        standard::{KeysIn, Standard},
+        standard::{ParseKeys, Standard},
     },
 };
 
-/// For a declared sender this is all there is. A preset with code of its own fills in what applies,
+/// This defines a described sender completely. A preset with code of its own fills in what applies,
 /// for its [`Summary`](super::summary::Summary).
 #[derive(Clone)]
 pub(crate) struct Description {
     pub(crate) signature_header: Option<HeaderName>,
     pub(crate) id_header: Option<HeaderName>,
     pub(crate) id_in_body: Option<&'static str>,
-    pub(crate) time: Option<(TimePlace, TimeFormat)>,
-    /// Prefixes of header names, each with one that may stand in its place.
+    pub(crate) time: Option<(TimeLocation, TimeFormat)>,
+    /// Prefixes of header names, each with an alternative.
     pub(crate) aliases: Vec<(String, String)>,
     pub(crate) list: SignatureList,
     pub(crate) prefix: String,
@@ -36,7 +36,7 @@ pub(crate) struct Description {
     /// In place of the template, for a preset with code of its own: what is signed, in words, with
     /// the template's placeholders.
     pub(crate) outline: Option<&'static str>,
-    /// The path of the account in the JSON body, and the setting that lists those that count.
+    /// The path of the account in the JSON body, and the setting that lists the allowed accounts.
     pub(crate) account: Option<(&'static str, Setting)>,
     /// A time without a zone is in UTC.
     pub(crate) assumes_utc: bool,
@@ -48,10 +48,10 @@ pub(crate) struct Description {
     pub(crate) body_is_json: bool,
     pub(crate) signs_form: bool,
     pub(crate) key_format: KeyFormat,
-    pub(crate) keys_in: KeysIn,
+    pub(crate) parse_keys: ParseKeys,
 }
 
-/// What a request carries as its proof.
+/// The kind of credential that authenticates a request.
 ///
 /// ```
 /// use tower_webhook::{scheme::SignatureForm, senders};
@@ -69,7 +69,7 @@ pub enum SignatureForm {
     Token,
 }
 
-/// Where the key that a request names is fetched from.
+/// Where the key for a request's key id is fetched from.
 #[derive(Clone, Copy)]
 #[allow(dead_code, reason = "only the feature `rsa` fetches keys")]
 pub(crate) enum KeyLocation {
@@ -80,7 +80,7 @@ pub(crate) enum KeyLocation {
 }
 
 #[derive(Clone)]
-pub(crate) enum TimePlace {
+pub(crate) enum TimeLocation {
     Header(HeaderName),
     /// The entry of the signature header that starts with this prefix.
     Entry(String),
@@ -111,7 +111,7 @@ impl Default for Description {
             body_is_json: false,
             signs_form: false,
             key_format: KeyFormat::Text,
-            keys_in: Standard::DEFAULT.keys_in,
+            parse_keys: Standard::DEFAULT.parse_keys,
         }
     }
 }
@@ -128,7 +128,7 @@ impl Description {
             aliases: vec![(prefix_of(&signature), prefix_of(&other_signature))],
             signature_header: signature,
             id_header: id,
-            time: timestamp.map(|name| (TimePlace::Header(name), TimeFormat::Seconds)),
+            time: timestamp.map(|name| (TimeLocation::Header(name), TimeFormat::Seconds)),
             list: SignatureList::Standard,
             prefix: standard.version.into(),
             algorithm: match standard.version {
@@ -140,7 +140,7 @@ impl Description {
             },
             template: Template::parse("{id}.{timestamp}.{body}").unwrap_or_default(),
             key_format: KeyFormat::Standard,
-            keys_in: standard.keys_in,
+            parse_keys: standard.parse_keys,
             ..Self::default()
         }
     }
@@ -162,7 +162,7 @@ impl Description {
 
     pub(crate) fn timestamp_header(&self) -> Option<&HeaderName> {
         match &self.time {
-            Some((TimePlace::Header(name), _)) => Some(name),
+            Some((TimeLocation::Header(name), _)) => Some(name),
             _ => None,
         }
     }

@@ -1,4 +1,4 @@
-//! New keys, in the notation of a preset or a description.
+//! Generates keys in the format of a preset or a described scheme.
 
 use crate::{
     scheme::{
@@ -10,7 +10,7 @@ use crate::{
 };
 
 impl Signer {
-    /// A new shared secret, written as `scheme` writes its keys.
+    /// Generates a shared secret in `scheme`'s key format.
     ///
     /// ```
     /// use tower_webhook::{Signer, Verifier, senders};
@@ -40,7 +40,7 @@ impl Signer {
 /// A private key and its public key, or `None` for a scheme with a shared secret.
 #[cfg(any(feature = "ed25519", feature = "ecdsa", feature = "rsa"))]
 pub(crate) fn key_pair(scheme: &Scheme) -> Result<Option<(String, String)>, ConfigError> {
-    use super::vocabulary::{Algorithm, Summary};
+    use super::types::{Algorithm, Summary};
     use crate::scheme::secret::{PRIVATE_PREFIX, PUBLIC_PREFIX};
 
     if let Some(pair) =

@@ -17,7 +17,7 @@
 
 mod builder;
 mod crypto;
-mod declared;
+mod described;
 mod description;
 mod encoding;
 #[cfg(feature = "rsa")]
@@ -36,7 +36,7 @@ mod time_format;
 mod url;
 
 /// The builder's types. Their public home is [`crate::scheme`], beside `Scheme`.
-pub(crate) mod vocabulary {
+pub(crate) mod types {
     pub use super::{
         crypto::{algorithm::Algorithm, key_format::KeyFormat},
         description::SignatureForm,
@@ -162,7 +162,7 @@ pub fn all() -> impl Iterator<Item = Scheme> {
 
 /// The preset with this [id](Scheme::id), in any case, if the enabled features allow it.
 ///
-/// What its function takes as arguments is then given with [`Scheme::setting`].
+/// If the preset's function takes arguments, supply them with [`Scheme::setting`].
 pub fn by_id(id: &str) -> Option<Scheme> {
     all().find(|scheme| scheme.id().eq_ignore_ascii_case(id.trim()))
 }

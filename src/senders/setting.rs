@@ -1,6 +1,7 @@
-//! What a preset must be told beside its key.
+//! A preset's settings other than its key, such as the account that deliveries must be for.
 
-/// Something that a preset must be told beside its key, with [`Scheme::setting`](crate::scheme::Scheme::setting).
+/// Describes a setting that a preset takes with
+/// [`Scheme::setting`](crate::scheme::Scheme::setting).
 ///
 /// ```
 /// let settings = tower_webhook::senders::meta().summary().settings;
@@ -12,24 +13,24 @@ pub struct Setting {
     /// Its name.
     pub name: &'static str,
     /// What to set it to.
-    pub meaning: &'static str,
-    /// Whether there is no verifier without it.
+    pub description: &'static str,
+    /// Whether making a verifier without it is an error.
     pub is_required: bool,
 }
 
 impl Setting {
-    pub(crate) const fn required(name: &'static str, meaning: &'static str) -> Self {
+    pub(crate) const fn required(name: &'static str, description: &'static str) -> Self {
         Self {
             name,
-            meaning,
+            description,
             is_required: true,
         }
     }
 
-    pub(crate) const fn optional(name: &'static str, meaning: &'static str) -> Self {
+    pub(crate) const fn optional(name: &'static str, description: &'static str) -> Self {
         Self {
             name,
-            meaning,
+            description,
             is_required: false,
         }
     }

@@ -1,4 +1,4 @@
-//! How times are written.
+//! Parses and formats the timestamps of deliveries.
 
 use std::time::SystemTime;
 
@@ -10,9 +10,14 @@ use crate::scheme::{
 /// How a sender writes the time of a delivery.
 ///
 /// ```
-/// use tower_webhook::{scheme::TimeFormat, senders};
+/// use tower_webhook::{Signer, scheme::{Encoding, Scheme, TimeFormat}};
 ///
-/// assert_eq!(senders::twitch().summary().timestamp_format, Some(TimeFormat::Rfc3339));
+/// let scheme = Scheme::new("acme", "acme-signature", Encoding::Hex)
+///     .timestamp_header("acme-time", TimeFormat::Rfc3339)
+///     .signs("{timestamp}.{body}");
+/// let headers = Signer::for_scheme(scheme, ["a secret"])?.sign("", std::time::UNIX_EPOCH, "{}")?;
+/// assert_eq!(headers["acme-time"], "1970-01-01T00:00:00Z");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -26,8 +31,8 @@ pub enum TimeFormat {
 }
 
 impl TimeFormat {
-    /// Reads only the canonical form, which shows where it starts and ends. A leading zero or a
-    /// zone's annotation could have been taken from what is signed next to the time.
+    /// Parses only the canonical form, whose start and end are unambiguous. A leading zero or a
+    /// zone's annotation could have been moved here from the signed content next to the time.
     #[inline]
     pub(crate) fn parse(self, text: &[u8]) -> Option<Timestamp> {
         let number = || match text {

@@ -1,4 +1,4 @@
-//! Keys that are looked up for each request: a tenant's, or the one that the request names.
+//! Keys that are looked up for each request, by tenant or by key id.
 
 use std::{
     convert::Infallible,
@@ -11,7 +11,7 @@ use http::request::Parts;
 
 use super::{
     keys::{KeyRing, KeySource},
-    rules::Rules,
+    prepared::PreparedScheme,
     verifier::{NoTenants, Verifier},
 };
 use crate::scheme::{
@@ -26,10 +26,30 @@ use crate::scheme::{
 /// Cheap to clone. Its keys are prepared at its first use, so a cached tenant is faster.
 ///
 /// ```
-/// use tower_webhook::{Signer, Tenant, scheme::Scheme};
+/// use std::convert::Infallible;
+/// use http::{Request, Response};
+/// use tower::{ServiceBuilder, ServiceExt};
+/// use tower_webhook::{Signer, Tenant, Verified, Verifier, VerifyWebhookLayer};
+/// use tower_webhook::{middleware::BufferedBody, scheme::Scheme};
 ///
-/// let tenant = Tenant::new("acme", [Signer::generate_secret()?]).scheme(Scheme::standard());
-/// # Ok::<(), tower_webhook::ConfigError>(())
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// let secret = Signer::generate_secret()?;
+/// let acme = Tenant::new("acme", [&secret]);
+/// let verifier = Verifier::per_tenant(Scheme::standard(), move |request| {
+///     let tenant = (request.uri.path() == "/acme").then(|| acme.clone());
+///     async { Ok::<_, Infallible>(tenant) }
+/// })?;
+/// let service = ServiceBuilder::new().layer(VerifyWebhookLayer::new(verifier)).service_fn(
+///     async |request: Request<BufferedBody>| {
+///         assert_eq!(request.extensions().get().and_then(Verified::tenant), Some("acme"));
+///         Response::builder().body(String::new())
+///     },
+/// );
+///
+/// let (request, now) = (Request::post("/acme").body("{}")?, std::time::SystemTime::now());
+/// let request = Signer::new(&secret)?.sign_delivery(request, "msg_1", now)?;
+/// assert_eq!(service.oneshot(request.map(BufferedBody::from)).await?.status(), 200);
+/// # Ok(()) }
 /// ```
 #[derive(Clone)]
 pub struct Tenant(Arc<TenantKeys>);
@@ -40,7 +60,7 @@ struct TenantKeys {
     name: Option<Arc<str>>,
     keys: Vec<Key>,
     scheme: Option<Scheme>,
-    prepared: OnceLock<Arc<KeyRing>>,
+    cached_ring: OnceLock<Arc<KeyRing>>,
 }
 
 impl Tenant {
@@ -57,7 +77,7 @@ impl Tenant {
             name,
             keys,
             scheme: None,
-            prepared: OnceLock::new(),
+            cached_ring: OnceLock::new(),
         }))
     }
 
@@ -67,32 +87,35 @@ impl Tenant {
     #[must_use]
     pub fn scheme(mut self, scheme: Scheme) -> Self {
         let tenant = Arc::make_mut(&mut self.0);
-        (tenant.scheme, tenant.prepared) = (Some(scheme), OnceLock::new());
+        (tenant.scheme, tenant.cached_ring) = (Some(scheme), OnceLock::new());
         self
     }
 
     /// The tenant's keys, for a verifier with these `schemes`.
-    pub(crate) fn key_ring(&self, schemes: &[Arc<Rules>]) -> Result<Arc<KeyRing>, ConfigError> {
+    pub(crate) fn key_ring(
+        &self,
+        schemes: &[Arc<PreparedScheme>],
+    ) -> Result<Arc<KeyRing>, ConfigError> {
         let TenantKeys {
             name,
             keys,
             scheme,
-            prepared,
+            cached_ring,
         } = &*self.0;
         let is_listed = |id: &str| schemes.iter().any(|listed| *listed.profile.id == *id);
-        let rules = match (scheme, prepared.get()) {
+        let scheme = match (scheme, cached_ring.get()) {
             (Some(own), _) if !is_listed(own.id()) => {
                 let message = format!("the verifier does not list the scheme {}", own.id());
                 return Err(ConfigError::new(ConfigErrorKind::InvalidScheme, message));
             }
             (Some(_), Some(ring)) => return Ok(ring.clone()),
-            (Some(own), None) => Rules::new(own)?,
+            (Some(own), None) => PreparedScheme::new(own)?,
             // One tenant may serve several verifiers.
-            (None, Some(ring)) if Arc::ptr_eq(&ring.rules, &schemes[0]) => return Ok(ring.clone()),
+            (None, Some(ring)) if Arc::ptr_eq(&ring.scheme, &schemes[0]) => return Ok(ring.clone()),
             (None, _) => schemes[0].clone(),
         };
-        let ring = KeyRing::new(rules, keys, name.as_ref())?;
-        prepared.get_or_init(|| ring.clone());
+        let ring = KeyRing::new(scheme, keys, name.as_ref())?;
+        cached_ring.get_or_init(|| ring.clone());
         Ok(ring)
     }
 
@@ -109,7 +132,7 @@ impl fmt::Debug for Tenant {
     }
 }
 
-/// The cause is quoted and cut short, because it may repeat a name that the sender chose.
+/// The cause is escaped and truncated, because it may contain text from the request.
 pub(crate) fn lookup_failed(cause: impl fmt::Display) -> Rejection {
     let shortened = format!("{:.300}", cause.to_string());
     Rejection::new(Reason::KeyLookupFailed, format!("{shortened:?}"))
@@ -118,8 +141,9 @@ pub(crate) fn lookup_failed(cause: impl fmt::Display) -> Rejection {
 #[expect(unnameable_types, reason = "that is what seals them")]
 pub(crate) mod sealed {
     pub trait Sealed {
-        /// Whether a stranger must not learn which lookups find something.
-        const HIDES_MISSES: bool = false;
+        /// Whether refusals must not reveal which lookups find something, so that tenants cannot be
+        /// enumerated.
+        const HIDES_EXISTENCE: bool = false;
     }
 
     #[allow(
@@ -143,22 +167,44 @@ impl sealed::Found for Key {
     }
 }
 
-/// A lookup of a tenant or of a key. The trait is sealed; it serves to name a layer that has one,
-/// as `VerifyWebhookLayer<impl TenantLookup<Future: Send> + Send + Sync>`.
+/// A lookup of a tenant or of a key. The trait is sealed; use it to write the type of a layer that
+/// has a lookup, as `VerifyWebhookLayer<impl TenantLookup<Future: Send> + Send + Sync>`.
+///
+/// ```
+/// use axum::{Router, body::Body, http::Request, routing::post};
+/// use tower_webhook::{Verifier, VerifyWebhookLayer, middleware::TenantLookup, scheme::Scheme};
+///
+/// fn app<L>(layer: VerifyWebhookLayer<L>) -> Router
+/// where
+///     L: TenantLookup<Future: Send> + Send + Sync + 'static,
+/// {
+///     Router::new().route("/", post(|| async {})).route_layer(layer)
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// let verifier = Verifier::per_tenant(Scheme::standard(), |_| async { Ok::<_, String>(None) })?;
+/// let app = app(VerifyWebhookLayer::new(verifier));
+///
+/// let unsigned = Request::post("/").body(Body::empty())?;
+/// assert_eq!(tower::ServiceExt::oneshot(app, unsigned).await?.status(), 400);
+/// # Ok(()) }
+/// ```
 pub trait TenantLookup: sealed::Sealed {
     /// A [`Tenant`] or a [`Key`].
+    #[doc(hidden)]
     type Found: sealed::Found;
     /// Why a lookup failed. It is logged, so keep secrets out of it.
     type Error: fmt::Display;
-    /// Returns `None` if there is no such tenant or key.
+    /// The lookup's future. It resolves to `None` if there is no such tenant or key.
     type Future: Future<Output = Result<Option<Self::Found>, Self::Error>>;
 
     /// Starts a lookup. Nothing in `request` or `key_id` is verified yet.
+    #[doc(hidden)]
     fn lookup(&self, request: &Parts, key_id: &str) -> Self::Future;
 }
 
 impl<F: Fn(&Parts) -> Fut, Fut> sealed::Sealed for F {
-    const HIDES_MISSES: bool = true;
+    const HIDES_EXISTENCE: bool = true;
 }
 
 impl<F, Fut, E> TenantLookup for F
@@ -176,7 +222,7 @@ where
     }
 }
 
-/// The lookup of a [`Verifier::with_key_lookup`].
+/// The lookup of a verifier from [`Verifier::with_key_lookup`], which has an example.
 #[derive(Debug)]
 pub struct ByKeyId<F>(F);
 
@@ -250,9 +296,10 @@ impl<F> Verifier<F> {
     /// Like [`per_tenant`](Self::per_tenant), for tenants that each use [one](Tenant::scheme) of
     /// `schemes`.
     ///
-    /// The list decides all that a stranger sees, so that no answer tells which tenants exist or
-    /// what they use: a request must pass the header checks of one listed scheme, is refused with
-    /// that scheme's status, and may be as large as the largest of their caps.
+    /// Responses to unverified requests depend only on this list, so they do not reveal which
+    /// tenants exist or which scheme one uses. A request must pass the header checks of one listed
+    /// scheme, is refused with that scheme's status, and may be as large as the largest of their
+    /// caps.
     ///
     /// # Errors
     ///
@@ -266,7 +313,9 @@ impl<F> Verifier<F> {
         Fut: Future<Output = Result<Option<Tenant>, E>>,
         E: fmt::Display,
     {
-        let schemes = schemes.into_iter().map(|scheme| Rules::new(&scheme));
+        let schemes = schemes
+            .into_iter()
+            .map(|scheme| PreparedScheme::new(&scheme));
         let schemes: Vec<_> = schemes.collect::<Result<_, _>>()?;
         if schemes.is_empty() {
             let message = "the list of schemes is empty";
@@ -277,18 +326,53 @@ impl<F> Verifier<F> {
 }
 
 impl<F> Verifier<ByKeyId<F>> {
-    /// A verifier for a [`VerifyWebhookLayer`](crate::VerifyWebhookLayer) that looks up the key that
-    /// each request [names](crate::scheme::Sender::key_id). `examples/custom_sender` is a whole
-    /// program.
+    /// A verifier for a [`VerifyWebhookLayer`](crate::VerifyWebhookLayer) that looks up each
+    /// request's key by its [key id](crate::scheme::Sender::key_id). `examples/custom_sender` is a
+    /// whole program.
     ///
-    /// The id is a stranger's text of up to [4,096 bytes](crate::limits::MAX_FIELD_LEN), and empty
-    /// if the request names none. Never let it choose a host; cache what you find, and limit how
-    /// often a miss reaches the sender. `Ok(None)` is refused like a wrong signature, and an error
-    /// gets 503.
+    /// The id is untrusted text of up to [4,096 bytes](crate::limits::MAX_FIELD_LEN), and empty if
+    /// the request has none. Never let it choose a host; cache what you find, and rate-limit the
+    /// fetches for unknown ids. `Ok(None)` is refused like a wrong signature, and an error gets
+    /// 503.
     ///
     /// # Errors
     ///
     /// If the scheme is unsafe or lacks a setting.
+    ///
+    /// ```
+    /// # use tower_webhook::{scheme::*, *};
+    /// # struct Acme;
+    /// impl Sender for Acme {
+    /// #   type Key = Vec<u8>;
+    /// #   type Pending = String;
+    /// #   fn read_key(&self, key: &Key) -> Result<Vec<Vec<u8>>, ConfigError> { Ok(vec![key.expose_bytes()?.into()]) }
+    /// #   fn read_head(&self, head: &Head<'_>) -> Result<String, Rejection> {
+    /// #       Ok(String::from_utf8_lossy(head.header(&http::HeaderName::from_static("acme-key"))?).into())
+    /// #   }
+    /// #   async fn check(&self, _: &String, key: &Vec<u8>, head: &Head<'_>, _: Payload<'_>) -> Result<Match, Rejection> {
+    /// #       Match::equal(key, head.header(&http::header::AUTHORIZATION)?)
+    /// #   }
+    /// #   fn finish<'a>(&self, _: &'a String, _: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> { Ok(Proof::new(Coverage::Caller)) }
+    ///     fn key_id<'p>(&self, key_id: &'p String) -> Option<&'p str> {
+    ///         Some(key_id)
+    ///     }
+    ///     // …
+    /// }
+    ///
+    /// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+    /// # use {http_body_util::BodyExt, tower::{Layer, ServiceExt}};
+    /// # let handler = tower::service_fn(async |_| http::Response::builder().body(String::new()));
+    /// let verifier = Verifier::with_key_lookup(Scheme::from_sender("acme", Acme), |id| async move {
+    ///     Ok::<_, std::io::Error>((id == "key_1").then(|| Key::new("secret")))
+    /// })?;
+    /// let service = VerifyWebhookLayer::new(verifier).layer(handler);
+    ///
+    /// for (id, status) in [("key_1", 200), ("key_2", 400)] {
+    ///     let request = http::Request::post("/").header("authorization", "secret").header("acme-key", id);
+    ///     assert_eq!(service.clone().oneshot(request.body(String::new())?).await?.status(), status);
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn with_key_lookup<Fut, E>(scheme: Scheme, lookup: F) -> Result<Self, ConfigError>
     where
         F: Fn(String) -> Fut,
@@ -296,6 +380,6 @@ impl<F> Verifier<ByKeyId<F>> {
         E: fmt::Display,
     {
         let lookup = KeySource::Lookup(Arc::new(ByKeyId(lookup)));
-        Ok(Self::assemble(vec![Rules::new(&scheme)?], lookup))
+        Ok(Self::assemble(vec![PreparedScheme::new(&scheme)?], lookup))
     }
 }

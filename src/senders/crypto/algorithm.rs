@@ -19,9 +19,12 @@ use crate::{
 /// The algorithm that makes a signature.
 ///
 /// ```
-/// use tower_webhook::{scheme::Algorithm, senders};
+/// use tower_webhook::{Signer, scheme::{Algorithm, Encoding, Scheme}};
 ///
-/// assert_eq!(senders::intercom().summary().algorithm, Algorithm::HmacSha1);
+/// let scheme = Scheme::new("acme", "acme-signature", Encoding::Hex).algorithm(Algorithm::HmacSha512);
+/// let headers = Signer::for_scheme(scheme, ["a secret"])?.sign("", std::time::UNIX_EPOCH, "{}")?;
+/// assert_eq!(headers["acme-signature"].len(), 128);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -65,7 +68,8 @@ pub(crate) enum PreparedKey {
     },
 }
 
-/// One half of a key pair, or both. Its `message` is a hash where the algorithm signs one.
+/// A public key, with its private key if it is for signing. `message` is a hash where the algorithm
+/// signs one.
 pub(crate) trait PairKey: Send + Sync {
     fn verify(&self, message: &[u8], signature: &[u8]) -> Result<Match, Rejection>;
     /// Returns `None` for a public key.
@@ -116,7 +120,7 @@ impl PreparedKey {
             Self::Pair { key, signs_sha256 } => {
                 let signed = if *signs_sha256 {
                     let mut hash = Sha256::new();
-                    message.feed(|slice| hash.update(slice)).await;
+                    message.for_each_chunk(|chunk| hash.update(chunk)).await;
                     hash.finalize().to_vec()
                 } else {
                     message.parts().concat()
@@ -125,26 +129,26 @@ impl PreparedKey {
                     if let Ok(matched) = key.verify(&signed, signature.as_ref()) {
                         return Ok(matched);
                     }
-                    message.body.pause().await;
+                    message.body.yield_now().await;
                 }
                 Err(Rejection::no_match())
             }
         }
     }
 
-    /// [`check`](Self::check) for a MAC over a body that needs no pause, without the cost of its
-    /// futures. Returns `None` for anything else.
+    /// [`check`](Self::check) for a MAC over a body that is too small to yield for, without the
+    /// cost of its futures. Returns `None` for anything else.
     #[inline(always)]
-    pub(crate) fn check_at_once(
+    pub(crate) fn check_now(
         &self,
         message: &Message<'_>,
         signatures: &[impl AsRef<[u8]>],
     ) -> Option<Result<Match, Rejection>> {
         match self {
             _ if message.body.yields => None,
-            Self::HmacSha256(mac) => Some(check_mac_at_once(mac, message, signatures)),
-            Self::HmacSha1(mac) => Some(check_mac_at_once(mac, message, signatures)),
-            Self::HmacSha512(mac) => Some(check_mac_at_once(mac, message, signatures)),
+            Self::HmacSha256(mac) => Some(check_mac_now(mac, message, signatures)),
+            Self::HmacSha1(mac) => Some(check_mac_now(mac, message, signatures)),
+            Self::HmacSha512(mac) => Some(check_mac_now(mac, message, signatures)),
             Self::Pair { .. } => None,
         }
     }
@@ -177,17 +181,17 @@ async fn check_mac(
     signatures: &[impl AsRef<[u8]>],
 ) -> Result<Match, Rejection> {
     let mut mac = key.start();
-    message.feed(|slice| mac.update(slice)).await;
+    message.for_each_chunk(|chunk| mac.update(chunk)).await;
     Match::any(mac.finish(), signatures)
 }
 
 #[inline(always)]
-fn check_mac_at_once(
+fn check_mac_now(
     key: &MacKey<impl EagerHash>,
     message: &Message<'_>,
     signatures: &[impl AsRef<[u8]>],
 ) -> Result<Match, Rejection> {
     let mut mac = key.start();
-    message.feed_at_once(|slice| mac.update(slice));
+    message.for_each_chunk_now(|chunk| mac.update(chunk));
     Match::any(mac.finish(), signatures)
 }

@@ -1,18 +1,20 @@
-//! The notations in which senders show their keys.
+//! The formats in which senders show their keys, and how to decode them.
 
 use super::algorithm::{Algorithm, PreparedKey};
 use crate::scheme::{
     error::ConfigError,
-    key::{Form, Key, Role},
+    key::{Key, KeyKind, Role},
     secret::{self, KeyBytes, PRIVATE_PREFIX, PUBLIC_PREFIX, SECRET_PREFIX, malformed},
 };
 
 /// How a sender writes its keys.
 ///
 /// ```
-/// use tower_webhook::{scheme::KeyFormat, senders};
+/// use tower_webhook::{Verifier, scheme::{Encoding, KeyFormat, Scheme}};
 ///
-/// assert_eq!(senders::stripe().summary().key_format, KeyFormat::Text);
+/// let scheme = Scheme::new("acme", "acme-signature", Encoding::Base64).key_format(KeyFormat::Hex);
+/// assert!(Verifier::for_scheme(scheme.clone(), ["160f1cea19b51ade35bf94523ca9bbd8"]).is_ok());
+/// assert!(Verifier::for_scheme(scheme, ["not hex"]).is_err());
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -46,8 +48,10 @@ impl KeyFormat {
         algorithm: Algorithm,
         role: Role,
     ) -> Result<KeyBytes, ConfigError> {
-        let prefix = match (&key.form, algorithm.uses_public_key(), role) {
-            (Form::Raw(bytes), false, _) => return Ok(secret::check_raw(bytes)?.to_vec().into()),
+        let prefix = match (&key.kind, algorithm.uses_public_key(), role) {
+            (KeyKind::Raw(bytes), false, _) => {
+                return Ok(secret::check_raw(bytes)?.to_vec().into());
+            }
             (_, false, _) => SECRET_PREFIX,
             (_, true, Role::Verify) => PUBLIC_PREFIX,
             (_, true, Role::Sign) => PRIVATE_PREFIX,

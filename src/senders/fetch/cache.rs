@@ -1,5 +1,10 @@
-//! Decides when to fetch. Anyone can name a key, so a flood of names must cause few fetches and must
-//! not cost a key that is in use.
+//! Caches fetched keys, and rate-limits the fetches.
+//!
+//! The key id comes from an unauthenticated request. A flood of made-up ids must cause few fetches,
+//! and must not evict a key that is in use or block its refresh.
+//!
+//! The flood can still delay a certificate that was never fetched. Only the fetch tells its URL from
+//! a made-up one, so any bound on fetches applies to both.
 
 use std::{
     collections::HashMap,
@@ -14,16 +19,17 @@ use crate::{
     clock::Instant,
     scheme::{erased::BoxFuture, key::Key},
     senders::{description::KeyLocation, json::Object},
-    verify::{keys::KeyRing, lookup::Tenant, rules::Rules},
+    verify::{keys::KeyRing, lookup::Tenant, prepared::PreparedScheme},
 };
 
-/// How long a key is used before it is fetched again, unless the answer says less.
+/// How long a key is used before it is refreshed, unless its `Cache-Control` says less.
 const MAX_AGE: Duration = Duration::from_secs(3600);
 const MIN_AGE: Duration = Duration::from_secs(1);
-/// While that fetch fails the key stays in use, and the fetch is tried again after a pause.
+/// While the refresh fails, a key stays in use up to this age, and the refresh is retried after a
+/// pause.
 const MAX_STALE: Duration = Duration::from_secs(24 * 3600);
 const RETRY_PAUSE: Duration = Duration::from_secs(60);
-/// Fetches of keys that are not in the cache: this many at once, then one for each interval.
+/// The rate limit on fetching unknown keys: a burst of this many, then one for each interval.
 const BURST: u32 = 16;
 const INTERVAL: Duration = Duration::from_secs(1);
 /// SNS has one or two certificates in each region.
@@ -32,7 +38,7 @@ const CAPACITY: usize = 128;
 pub(super) struct Cache {
     client: Arc<Client>,
     location: KeyLocation,
-    rules: Arc<Rules>,
+    scheme: Arc<PreparedScheme>,
     state: Mutex<State>,
 }
 
@@ -40,9 +46,9 @@ type Fetch = BoxFuture<'static, Result<Entry, String>>;
 
 struct State {
     entries: HashMap<String, Entry>,
-    /// A fetch lives for as long as a request waits for it.
-    under_way: HashMap<String, WeakShared<Fetch>>,
-    /// Each fetch of a new key moves this on by one interval.
+    /// Concurrent requests for one URL share a fetch, which is dropped with the last of them.
+    in_flight: HashMap<String, WeakShared<Fetch>>,
+    /// The rate limiter's state (GCRA). Each fetch of an unknown key adds one interval.
     busy_until: Instant,
 }
 
@@ -63,22 +69,26 @@ enum Step {
 }
 
 impl Cache {
-    pub(super) fn new(client: Arc<Client>, location: KeyLocation, rules: Arc<Rules>) -> Self {
+    pub(super) fn new(
+        client: Arc<Client>,
+        location: KeyLocation,
+        scheme: Arc<PreparedScheme>,
+    ) -> Self {
         let state = Mutex::new(State {
             entries: HashMap::new(),
-            under_way: HashMap::new(),
+            in_flight: HashMap::new(),
             busy_until: Instant::now(),
         });
         Self {
             client,
             location,
-            rules,
+            scheme,
             state,
         }
     }
 
     pub(super) async fn get(self: Arc<Self>, key_id: String) -> Result<Option<Tenant>, String> {
-        match self.next_step(&key_id)? {
+        match self.next_step(&key_id, Instant::now())? {
             Step::Use(keys) => Ok(Some(keys)),
             Step::Await(fetch, stale) => match fetch.await {
                 Ok(entry) => Ok(entry.has(&key_id).then_some(entry.keys)),
@@ -87,17 +97,15 @@ impl Cache {
         }
     }
 
-    fn next_step(self: &Arc<Self>, key_id: &str) -> Result<Step, String> {
+    fn next_step(self: &Arc<Self>, key_id: &str, now: Instant) -> Result<Step, String> {
         let url = match self.location {
             KeyLocation::Url => key_id,
             KeyLocation::KeySet(url) => url,
         };
-        let (now, mut state) = (Instant::now(), self.lock());
-        let usable = state
-            .entries
-            .get_mut(url)
-            .filter(|it| it.has(key_id) && now < it.fetched + MAX_STALE);
-        let stale = match usable {
+        let mut state = self.lock();
+        let cached = state.entries.get_mut(url).filter(|it| it.has(key_id));
+        let is_known = cached.is_some();
+        let stale = match cached.filter(|it| now < it.fetched + MAX_STALE) {
             Some(entry) if now < entry.refresh_at => return Ok(Step::Use(entry.keys.clone())),
             // Other requests go on with the old key meanwhile.
             Some(entry) => {
@@ -106,27 +114,26 @@ impl Cache {
             }
             None => None,
         };
-        if let Some(fetch) = state.under_way.get(url).and_then(WeakShared::upgrade) {
+        if let Some(fetch) = state.in_flight.get(url).and_then(WeakShared::upgrade) {
             return Ok(Step::Await(fetch, stale));
         }
-        // Refreshing a key needs no turn, so that a flood cannot make one expire.
-        if stale.is_none() {
+        // A key that was fetched before, however long ago, is not made up. It is exempt from the rate
+        // limit, so that a flood cannot block its refresh.
+        if !is_known {
             if state.busy_until > now + INTERVAL * (BURST - 1) {
-                return Err(
-                    "too many unknown keys have been named, so this one was not fetched".into(),
-                );
+                return Err("the rate limit on fetching unknown keys was reached".into());
             }
             state.busy_until = state.busy_until.max(now) + INTERVAL;
         }
         let fetch = self.clone().fetch(url.to_owned()).boxed().shared();
         state
-            .under_way
+            .in_flight
             .extend(fetch.downgrade().map(|fetch| (url.to_owned(), fetch)));
         Ok(Step::Await(fetch, stale))
     }
 
     async fn fetch(self: Arc<Self>, url: String) -> Result<Entry, String> {
-        let _under_way = UnderWay(&self, &url);
+        let _in_flight = InFlight(&self, &url);
         let failed = |cause: &dyn std::fmt::Display| format!("cannot fetch {url}: {cause}");
         let response = self
             .client
@@ -138,7 +145,7 @@ impl Cache {
             vec![Key::new(String::from_utf8_lossy(&response.body))],
         );
         let ring = keys
-            .key_ring(std::slice::from_ref(&self.rules))
+            .key_ring(std::slice::from_ref(&self.scheme))
             .map_err(|error| failed(&error))?;
         let ids = matches!(self.location, KeyLocation::KeySet(_)).then(|| {
             let jwks = Object::parse(&response.body).and_then(|set| set.objects("keys"));
@@ -165,12 +172,12 @@ impl Cache {
     }
 }
 
-/// Ends a fetch's entry, whether it finishes or is dropped.
-struct UnderWay<'a>(&'a Cache, &'a str);
+/// Removes a fetch from `in_flight`, whether it finishes or is dropped.
+struct InFlight<'a>(&'a Cache, &'a str);
 
-impl Drop for UnderWay<'_> {
+impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        self.0.lock().under_way.remove(self.1);
+        self.0.lock().in_flight.remove(self.1);
     }
 }
 
@@ -202,5 +209,37 @@ impl Entry {
         self.ids
             .as_ref()
             .is_none_or(|ids| ids.iter().any(|id| id == key_id))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http::Response;
+
+    use super::*;
+    use crate::{Signer, senders};
+
+    // A unit test, since the public API cannot move the cache's clock by a day.
+    #[tokio::test]
+    async fn a_flood_cannot_block_the_refresh_of_a_key_that_was_idle_for_days() {
+        let scheme = senders::paypal("WH1");
+        let pair = Signer::generate_key_pair(&scheme).unwrap();
+        let host = tower::service_fn(move |_| {
+            std::future::ready(Response::builder().body(pair.public_key().to_owned()))
+        });
+        let (client, scheme) = (
+            Arc::new(Client::new(host)),
+            PreparedScheme::new(&scheme).unwrap(),
+        );
+        let cache = Arc::new(Cache::new(client, KeyLocation::Url, scheme));
+        assert!(cache.clone().get("/real".into()).await.unwrap().is_some());
+
+        let later = Instant::now() + 2 * MAX_STALE;
+        let mut flood = (0..=BURST).map(|number| cache.next_step(&format!("/{number}"), later));
+        assert!(flood.any(|step| step.is_err()));
+
+        // The expired key is fetched again, and is no fallback if that fails.
+        let step = cache.next_step("/real", later);
+        assert!(matches!(step, Ok(Step::Await(_, None))));
     }
 }

@@ -6,7 +6,6 @@ use std::{
 };
 
 use http::{Request, Response};
-use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
@@ -14,16 +13,32 @@ use hyper_util::{
 };
 use tower_service::Service;
 
-use super::client::BoxError;
+use super::client::{BoxError, read_body};
 use crate::{
     middleware::BufferedBody,
     scheme::{ConfigErrorKind, erased::BoxFuture, error::ConfigError},
 };
 
-/// The client for [`Verifier::fetching`](crate::Verifier::fetching), which has an example.
+/// A ready HTTPS client for [`Verifier::fetching`](crate::Verifier::fetching).
 ///
 /// It speaks only HTTPS, trusts the system's certificates and follows no redirect. It needs a tokio
-/// runtime, and uses no proxy.
+/// runtime, and uses no proxy. It buffers each response, up to the
+/// [limit](crate::limits::MAX_FETCHED_KEY_LEN) for a key.
+///
+/// ```
+/// use tower::ServiceExt;
+/// use tower_webhook::{Verifier, middleware::BufferedBody, senders};
+///
+/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+/// # let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+/// # let host = listener.local_addr()?;
+/// let client = senders::HttpsClient::new()?;
+/// let verifier = Verifier::fetching(senders::paypal("the webhook's id"), client.clone())?;
+///
+/// let plain_http = http::Request::get(format!("http://{host}/key")).body(BufferedBody::default())?;
+/// assert!(client.oneshot(plain_http).await.is_err());
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct HttpsClient(Client<HttpsConnector<HttpConnector>, BufferedBody>);
 
@@ -40,7 +55,7 @@ impl HttpsClient {
         let builder = builder.map_err(|error| {
             let message =
                 format!("no root certificates for HTTPS; is ca-certificates installed? ({error})");
-            ConfigError::new(ConfigErrorKind::InvalidEndpoint, message)
+            ConfigError::new(ConfigErrorKind::NoRootCertificates, message)
         })?;
         // Fetches are an hour apart, so no connection is kept.
         let mut client = Client::builder(TokioExecutor::new());
@@ -53,7 +68,7 @@ impl HttpsClient {
 }
 
 impl Service<Request<BufferedBody>> for HttpsClient {
-    type Response = Response<UnsyncBoxBody<bytes::Bytes, BoxError>>;
+    type Response = Response<BufferedBody>;
     type Error = BoxError;
     type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
 
@@ -63,11 +78,7 @@ impl Service<Request<BufferedBody>> for HttpsClient {
 
     fn call(&mut self, request: Request<BufferedBody>) -> Self::Future {
         let response = self.0.request(request);
-        Box::pin(async {
-            Ok(response
-                .await?
-                .map(|body| body.map_err(BoxError::from).boxed_unsync()))
-        })
+        Box::pin(async { Ok(read_body(response.await?).await?.map(Into::into)) })
     }
 }
 

@@ -1,4 +1,5 @@
-//! Keys that a sender publishes over HTTPS. A request names a key, and never chooses its host.
+//! Fetches the keys that a sender publishes over HTTPS. A request chooses the key, but never the
+//! host.
 
 mod cache;
 pub(super) mod client;
@@ -21,33 +22,47 @@ use crate::{
     verify::{
         keys::KeySource,
         lookup::{Tenant, TenantLookup, sealed::Sealed},
-        rules::Rules,
+        prepared::PreparedScheme,
         verifier::Verifier,
     },
 };
 
-/// The lookup of a [`Verifier::fetching`], with its cache.
+/// The key lookup and cache of a verifier from [`Verifier::fetching`], which has an example.
 pub struct FetchedKeys(Arc<Cache>);
 
-/// The future of [`FetchedKeys`].
+/// The future of a lookup in [`FetchedKeys`]. See [`Verifier::fetching`] for an example.
 // A `dyn` in a service's type would keep a server's task from proving `Send`.
 pub struct FetchFuture(BoxFuture<'static, Result<Option<Tenant>, String>>);
 
 impl Verifier<FetchedKeys> {
-    /// A verifier for [`sns`](super::sns), [`paypal`](super::paypal) or
-    /// [`google_pubsub`](super::google_pubsub), which fetches the sender's keys with `client`.
+    /// A verifier for [`sns`](super::sns()), [`paypal`](super::paypal()) or
+    /// [`google_pubsub`](super::google_pubsub()), which fetches the sender's keys with `client`.
     ///
-    /// Give it `senders::HttpsClient`, with the feature `https`, or any tower service that sends a
+    /// Pass `senders::HttpsClient`, with the feature `https`, or any tower service that sends a
     /// GET. That service must check the server's certificate and must not follow redirects, since
     /// HTTPS to the sender's host is all that vouches for a key. The
     /// [manual](crate::manual::senders#fetched-keys) has the limits.
     ///
     /// ```
-    /// # #[cfg(feature = "https")] fn app() -> Result<(), Box<dyn std::error::Error>> {
-    /// use tower_webhook::{Verifier, VerifyWebhookLayer, senders};
+    /// use http::{Request, Response};
+    /// use tower::{Layer, ServiceExt, service_fn};
+    /// use tower_webhook::{Signer, Verifier, VerifyWebhookLayer, middleware::BufferedBody, senders};
     ///
+    /// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
     /// let scheme = senders::sns("arn:aws:sns:eu-west-1:123456789012:orders");
-    /// let layer = VerifyWebhookLayer::new(Verifier::fetching(scheme, senders::HttpsClient::new()?)?);
+    /// let pair = Signer::generate_key_pair(&scheme)?;
+    /// let signer = Signer::for_scheme(scheme.clone(), [pair.private_key()])?;
+    ///
+    /// // Serves a test key, in place of `senders::HttpsClient::new()?`.
+    /// let client = service_fn(move |request: Request<BufferedBody>| {
+    ///     assert_eq!(request.uri().host(), Some("sns.eu-west-1.amazonaws.com"));
+    ///     std::future::ready(Response::builder().body(pair.public_key().to_owned()))
+    /// });
+    /// let layer = VerifyWebhookLayer::new(Verifier::fetching(scheme, client)?);
+    ///
+    /// # let handler = service_fn(async |_| Response::builder().body(String::new()));
+    /// let request = signer.sign_delivery(Request::new("a message"), "1", std::time::SystemTime::now())?;
+    /// assert_eq!(layer.layer(handler).oneshot(request.map(BufferedBody::from)).await?.status(), 200);
     /// # Ok(()) }
     /// ```
     ///
@@ -68,10 +83,11 @@ impl Verifier<FetchedKeys> {
                 .advise("use Verifier::for_scheme"));
         };
         let client = Arc::new(Client::new(client));
-        let rules = Rules::new(&scheme.edit(|preset| preset.client = Some(client.clone())))?;
-        let keys = FetchedKeys(Arc::new(Cache::new(client, location, rules.clone())));
+        let scheme =
+            PreparedScheme::new(&scheme.edit(|preset| preset.client = Some(client.clone())))?;
+        let keys = FetchedKeys(Arc::new(Cache::new(client, location, scheme.clone())));
         Ok(Self::assemble(
-            vec![rules],
+            vec![scheme],
             KeySource::Lookup(Arc::new(keys)),
         ))
     }

@@ -9,7 +9,7 @@ use super::handshakes;
 use crate::{
     scheme::{EventKey, Scheme, key::Key},
     senders::json::Object,
-    senders::vocabulary::{
+    senders::types::{
         Algorithm,
         Encoding::{Base64, Hex},
         KeyFormat, SignatureList, TimeFormat,
@@ -55,8 +55,8 @@ pub fn meta() -> Scheme {
         .signature_prefix("sha256=")
         .default_max_body_size(3 * MIB)
         .event_key(EventKey::Body)
-        .takes(handshakes::VERIFY_TOKEN)
-        .answers(handshakes::META)
+        .declare_setting(handshakes::VERIFY_TOKEN)
+        .handshake(handshakes::META)
 }
 
 /// LINE. The key is the channel secret.
@@ -91,7 +91,7 @@ pub fn lemonsqueezy() -> Scheme {
 /// Sentry. The key is the client secret. Its timestamp is not signed, and its `Request-ID` is no
 /// delivery id: each attempt has a new one.
 ///
-/// Only errors and their alerts are merged when they repeat: resolving an issue twice sends equal bodies.
+/// Only errors and their alerts are deduplicated: resolving an issue twice sends equal bodies.
 pub fn sentry() -> Scheme {
     Scheme::new("sentry", "sentry-hook-signature", Hex)
         .header_alias("sentry-hook-signature", "sentry-app-signature")
@@ -112,7 +112,7 @@ pub fn intercom() -> Scheme {
         .signature_prefix("sha1=")
         .algorithm(Algorithm::HmacSha1)
         .id_in_body("id")
-        .answers(handshakes::HEAD_CHECK)
+        .handshake(handshakes::HEAD_CHECK)
 }
 
 /// PagerDuty. The id is the body's, which is signed, not the header's.
@@ -123,11 +123,12 @@ pub fn pagerduty() -> Scheme {
         .id_in_body("event.id")
 }
 
-/// Dropbox. The key is the app secret. It sends equal bodies for different changes, so none is merged.
+/// Dropbox. The key is the app secret. It sends equal bodies for different changes, so none is
+/// deduplicated.
 pub fn dropbox() -> Scheme {
     Scheme::new("dropbox", "x-dropbox-signature", Hex)
         .event_key(EventKey::Nothing)
-        .answers(handshakes::DROPBOX)
+        .handshake(handshakes::DROPBOX)
 }
 
 /// Xero. It demands refusals with status 401 and no body.
@@ -136,7 +137,7 @@ pub fn xero() -> Scheme {
         .refusal_status(StatusCode::UNAUTHORIZED)
         .event_key(EventKey::Body)
         .changes_on_retry("entropy")
-        .answers(handshakes::XERO);
+        .handshake(handshakes::XERO);
     scheme.profile.refusals_are_empty = true;
     scheme
 }
@@ -156,8 +157,8 @@ pub fn woocommerce() -> Scheme {
     ];
     Scheme::new("woocommerce", "x-wc-webhook-signature", Base64)
         .event_key(EventKey::Nothing)
-        .answers(handshakes::WOOCOMMERCE)
-        .reads_keys_with(|secret| {
+        .handshake(handshakes::WOOCOMMERCE)
+        .key_parser(|secret| {
             let secret = Zeroizing::new(secret.to_owned());
             let unescaped = ESCAPES
                 .iter()
@@ -192,7 +193,7 @@ pub fn square() -> Scheme {
 }
 
 /// Adyen's platform, management and other non-standard webhooks. The key is the HMAC key, in hex.
-/// Payments' standard webhooks are [`adyen`](super::adyen).
+/// Payments' standard webhooks are [`adyen`](super::adyen()).
 pub fn adyen_header() -> Scheme {
     Scheme::new("adyen_header", "hmacsignature", Base64)
         .key_format(KeyFormat::Hex)
@@ -213,11 +214,11 @@ pub fn airtable() -> Scheme {
 pub fn asana() -> Scheme {
     Scheme::new("asana", "x-hook-signature", Hex)
         .event_key(EventKey::BodyWith("created_at"))
-        .answers(handshakes::ASANA)
+        .handshake(handshakes::ASANA)
 }
 
-/// Cal.com. A custom payload template need not name its event, so only payloads with `createdAt`
-/// are merged.
+/// Cal.com. A custom payload template need not identify its event, so only payloads with
+/// `createdAt` are deduplicated.
 pub fn calcom() -> Scheme {
     Scheme::new("calcom", "x-cal-signature-256", Hex).event_key(EventKey::BodyWith("createdAt"))
 }
@@ -248,7 +249,7 @@ pub fn gocardless() -> Scheme {
 }
 
 /// Grafana Alerting, with no timestamp header set. It repeats a firing alert on purpose, with an
-/// equal body, so none is merged.
+/// equal body, so none is deduplicated.
 pub fn grafana() -> Scheme {
     Scheme::new("grafana", "x-grafana-alerting-signature", Hex).event_key(EventKey::Nothing)
 }

@@ -1,4 +1,4 @@
-//! Senders whose proof is an HS256 JWT that holds the body's SHA-256.
+//! Senders that send an HS256 JWT that holds the body's SHA-256.
 
 use std::{marker::PhantomData, time::Duration};
 
@@ -6,13 +6,13 @@ use http::{HeaderName, header::AUTHORIZATION};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::timed::{HOUR, outlasting};
+use super::timed::{HOUR, covering_retries};
 use crate::{
     scheme::{
         Coverage, EventKey, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
         definition::Outgoing,
         error::{ConfigError, SignError},
-        headers::{self, Field, id_value},
+        headers::{self, HeaderLines, id_value},
         key::{Key, Role},
         rejection::{Reason, Rejection},
         time::UnixTime,
@@ -23,8 +23,8 @@ use crate::{
         jwt::{Jwt, time_claim},
         preset::{Implementation, Preset, header_value, newest, wrong_account},
         template::Message,
+        types::{Algorithm, Encoding, KeyFormat, Setting, SignatureForm},
         url::{PublicUrl, url_to_sign},
-        vocabulary::{Algorithm, Encoding, KeyFormat, Setting, SignatureForm},
     },
 };
 
@@ -46,13 +46,13 @@ pub fn livekit(api_key: &str) -> Scheme {
 
 pub(crate) fn livekit_unconfigured() -> Scheme {
     scheme::<LiveKit>("livekit", "a JWT with {timestamp} and the hash of {body}")
-        .takes(API_KEY)
+        .declare_setting(API_KEY)
         .id_in_body("id")
         .default_tolerance(CLOCK_SKEW)
 }
 
 /// Netlify's deploy notifications. The key is the JWS secret token. No time is signed, and two
-/// kinds of notification can have equal bodies, so none is merged.
+/// kinds of notification can have equal bodies, so none is deduplicated.
 pub fn netlify() -> Scheme {
     scheme::<Netlify>("netlify", "a JWT with the hash of {body}").event_key(EventKey::Nothing)
 }
@@ -63,12 +63,12 @@ pub fn netlify() -> Scheme {
 pub fn vonage() -> Scheme {
     scheme::<Vonage>("vonage", "a JWT with {timestamp} and the hash of {body}")
         .event_key(EventKey::BodyWith("timestamp"))
-        .default_tolerance(outlasting(24 * HOUR))
+        .default_tolerance(covering_retries(24 * HOUR))
 }
 
 const API_KEY: Setting = Setting::required("api_key", "the API key that signs the webhooks");
 
-/// Around the five minutes for which a token is valid.
+/// The tolerance on either side of the five minutes for which a token is valid.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
 const LIFETIME_SECONDS: i64 = 300;
 
@@ -120,7 +120,7 @@ impl Dialect for Vonage {
 }
 
 fn scheme<D: Dialect>(id: &str, outline: &'static str) -> Scheme {
-    Preset::own::<HashedJwt<D>>(id, outline, Coverage::Body, |it| {
+    Preset::with_code::<HashedJwt<D>>(id, outline, Coverage::Body, |it| {
         (it.signature_header, it.prefix) = (Some(D::HEADER), D::PREFIX.into());
         (it.form, it.encoding) = (SignatureForm::Jwt, Encoding::Base64Url);
     })
@@ -176,13 +176,14 @@ impl<D: Dialect> Sender for HashedJwt<D> {
             )
         })?;
         let mut claims = claims?;
-        // With no time documented, one that appears may be a first attempt's.
+        // If the sender documents no time claim, one that appears is ignored, since a retry may
+        // keep the first attempt's.
         claims.sent = claims.sent.filter(|_| D::TIME.is_some());
         head.window.check(claims.sent, claims.expires)?;
         let id = self
             .id_header
             .as_ref()
-            .and_then(|name| Field::read(head.headers(), name).agreed());
+            .and_then(|name| HeaderLines::read(head.headers(), name).unambiguous());
         Ok((token, claims, id.unwrap_or_default().to_vec()))
     }
 
@@ -196,7 +197,7 @@ impl<D: Dialect> Sender for HashedJwt<D> {
         key.check(&Message::plain(&token.signed), &[&token.signature])
             .await?;
         let mut hash = Sha256::new();
-        body.feed(|slice| hash.update(slice)).await;
+        body.for_each_chunk(|chunk| hash.update(chunk)).await;
         let changed = |_| {
             Rejection::new(
                 Reason::NoMatchingSignature,

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::token::{TokenHash, read_token};
 use crate::{
     scheme::{
-        Answer, Coverage, EventKey, Handshake, Head, Match, Payload, Proof, Scheme, Sender,
+        Coverage, EventKey, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme,
+        Sender,
         definition::Outgoing,
         error::{ConfigError, SignError, cannot_sign},
         key::{Key, Role},
@@ -15,17 +16,17 @@ use crate::{
     },
     senders::{
         form,
-        json::{self, Object, invalid_body, unsignable},
+        json::{self, Object, cannot_sign_body, invalid_body},
         preset::{HandshakeRule, Implementation, Preset, newest},
-        vocabulary::SignatureForm,
+        types::SignatureForm,
     },
 };
 
 /// Microsoft Graph's change notifications. **Proves only the caller: the body is not signed.**
 ///
-/// The key is the subscription's `clientState`, which every item of a batch must carry. It stands
+/// The key is the subscription's `clientState`, which every item of a batch must carry. It is sent
 /// in the body, so keep bodies out of your logs. The JWTs of rich notifications are not checked.
-/// Two changes to one resource can have equal bodies, so none is merged.
+/// Two changes to one resource can have equal bodies, so none is deduplicated.
 pub fn microsoft_graph() -> Scheme {
     let validation = HandshakeRule {
         name: "validationToken",
@@ -36,15 +37,16 @@ pub fn microsoft_graph() -> Scheme {
                 .uri()
                 .filter(|_| request.head.method() == Method::POST)?
                 .query()?;
-            form::field(query.as_bytes(), "validationToken").map(|token| Answer::echo(&*token))
+            form::field(query.as_bytes(), "validationToken")
+                .map(|token| HandshakeResponse::echo(&*token))
         },
     };
-    Preset::own::<Graph>("microsoft_graph", "nothing", Coverage::Caller, |it| {
+    Preset::with_code::<Graph>("microsoft_graph", "nothing", Coverage::Caller, |it| {
         it.form = SignatureForm::Token
     })
     .event_key(EventKey::Nothing)
     .acknowledgement(StatusCode::ACCEPTED, "")
-    .answers(validation)
+    .handshake(validation)
 }
 
 struct Graph(Preset);
@@ -102,7 +104,7 @@ impl Sender for Graph {
         Ok(Proof::new(Coverage::Caller))
     }
 
-    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
+    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
         request
             .verified()
             .is_none()
@@ -132,7 +134,7 @@ impl Implementation for Graph {
         };
         for item in json::editable_items(&mut batch["value"])? {
             item.as_object_mut()
-                .ok_or_else(|| unsignable("each item must be an object"))?
+                .ok_or_else(|| cannot_sign_body("each item must be an object"))?
                 .insert("clientState".into(), Value::from(state));
         }
         Ok(Some(batch.to_string().into()))

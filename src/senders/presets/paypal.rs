@@ -3,7 +3,7 @@
 use http::{HeaderName, HeaderValue};
 use sha2::{Digest, Sha256};
 
-use super::timed::{HOUR, outlasting};
+use super::timed::{HOUR, covering_retries};
 use crate::{
     scheme::{
         Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
@@ -15,18 +15,18 @@ use crate::{
     },
     senders::{
         crypto::rsa::RsaKey,
-        description::{KeyLocation, TimePlace},
+        description::{KeyLocation, TimeLocation},
         encoding::Signature,
         fetch::client::is_key_url,
         preset::{Implementation, Preset, header_value, invalid_setting, newest},
-        vocabulary::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
+        types::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
     },
 };
 
 /// PayPal's live webhooks. **Only a CRC-32 of the body is signed.**
 ///
-/// Whoever sees one delivery can fit another body to its signature for as long as the tolerance, so
-/// fetch an order or a payment from PayPal before you act on it. Use
+/// Whoever sees one delivery can forge another body for its signature for as long as the tolerance,
+/// so fetch an order or a payment from PayPal before you act on it. Use
 /// [`Verifier::fetching`](crate::Verifier::fetching). For the sandbox, add
 /// `.setting("environment", "sandbox")`.
 pub fn paypal(webhook_id: &str) -> Scheme {
@@ -35,19 +35,19 @@ pub fn paypal(webhook_id: &str) -> Scheme {
 
 pub(crate) fn unconfigured() -> Scheme {
     let outline = "a transmission id, {timestamp}, the webhook id and a CRC-32 of {body}";
-    let scheme = Preset::own::<PayPal>("paypal", outline, Coverage::Checksum, |it| {
+    let scheme = Preset::with_code::<PayPal>("paypal", outline, Coverage::Checksum, |it| {
         (it.algorithm, it.key_format, it.key_location) =
             (Algorithm::RsaSha256, KeyFormat::Pem, Some(KeyLocation::Url));
         (it.signature_header, it.time) = (
             Some(SIGNATURE.clone()),
-            Some((TimePlace::Header(TIME.clone()), TimeFormat::Rfc3339)),
+            Some((TimeLocation::Header(TIME.clone()), TimeFormat::Rfc3339)),
         );
     });
     scheme
-        .takes(WEBHOOK_ID)
-        .takes(ENVIRONMENT)
+        .declare_setting(WEBHOOK_ID)
+        .declare_setting(ENVIRONMENT)
         .id_in_body("id")
-        .default_tolerance(outlasting(72 * HOUR))
+        .default_tolerance(covering_retries(72 * HOUR))
 }
 
 const WEBHOOK_ID: Setting =
@@ -130,7 +130,7 @@ impl Sender for PayPal {
     ) -> Result<Match, Rejection> {
         let signature = signed.signature.as_ref().ok_or_else(Rejection::no_match)?;
         let mut checksum = crc32fast::Hasher::new();
-        body.feed(|slice| checksum.update(slice)).await;
+        body.for_each_chunk(|chunk| checksum.update(chunk)).await;
         let hash = signed
             .start
             .clone()

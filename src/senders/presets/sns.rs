@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-use super::timed::{HOUR, outlasting};
+use super::timed::{HOUR, covering_retries};
 use crate::{
     scheme::{
-        Answer, Coverage, Handshake, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
+        Coverage, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme, Sender,
+        Timestamp,
         definition::Outgoing,
         error::{ConfigError, SignError, cannot_sign},
         handshake::plain_text,
@@ -21,10 +22,10 @@ use crate::{
         description::KeyLocation,
         encoding::Signature,
         fetch::client::{Client, is_key_url},
-        json::{self, Object, invalid_body, unsignable},
+        json::{self, Object, cannot_sign_body, invalid_body},
         preset::{HandshakeRule, Implementation, Preset, invalid_setting, newest, wrong_account},
         setting,
-        vocabulary::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
+        types::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
     },
     verify::lookup::lookup_failed,
 };
@@ -43,16 +44,16 @@ pub fn sns(topic_arn: &str) -> Scheme {
 
 pub(crate) fn unconfigured() -> Scheme {
     let outline = "the message, its topic, {id} and {timestamp}, all in the body";
-    let scheme = Preset::own::<Sns>("sns", outline, Coverage::Fields, |it| {
+    let scheme = Preset::with_code::<Sns>("sns", outline, Coverage::Fields, |it| {
         (it.algorithm, it.key_format, it.key_location) =
             (Algorithm::RsaSha256, KeyFormat::Pem, Some(KeyLocation::Url));
     });
     scheme
-        .takes(TOPIC)
-        .answers(HandshakeRule::own("SubscriptionConfirmation"))
+        .declare_setting(TOPIC)
+        .handshake(HandshakeRule::name_only("SubscriptionConfirmation"))
         // The time is that of publishing. Retries take up to an hour, but a throttled subscription
         // can wait for longer, and SNS never sends a refused message again.
-        .default_tolerance(outlasting(24 * HOUR))
+        .default_tolerance(covering_retries(24 * HOUR))
         // A message has up to 256 KiB, and JSON can write a byte as six.
         .default_max_body_size(2 * super::body_only::MIB)
 }
@@ -193,17 +194,17 @@ impl Sender for Sns {
             .signed_time(signed.time))
     }
 
-    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
+    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
         let url = request.verified()?.0.as_ref()?.subscribe_url.clone()?;
         let Some(client) = self.client.clone() else {
-            return Some(Answer::refuse(
+            return Some(HandshakeResponse::reject(
                 "only a verifier that fetches its keys can confirm a subscription",
             ));
         };
         // The URL holds a token, so the error does not quote it.
         let failed =
             |error| lookup_failed(format_args!("cannot confirm the subscription: {error}"));
-        Some(Answer::after(async move {
+        Some(HandshakeResponse::from_future(async move {
             client
                 .get(&url)
                 .await
@@ -214,7 +215,7 @@ impl Sender for Sns {
 }
 
 /// Each field is signed as its name and its value, on a line each. Only the message may have line
-/// breaks of its own, or the text could be cut into other fields.
+/// breaks of its own, or the text could be split into other fields.
 fn hash(message: &Object<'_>) -> Option<Hash> {
     let names = match &*message.string("Type")? {
         "Notification" => NOTIFICATION,
@@ -246,7 +247,8 @@ impl Sns {
     }
 }
 
-/// A pattern such as `sns.*.amazonaws.com` would also admit an S3 bucket, which anyone can have.
+/// Returns the SNS origin for the topic's region. A pattern such as `sns.*.amazonaws.com` would
+/// also admit an S3 bucket, which anyone can have.
 fn origin(arn: &str) -> Option<String> {
     let ["arn", partition, "sns", region, account, topic] = arn.split(':').collect::<Vec<_>>()[..]
     else {
@@ -294,7 +296,7 @@ impl Implementation for Sns {
     /// A body without `Type` becomes a notification's `Message`. Missing fields are filled in.
     fn sign(&self, keys: &[RsaKey], request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {
         let text =
-            str::from_utf8(request.body).map_err(|_| unsignable("the body must be UTF-8"))?;
+            str::from_utf8(request.body).map_err(|_| cannot_sign_body("the body must be UTF-8"))?;
         let envelope = json::editable(request.body)
             .ok()
             .filter(|body| body.contains_key("Type"));
@@ -318,7 +320,11 @@ impl Implementation for Sns {
         {
             Some(Hash::Sha1(hash)) => newest(keys)?.sign_hash::<Sha1>(&hash),
             Some(Hash::Sha256(hash)) => newest(keys)?.sign_hash::<Sha256>(&hash),
-            None => return Err(unsignable("the body lacks a field that its Type needs")),
+            None => {
+                return Err(cannot_sign_body(
+                    "the body lacks a field that its Type needs",
+                ));
+            }
         };
         message["Signature"] =
             Value::from(Encoding::Base64.encode(&signature.ok_or_else(cannot_sign)?));

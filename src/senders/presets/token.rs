@@ -10,10 +10,11 @@ use super::handshakes;
 use crate::{
     limits::MAX_HANDSHAKE_LEN,
     scheme::{
-        Answer, Coverage, EventKey, Handshake, Head, Match, Payload, Proof, Scheme, Sender,
+        Coverage, EventKey, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme,
+        Sender,
         definition::Outgoing,
         error::{ConfigError, SignError, cannot_sign},
-        headers::{self, Field, id_value, invalid},
+        headers::{self, HeaderLines, id_value, invalid},
         key::{Key, Role},
         rejection::Rejection,
         secret::{KeyBytes, malformed},
@@ -21,7 +22,7 @@ use crate::{
     senders::{
         jwt::after_scheme,
         preset::{HandshakeRule, Implementation, Preset, header_value, newest},
-        vocabulary::{Algorithm, KeyFormat, SignatureForm},
+        types::{Algorithm, KeyFormat, SignatureForm},
     },
 };
 
@@ -67,34 +68,34 @@ pub fn okta() -> Scheme {
                 .to_str()
                 .ok()?;
             Some(match challenge.len() {
-                ..=MAX_HANDSHAKE_LEN => Answer::respond(handshakes::json(
+                ..=MAX_HANDSHAKE_LEN => HandshakeResponse::new(handshakes::json(
                     serde_json::json!({ "verification": challenge }).to_string(),
                 )),
-                _ => Answer::refuse("the challenge is too long"),
+                _ => HandshakeResponse::reject("the challenge is too long"),
             })
         },
     };
     scheme("okta", AUTHORIZATION, "")
         .id_in_body("eventId")
-        .answers(challenge)
+        .handshake(challenge)
 }
 
 /// HTTP Basic, as Postmark and Chargebee send it. **Proves only the caller: the body is not signed.**
 ///
 /// The key is `user:password`. Declare the sender's id with [`Scheme::id_in_body`] and
-/// [`EventKey::Id`], and repeats are merged.
+/// [`EventKey::Id`], to have duplicates recognised.
 pub fn basic_auth() -> Scheme {
     scheme("basic_auth", AUTHORIZATION, BASIC).event_key(EventKey::Nothing)
 }
 
 fn scheme(id: &str, header: HeaderName, prefix: &str) -> Scheme {
-    Preset::own::<Token>(id, "nothing", Coverage::Caller, |it| {
+    Preset::with_code::<Token>(id, "nothing", Coverage::Caller, |it| {
         (it.signature_header, it.prefix, it.form) =
             (Some(header), prefix.into(), SignatureForm::Token);
     })
 }
 
-/// A token's hash. Hashes are compared, so that the time does not show the token's length.
+/// A token's hash. Hashes are compared, so that timing does not reveal the token's length.
 pub(super) struct TokenHash(Zeroizing<[u8; 32]>);
 
 impl TokenHash {
@@ -135,7 +136,7 @@ impl Sender for Token {
             false => Some(TokenHash::of(line)),
         };
         let id_header = self.preset.description.id_header.as_ref();
-        let id = id_header.and_then(|name| Field::read(head.headers(), name).agreed());
+        let id = id_header.and_then(|name| HeaderLines::read(head.headers(), name).unambiguous());
         Ok((
             offered.ok_or_else(|| invalid(&self.header, "is not HTTP Basic"))?,
             id.unwrap_or_default().to_vec(),
@@ -161,7 +162,7 @@ impl Sender for Token {
         Ok(Proof::new(Coverage::Caller).unsigned_id(id))
     }
 
-    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<Answer> {
+    fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
         request.verified()?;
         self.preset.answer_with(request, None)
     }

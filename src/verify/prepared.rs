@@ -1,39 +1,39 @@
-//! A scheme that has been checked and is ready to read requests.
+//! A scheme whose settings have been validated, ready to verify requests.
 
 use std::sync::Arc;
 
 use crate::scheme::{
     Head, Scheme,
     definition::Profile,
-    erased::{AnySender, Opaque},
+    erased::{AnySender, Erased},
     error::ConfigError,
     rejection::Rejection,
 };
 
-pub(crate) struct Rules {
+pub(crate) struct PreparedScheme {
     pub(crate) profile: Arc<Profile>,
     pub(crate) sender: Arc<dyn AnySender>,
     pub(crate) needs_clock: bool,
 }
 
-/// What a sender has read of one request.
-pub(crate) type Pending = Box<Opaque>;
+/// A type-erased [`Sender::Pending`](crate::scheme::Sender::Pending).
+pub(crate) type Pending = Box<Erased>;
 
-impl Rules {
+impl PreparedScheme {
     pub(crate) fn new(scheme: &Scheme) -> Result<Arc<Self>, ConfigError> {
         scheme.profile.check()?;
         let mut profile = scheme.profile.clone();
-        if let Some(names) = scheme.blueprint.signature_headers() {
+        if let Some(names) = scheme.factory.signature_headers() {
             profile.credentials.get_or_insert_default().extend(names);
         }
         Ok(Arc::new(Self {
-            sender: scheme.blueprint.sender()?,
+            sender: scheme.factory.sender()?,
             profile: Arc::new(profile),
-            needs_clock: scheme.blueprint.needs_clock(),
+            needs_clock: scheme.factory.needs_clock(),
         }))
     }
 
-    /// Reads a request whose body is whole.
+    /// Parses the head and the body of a fully buffered request.
     pub(crate) fn read(&self, head: &Head<'_>, body: &[u8]) -> Result<Pending, Rejection> {
         let mut pending = self.sender.read_head(head)?;
         self.sender.read_body(&mut *pending, head, body)?;
