@@ -250,3 +250,45 @@ async fn deliveries_that_queue_inside_an_axum_route_count_until_they_are_read() 
         }
     }
 }
+
+#[tokio::test]
+async fn a_long_path_or_header_counts_like_a_body() {
+    let layer = layer().memory_budget(100_000);
+    let padding = "x".repeat(30_000);
+    let long_path = || signed_by(&signer(), &format!("/{padding}"), "");
+    let long_header = || with_header(signed(""), "x-padding", &padding);
+    let heads: [&dyn Fn() -> Request<_>; 2] = [&long_path, &long_header];
+    for head in heads {
+        let mut stalled =
+            [(); 3].map(|()| Box::pin(send(&layer, head().map(|_| stalling_after("")))));
+        for request in &mut stalled {
+            assert!(poll!(request).is_pending());
+        }
+        let answers = stalled.map(|it| it.now_or_never().map(|it| it.status().as_u16()));
+        assert_eq!(answers, [Some(503), None, None]);
+    }
+}
+
+#[tokio::test]
+async fn a_head_that_takes_the_heads_past_a_quarter_evicts_a_head_and_not_an_upload() {
+    let layer = layer().memory_budget(100_000);
+    let upload = Upload::start(&layer, 70_001, 70_000).await;
+    let [mut older, mut newer] = [10_000, 15_000].map(|len| {
+        let head = with_header(signed(""), "x-padding", &"x".repeat(len));
+        Box::pin(send(&layer, head.map(|_| stalling_after(""))))
+    });
+    assert!(poll!(&mut older).is_pending() && poll!(&mut newer).is_pending());
+    assert_eq!(older.now_or_never().unwrap().status(), 503);
+    assert_eq!(upload.finish().await.status(), 200);
+}
+
+#[tokio::test]
+async fn bodies_that_are_being_hashed_leave_no_room_for_another() {
+    let layer = layer().memory_budget(1_000_000);
+    let deliver = || Box::pin(send(&layer, signed(vec![0; 600_000])));
+    let mut hashing = deliver();
+    assert!(poll!(&mut hashing).is_pending());
+    assert_eq!(deliver().await.status(), 503);
+    assert_eq!(hashing.await.status(), 200);
+    assert_eq!(deliver().await.status(), 200);
+}

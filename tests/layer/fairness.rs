@@ -1,6 +1,12 @@
 //! One request holds up no other, on any executor.
 
-use std::{cell::Cell, pin::pin, time::Duration};
+use std::{
+    cell::Cell,
+    pin::pin,
+    sync::Arc,
+    task::{Context, Wake, Waker},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, future::join, poll, stream};
@@ -176,4 +182,37 @@ async fn the_inner_service_can_be_reached() {
             .into_inner(),
         "inner"
     );
+}
+
+#[tokio::test]
+async fn a_short_deadline_does_not_wait_for_a_longer_one() {
+    let stalled = || signed("{}").map(|_| stalling_after("{"));
+    let patient = layer().deadline(Duration::from_secs(3600));
+    let mut first = pin!(send(&patient, stalled()));
+    assert!(poll!(&mut first).is_pending());
+
+    // In a task of its own, so that only its deadline can wake it.
+    let hasty = layer().deadline(Duration::from_millis(20));
+    let second = tokio::spawn(async move { send(&hasty, stalled()).await });
+    let answer = tokio::time::timeout(Duration::from_secs(10), second).await;
+    assert_eq!(answer.unwrap().unwrap().status(), 408);
+}
+
+#[test]
+fn a_dropped_request_does_not_keep_its_task_alive() {
+    struct Task;
+    impl Wake for Task {
+        fn wake(self: Arc<Self>) {}
+    }
+
+    let (layer, task) = (layer(), Arc::new(Task));
+    let mut request = Box::pin(send(&layer, signed("{}").map(|_| stalling_after("{"))));
+    let waker = Waker::from(task.clone());
+    assert!(
+        request
+            .poll_unpin(&mut Context::from_waker(&waker))
+            .is_pending()
+    );
+    drop((request, waker));
+    assert_eq!(Arc::strong_count(&task), 1);
 }

@@ -158,6 +158,14 @@ async fn a_body_that_nobody_wants_is_not_waited_for() {
                 .unwrap();
             assert!(read_answer(stream).await.starts_with("HTTP/1.1 413"));
         }
+        let mut stream = TcpStream::connect(address).await.unwrap();
+        let stale = with_header(signed("{}"), "webhook-timestamp", "1");
+        let head = raw_head(
+            &stale,
+            "connection: close\r\nexpect: 100-continue\r\ncontent-length: 2",
+        );
+        stream.write_all(head.as_bytes()).await.unwrap();
+        assert!(read_answer(stream).await.starts_with("HTTP/1.1 400"));
     }
 }
 

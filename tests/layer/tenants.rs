@@ -3,8 +3,9 @@ use std::{cell::Cell, rc::Rc};
 use bytes::Bytes;
 use http::{Request, Response};
 use tower_webhook::{
-    Key, Rejection, Signer, Tenant, Verifier, VerifyWebhookLayer, middleware::TenantLookup,
-    scheme::Scheme,
+    Key, Rejection, Signer, Tenant, Verifier, VerifyWebhookLayer,
+    middleware::TenantLookup,
+    scheme::{EventKey, Scheme},
 };
 
 use crate::support::*;
@@ -115,6 +116,7 @@ async fn a_lookup_that_fails_asks_for_a_retry() {
     for (path, cause) in [
         ("/down", r"connection\nrefused"),
         ("/misconfigured", "the key is empty"),
+        ("/misconfigured", "(tenant misconfigured)"),
         ("/hung", "deadline"),
     ] {
         let response = send(&layer, signed_by(&signer(), path, "")).await;
@@ -162,23 +164,15 @@ async fn every_preset_takes_tenants() {
 #[tokio::test]
 async fn a_cached_tenant_serves_each_verifier_under_its_own_scheme() {
     let tenant = Tenant::new("a", [SECRET]);
-    for status in [400, 401] {
-        let (scheme, tenant) = (
-            Scheme::standard().refusal_status(status.try_into().unwrap()),
-            tenant.clone(),
-        );
+    for event_key in [EventKey::Id, EventKey::Body] {
+        let (scheme, tenant) = (Scheme::standard().event_key(event_key), tenant.clone());
         let verifier = Verifier::per_tenant(scheme, move |_| {
             std::future::ready(Ok::<_, String>(Some(tenant.clone())))
         });
         let layer = VerifyWebhookLayer::new(verifier.unwrap());
         for _ in ["prepared", "cached"] {
-            assert_eq!(send(&layer, signed("{}")).await.status(), 200);
-            assert_eq!(
-                send(&layer, signed("{}").map(|_| "[]".to_owned()))
-                    .await
-                    .status(),
-                status
-            );
+            let response = send(&layer, signed("{}")).await;
+            assert_eq!(handled(&response).unwrap().event_key(), event_key);
         }
     }
 }
@@ -245,6 +239,16 @@ async fn tenants_bring_their_own_schemes_and_a_stranger_cannot_tell() {
     assert_eq!(
         status_and_text(&send(&layer, signed("{}")).await),
         (400, "missing_headers")
+    );
+    // The scheme whose headers are present explains the refusal, wherever it is in the list.
+    let malformed = with_header(
+        from(&shopify(), "key", "/c", "{}"),
+        "x-shopify-hmac-sha256",
+        &"A".repeat(20_000),
+    );
+    assert_eq!(
+        status_and_text(&send(&layer, malformed).await),
+        (401, "invalid_headers")
     );
     assert_eq!(
         send(&layer, from(&stripe(), "key", "/unlisted", "{}"))

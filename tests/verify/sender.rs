@@ -2,7 +2,7 @@
 
 use std::{future::ready, time::Duration};
 
-use http::{HeaderName, Request};
+use http::{HeaderName, Request, StatusCode};
 use tower_webhook::{
     ConfigError, Key, Rejection, Signer, Verifier, VerifyWebhookLayer,
     limits::{MAX_FIELD_LEN, MAX_SIGNATURE_HEADER_LEN},
@@ -124,7 +124,7 @@ async fn its_key_can_be_looked_up_by_the_id_that_a_request_names() {
     let verifier = Verifier::with_key_lookup(scheme(), |id| {
         assert!(id.len() <= MAX_FIELD_LEN);
         ready(match &*id {
-            "down" => Err("unreachable"),
+            id if id == "down" || id.len() == MAX_FIELD_LEN => Err("unreachable"),
             id => Ok((id == "k1").then(|| Key::new("key").named(id))),
         })
     });
@@ -134,7 +134,8 @@ async fn its_key_can_be_looked_up_by_the_id_that_a_request_names() {
         ("other", "k1", 400),
         ("key", "k2", 400),
         ("key", "down", 503),
-        ("key", &"k".repeat(5000), 400),
+        ("key", &"k".repeat(MAX_FIELD_LEN), 503),
+        ("key", &"k".repeat(MAX_FIELD_LEN + 1), 400),
     ] {
         let request = Request::post("/").header("token", token).header("kid", id);
         let response = send(&layer, request.body(String::new()).unwrap()).await;
@@ -143,6 +144,17 @@ async fn its_key_can_be_looked_up_by_the_id_that_a_request_names() {
             handled(&response).map(|it| (it.key_name(), it.tenant())),
             (status == 200).then_some((Some("k1"), None))
         );
+    }
+}
+
+#[test]
+fn a_status_that_would_mislead_the_sender_is_refused() {
+    for scheme in [
+        scheme().refusal_status(StatusCode::OK),
+        scheme().acknowledgement(StatusCode::FOUND, ""),
+    ] {
+        let error = Verifier::for_scheme(scheme, ["key"]).unwrap_err();
+        assert_eq!(error.kind(), ConfigErrorKind::InvalidScheme);
     }
 }
 
