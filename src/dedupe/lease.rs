@@ -9,7 +9,7 @@ use tracing::Instrument;
 use crate::delivery::{
     StoreError, StoreFuture,
     claim::{DEFAULT_LEASE, DEFAULT_RETENTION},
-    timeout::{STORE_TIMEOUT, within},
+    timeout::{STORE_TIMEOUT, with_timeout},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +59,7 @@ impl Timing {
 
     /// Goes on trying to record an outcome that could not be recorded, for as long as its lease may
     /// hold. Otherwise a short stall of the store would run a finished handler again.
-    pub(super) async fn record_again<T, F>(
+    pub(super) async fn retry_write<T, F>(
         &self,
         action: &'static str,
         record: impl Fn() -> F,
@@ -70,7 +70,7 @@ impl Timing {
         let tries = async {
             loop {
                 sleep(self.lease / 30).await;
-                match within(self.store_timeout, record()).await {
+                match with_timeout(self.store_timeout, record()).await {
                     Ok(recorded) => return recorded,
                     Err(error) => error.log(action),
                 }
@@ -79,24 +79,24 @@ impl Timing {
         timeout(self.lease, tries).await.ok()
     }
 
-    /// Renews a lease that was asked for at `asked`. It resolves when another claim has taken the
+    /// Renews a lease that was asked for at `requested_at`. It resolves when another claim has taken the
     /// delivery, or may have: the lease has run out and the store does not answer.
     ///
     /// A lease counts from before the store was asked, so it ends here no later than it does there.
     pub(super) async fn renew_until_lost<'a>(
         &self,
-        mut asked: Instant,
+        mut requested_at: Instant,
         renew: impl Fn() -> StoreFuture<'a, bool>,
     ) {
         loop {
-            sleep((self.lease / 3).saturating_sub(asked.elapsed())).await;
-            let asking = Instant::now();
-            match within(self.store_timeout, renew()).await {
-                Ok(true) => asked = asking,
+            sleep((self.lease / 3).saturating_sub(requested_at.elapsed())).await;
+            let now = Instant::now();
+            match with_timeout(self.store_timeout, renew()).await {
+                Ok(true) => requested_at = now,
                 Ok(false) => return,
                 Err(error) => {
                     error.log("renew a lease");
-                    if asked.elapsed() >= self.lease {
+                    if requested_at.elapsed() >= self.lease {
                         return;
                     }
                     sleep(self.lease / 30).await;

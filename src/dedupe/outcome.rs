@@ -25,7 +25,7 @@ impl<B: Body<Data = Bytes>> Outcome<B> {
     pub(super) async fn of(response: Response<B>) -> Self {
         let (head, body) = response.into_parts();
         let mut body = AnswerBody {
-            ready: Default::default(),
+            buffered: Default::default(),
             rest: Some(Box::pin(body)),
         };
         let succeeded = head.status.is_success()
@@ -57,7 +57,7 @@ async fn read_ahead<B: Body<Data = Bytes>>(body: &mut AnswerBody<B>) -> bool {
             .as_ref()
             .ok()
             .map(|frame| frame.data_ref().map_or(0, Bytes::len));
-        body.ready.push_back(frame);
+        body.buffered.push_back(frame);
         let Some(size) = size else {
             body.rest = None;
             return false;
@@ -75,7 +75,7 @@ async fn read_ahead<B: Body<Data = Bytes>>(body: &mut AnswerBody<B>) -> bool {
 }
 
 fn ends_with_ok<B: Body>(body: &AnswerBody<B>, content_type: &str) -> bool {
-    let frames = || body.ready.iter().flatten();
+    let frames = || body.buffered.iter().flatten();
     if let Some(trailers) = frames().find_map(Frame::trailers_ref) {
         return trailers
             .get(GRPC_STATUS)

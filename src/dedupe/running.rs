@@ -14,13 +14,13 @@ use crate::delivery::DeliveryKey;
 pub(super) struct RunningKeys(Mutex<HashSet<DeliveryKey>>);
 
 /// Counts its key as running until it is dropped.
-pub(super) struct Entered<'a>(&'a RunningKeys, DeliveryKey);
+pub(super) struct RunningGuard<'a>(&'a RunningKeys, DeliveryKey);
 
 impl RunningKeys {
     /// Returns `None` if `key` is running already.
-    pub(super) fn enter(&self, key: DeliveryKey) -> Option<Entered<'_>> {
+    pub(super) fn enter(&self, key: DeliveryKey) -> Option<RunningGuard<'_>> {
         let is_new = self.lock().insert(key);
-        is_new.then(|| Entered(self, key))
+        is_new.then(|| RunningGuard(self, key))
     }
 
     fn lock(&self) -> MutexGuard<'_, HashSet<DeliveryKey>> {
@@ -28,7 +28,7 @@ impl RunningKeys {
     }
 }
 
-impl Drop for Entered<'_> {
+impl Drop for RunningGuard<'_> {
     fn drop(&mut self) {
         self.0.lock().remove(&self.1);
     }

@@ -19,16 +19,16 @@ use crate::{
     delivery::{
         AnswerBody, AnswerFuture, Claim, DeliveryKey,
         answer::{Responder, store_unavailable},
-        claim::random,
+        claim::random_bytes,
         intake::Received,
-        timeout::within,
+        timeout::with_timeout,
     },
     middleware::BufferedBody,
 };
 
 /// The service that [`DedupeLayer`](super::DedupeLayer) makes.
 ///
-/// A refusal is a response, never an error. It is always ready: a clone of the inner service is
+/// A refusal is a response, never an error. It is always buffered: a clone of the inner service is
 /// readied only once a delivery is claimed. The layer has an example.
 #[derive(Clone, Debug)]
 pub struct Dedupe<S> {
@@ -154,14 +154,14 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
             "another request is running it",
         ));
     };
-    let (claim, asked) = (
+    let (claim, requested_at) = (
         Claim {
             key,
-            token: random().map_err(store_unavailable)?,
+            token: random_bytes().map_err(store_unavailable)?,
         },
         Instant::now(),
     );
-    match within(timing.store_timeout, store.claim(claim, timing.lease))
+    match with_timeout(timing.store_timeout, store.claim(claim, timing.lease))
         .await
         .map_err(store_unavailable)?
     {
@@ -177,7 +177,7 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
             return Ok(None);
         }
     }
-    let lost = timing.renew_until_lost(asked, || store.renew(claim, timing.lease));
+    let lost = timing.renew_until_lost(requested_at, || store.renew(claim, timing.lease));
     let result = timing.supervise(handler, lost).await;
     let succeeded = matches!(
         result,
@@ -194,7 +194,7 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
         false => (store.release(claim), "release a delivery"),
     };
     // The handler's answer goes out whatever the store says: an effect cannot be taken back.
-    match within(timing.store_timeout, call).await {
+    match with_timeout(timing.store_timeout, call).await {
         Ok(true) => {}
         Ok(false) => {
             tracing::warn!(target: "tower_webhook", %key, "cannot {action}: another claim has taken it")
@@ -205,7 +205,7 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
                 let (store, timing) = (store.clone(), *timing);
                 let complete = async move {
                     timing
-                        .record_again(action, || store.complete(claim, timing.retention))
+                        .retry_write(action, || store.complete(claim, timing.retention))
                         .await
                 };
                 config.tasks.spawn(complete.in_current_span());

@@ -48,14 +48,14 @@ impl Responder {
             .map(|verified| &*verified.origin.profile);
         let (reason, status) = (rejection.reason().as_str(), rejection.status());
         if !status.is_server_error() {
-            return refuse(self.protocol, scheme, rejection).map(AnswerBody::own);
+            return refuse(self.protocol, scheme, rejection).map(AnswerBody::from_bytes);
         }
         // In an outage every delivery is refused, and every sender retries.
         if let Some(suppressed) = throttle::may_log(reason) {
             let (scheme, status) = (scheme.map(|scheme| &*scheme.id), status.as_u16());
             tracing::warn!(target: "tower_webhook", reason, scheme, status, suppressed, "webhook refused: {rejection}");
         }
-        refusal(self.protocol, scheme, rejection).map(AnswerBody::own)
+        refusal(self.protocol, scheme, rejection).map(AnswerBody::from_bytes)
     }
 
     pub(crate) fn acknowledge_duplicate<B: Body>(&self) -> Response<AnswerBody<B>> {
@@ -68,16 +68,18 @@ impl Responder {
     pub(crate) fn acknowledge<B: Body>(&self) -> Response<AnswerBody<B>> {
         let Some(content_type) = self.protocol.grpc else {
             let response = self.verified.as_ref().map(Verified::acknowledgement);
-            return response.unwrap_or_default().map(AnswerBody::own);
+            return response.unwrap_or_default().map(AnswerBody::from_bytes);
         };
         let web = [EMPTY_GRPC_MESSAGE, GRPC_WEB_OK_TRAILERS].concat();
         let mut response = Response::new(match content_type {
-            "application/grpc-web" => AnswerBody::own(web.into()),
-            "application/grpc-web-text" => AnswerBody::own(BASE64_STANDARD.encode(web).into()),
+            "application/grpc-web" => AnswerBody::from_bytes(web.into()),
+            "application/grpc-web-text" => {
+                AnswerBody::from_bytes(BASE64_STANDARD.encode(web).into())
+            }
             _ => {
-                let mut body = AnswerBody::own(Bytes::from_static(EMPTY_GRPC_MESSAGE));
+                let mut body = AnswerBody::from_bytes(Bytes::from_static(EMPTY_GRPC_MESSAGE));
                 let trailers = HeaderMap::from_iter([(GRPC_STATUS, HeaderValue::from(0))]);
-                body.ready.push_back(Ok(Frame::trailers(trailers)));
+                body.buffered.push_back(Ok(Frame::trailers(trailers)));
                 body
             }
         });

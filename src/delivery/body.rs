@@ -18,14 +18,14 @@ use crate::middleware::BufferedBody;
 /// gRPC reports success.
 pub struct AnswerBody<B: Body = BufferedBody> {
     /// Frames that are in memory. They go out first.
-    pub(crate) ready: VecDeque<Result<Frame<Bytes>, B::Error>>,
+    pub(crate) buffered: VecDeque<Result<Frame<Bytes>, B::Error>>,
     pub(crate) rest: Option<Pin<Box<B>>>,
 }
 
 impl<B: Body> AnswerBody<B> {
-    pub(crate) fn own(bytes: Bytes) -> Self {
+    pub(crate) fn from_bytes(bytes: Bytes) -> Self {
         let mut body = Self::default();
-        body.ready
+        body.buffered
             .extend((!bytes.is_empty()).then(|| Ok(Frame::data(bytes))));
         body
     }
@@ -37,7 +37,7 @@ impl<B: Body> Unpin for AnswerBody<B> {}
 impl<B: Body> Default for AnswerBody<B> {
     fn default() -> Self {
         Self {
-            ready: VecDeque::new(),
+            buffered: VecDeque::new(),
             rest: None,
         }
     }
@@ -51,22 +51,22 @@ impl<B: Body<Data = Bytes>> Body for AnswerBody<B> {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
-        match (self.ready.pop_front(), &mut self.rest) {
+        match (self.buffered.pop_front(), &mut self.rest) {
             (None, Some(rest)) => rest.as_mut().poll_frame(cx),
             (frame, _) => Poll::Ready(frame),
         }
     }
 
     fn is_end_stream(&self) -> bool {
-        self.ready.is_empty() && self.rest.as_ref().is_none_or(Body::is_end_stream)
+        self.buffered.is_empty() && self.rest.as_ref().is_none_or(Body::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.rest {
-            Some(rest) if self.ready.is_empty() => rest.size_hint(),
+            Some(rest) if self.buffered.is_empty() => rest.size_hint(),
             Some(_) => SizeHint::new(),
             // With an exact length, a server would stop before the trailers or the error.
-            None => (self.ready.iter())
+            None => (self.buffered.iter())
                 .map(|frame| Some(frame.as_ref().ok()?.data_ref()?.len() as u64))
                 .sum::<Option<u64>>()
                 .map_or_else(SizeHint::new, SizeHint::with_exact),

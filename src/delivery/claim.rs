@@ -27,7 +27,7 @@ pub struct Claim {
     pub token: [u8; 16],
 }
 
-pub(crate) fn random<const N: usize>() -> Result<[u8; N], StoreError> {
+pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N], StoreError> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(StoreError::unavailable)?;
     Ok(bytes)

@@ -13,7 +13,7 @@ const STEPS: u32 = 8;
 ///
 /// The limit is waited out in steps. While handlers block the runtime's threads the call cannot
 /// make progress, and such a stall then costs it one step instead of all its time.
-pub(crate) async fn within<T>(
+pub(crate) async fn with_timeout<T>(
     limit: Duration,
     call: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, StoreError> {

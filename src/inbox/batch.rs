@@ -13,7 +13,9 @@ use std::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{Delivery, InboxStore};
-use crate::delivery::{StoreError, budget::Reservation, error::StoreErrorKind, timeout::within};
+use crate::delivery::{
+    StoreError, budget::Reservation, error::StoreErrorKind, timeout::with_timeout,
+};
 
 const MAX_BATCH_LEN: usize = 256;
 
@@ -35,20 +37,20 @@ pub(super) struct Batcher {
 struct Queue {
     store: Arc<dyn InboxStore>,
     timeout: Duration,
-    waiting: Mutex<Waiting>,
+    backlog: Mutex<Backlog>,
     /// Held by the one task that commits. Unlike a flag, it is freed if that task dies.
     committer: Arc<Semaphore>,
 }
 
 #[derive(Default)]
-struct Waiting {
-    writes: VecDeque<(Delivery, Ticket)>,
+struct Backlog {
+    writes: VecDeque<(Delivery, Waiter)>,
     bytes: usize,
     /// The bytes of the batch that is being committed.
     bytes_in_flight: usize,
 }
 
-struct Ticket {
+struct Waiter {
     size: usize,
     reply: oneshot::Sender<Result<bool, StoreError>>,
     _reservation: Reservation,
@@ -60,7 +62,7 @@ impl Batcher {
             Arc::new(Queue {
                 store: store.clone(),
                 timeout,
-                waiting: Mutex::default(),
+                backlog: Mutex::default(),
                 committer: Arc::new(Semaphore::new(1)),
             })
         });
@@ -79,15 +81,15 @@ impl Batcher {
         let queue = &self.queues[QUEUE_BOUNDS.partition_point(|&bound| bound <= size)];
         let (reply, replied) = oneshot::channel();
         let bytes_to_send = {
-            let mut waiting = queue.waiting();
-            let ticket = Ticket {
+            let mut backlog = queue.backlog();
+            let waiter = Waiter {
                 size,
                 reply,
                 _reservation: reservation,
             };
-            waiting.writes.push_back((delivery, ticket));
-            waiting.bytes += size;
-            waiting.bytes + waiting.bytes_in_flight
+            backlog.writes.push_back((delivery, waiter));
+            backlog.bytes += size;
+            backlog.bytes + backlog.bytes_in_flight
         };
         if let Ok(permit) = queue.committer.clone().try_acquire_owned() {
             tokio::spawn(queue.clone().commit_all(permit));
@@ -98,29 +100,29 @@ impl Batcher {
             .saturating_mul(2)
             .saturating_add(transfer_time(bytes_to_send));
         let cut_off = |_| StoreError::unavailable("the commit was cut off");
-        within(limit, async { replied.await.map_err(cut_off)? }).await
+        with_timeout(limit, async { replied.await.map_err(cut_off)? }).await
     }
 }
 
 impl Queue {
     async fn commit_all(self: Arc<Self>, permit: OwnedSemaphorePermit) {
         loop {
-            let (deliveries, tickets) = {
-                let mut waiting = self.waiting();
-                let batch = waiting.take_batch();
+            let (deliveries, waiters) = {
+                let mut backlog = self.backlog();
+                let batch = backlog.take_batch();
                 if batch.0.is_empty() {
                     // Under the lock, so that the next write finds the permit free.
                     return drop(permit);
                 }
                 batch
             };
-            let results = self.commit(&deliveries, &tickets).await;
+            let results = self.commit(&deliveries, &waiters).await;
             if results.iter().all(Result::is_err) {
-                self.waiting().drop_abandoned();
+                self.backlog().drop_abandoned();
             }
-            for (ticket, result) in tickets.into_iter().zip(results) {
+            for (waiter, result) in waiters.into_iter().zip(results) {
                 // The sender may have left.
-                let _ = ticket.reply.send(result);
+                let _ = waiter.reply.send(result);
             }
         }
     }
@@ -129,7 +131,7 @@ impl Queue {
     async fn commit(
         &self,
         deliveries: &[Delivery],
-        tickets: &[Ticket],
+        waiters: &[Waiter],
     ) -> Vec<Result<bool, StoreError>> {
         let mut results = Vec::with_capacity(deliveries.len());
         let mut parts = Vec::from([Range {
@@ -137,9 +139,9 @@ impl Queue {
             end: deliveries.len(),
         }]);
         while let Some(part) = parts.pop() {
-            let bytes = tickets[part.clone()].iter().map(|ticket| ticket.size).sum();
+            let bytes = waiters[part.clone()].iter().map(|waiter| waiter.size).sum();
             let limit = self.timeout.saturating_add(transfer_time(bytes));
-            match within(limit, self.store.enqueue(&deliveries[part.clone()])).await {
+            match with_timeout(limit, self.store.enqueue(&deliveries[part.clone()])).await {
                 Ok(are_new) => results.extend(are_new.into_iter().map(Ok)),
                 Err(error) if error.kind() == StoreErrorKind::InvalidData && part.len() > 1 => {
                     let middle = part.start.midpoint(part.end);
@@ -151,31 +153,31 @@ impl Queue {
         results
     }
 
-    fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    fn backlog(&self) -> MutexGuard<'_, Backlog> {
+        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Waiting {
-    fn take_batch(&mut self) -> (Vec<Delivery>, Vec<Ticket>) {
-        let (mut deliveries, mut tickets, mut bytes) = (Vec::new(), Vec::new(), 0);
+impl Backlog {
+    fn take_batch(&mut self) -> (Vec<Delivery>, Vec<Waiter>) {
+        let (mut deliveries, mut waiters, mut bytes) = (Vec::new(), Vec::new(), 0);
         while self.writes.front().is_some_and(|(_, next)| {
-            tickets.is_empty()
-                || (tickets.len() < MAX_BATCH_LEN && bytes + next.size <= MAX_BATCH_BYTES)
-        }) && let Some((delivery, ticket)) = self.writes.pop_front()
+            waiters.is_empty()
+                || (waiters.len() < MAX_BATCH_LEN && bytes + next.size <= MAX_BATCH_BYTES)
+        }) && let Some((delivery, waiter)) = self.writes.pop_front()
         {
-            bytes += ticket.size;
+            bytes += waiter.size;
             deliveries.push(delivery);
-            tickets.push(ticket);
+            waiters.push(waiter);
         }
         self.bytes -= bytes;
         self.bytes_in_flight = bytes;
-        (deliveries, tickets)
+        (deliveries, waiters)
     }
 
     /// While the store fails, writes that nobody waits for must not hold up those that come later.
     fn drop_abandoned(&mut self) {
-        self.writes.retain(|(_, ticket)| !ticket.reply.is_closed());
-        self.bytes = self.writes.iter().map(|(_, ticket)| ticket.size).sum();
+        self.writes.retain(|(_, waiter)| !waiter.reply.is_closed());
+        self.bytes = self.writes.iter().map(|(_, waiter)| waiter.size).sum();
     }
 }

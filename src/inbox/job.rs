@@ -160,7 +160,7 @@ impl CommitProgress {
 pub struct JobError {
     source: BoxError,
     /// The shortest wait before the next attempt, or `None` if there must be no other.
-    pub(super) least_wait: Option<Duration>,
+    pub(super) min_delay: Option<Duration>,
 }
 
 impl JobError {
@@ -168,7 +168,7 @@ impl JobError {
     pub fn permanent(source: impl Into<BoxError>) -> Self {
         Self {
             source: source.into(),
-            least_wait: None,
+            min_delay: None,
         }
     }
 
@@ -180,7 +180,7 @@ impl JobError {
     pub fn retry_after(wait: Duration) -> Self {
         Self {
             source: format!("asked to retry after {wait:?}").into(),
-            least_wait: Some(wait.min(MAX_RETRY_AFTER)),
+            min_delay: Some(wait.min(MAX_RETRY_AFTER)),
         }
     }
 
@@ -201,7 +201,7 @@ impl<E: Into<BoxError>> From<E> for JobError {
     fn from(source: E) -> Self {
         Self {
             source: source.into(),
-            least_wait: Some(Duration::ZERO),
+            min_delay: Some(Duration::ZERO),
         }
     }
 }
@@ -215,7 +215,7 @@ impl fmt::Display for JobError {
 impl fmt::Debug for JobError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("JobError")
-            .field("permanent", &self.least_wait.is_none())
+            .field("permanent", &self.min_delay.is_none())
             .finish_non_exhaustive()
     }
 }

@@ -157,8 +157,8 @@ impl Redaction {
             _ if NEVER_KEPT.contains(name) => false,
             Some(only) => only.contains(name),
             None => {
-                !self.leaves_out(name.as_str(), verified)
-                    && !self.quotes_a_credential(value, verified)
+                !self.is_redacted(name.as_str(), verified)
+                    && !self.has_url_with_credential(value, verified)
             }
         };
         (headers.iter())
@@ -187,16 +187,16 @@ impl Redaction {
     }
 
     /// A proxy may copy the URL into a header of any name.
-    fn quotes_a_credential(&self, value: &HeaderValue, verified: &Verified) -> bool {
+    fn has_url_with_credential(&self, value: &HeaderValue, verified: &Verified) -> bool {
         let query = value.as_bytes().splitn(2, |&byte| byte == b'?').nth(1);
         query.is_some_and(|query| self.has_credential(query, verified))
     }
 
     fn has_credential(&self, query: &[u8], verified: &Verified) -> bool {
-        form_urlencoded::parse(query).any(|(name, _)| self.leaves_out(&name, verified))
+        form_urlencoded::parse(query).any(|(name, _)| self.is_redacted(&name, verified))
     }
 
-    fn leaves_out(&self, name: &str, verified: &Verified) -> bool {
+    fn is_redacted(&self, name: &str, verified: &Verified) -> bool {
         verified.may_have_credential_in(name) || (self.rule)(name)
     }
 }

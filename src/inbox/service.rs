@@ -22,9 +22,9 @@ use crate::{
         AnswerBody, AnswerFuture, DeliveryKey,
         answer::{Responder, store_unavailable},
         budget::Budget,
-        claim::random,
+        claim::random_bytes,
         intake::{Intake, Received, verified},
-        timeout::{STORE_TIMEOUT, within},
+        timeout::{STORE_TIMEOUT, with_timeout},
     },
 };
 
@@ -184,7 +184,7 @@ impl Inbox {
     /// ```
     pub async fn health(&self) -> Health {
         Health {
-            store: within(self.config.store_timeout, self.config.store.ping()).await,
+            store: with_timeout(self.config.store_timeout, self.config.store.ping()).await,
             worker_is_alive: self.config.heartbeats.any_is_alive(),
         }
     }
@@ -200,7 +200,7 @@ impl Config {
             reservation,
         } = self.intake.receive(head, body).await?;
         let key = key
-            .map_or_else(|| random().map(DeliveryKey), Ok)
+            .map_or_else(|| random_bytes().map(DeliveryKey), Ok)
             .map_err(store_unavailable)?;
         let delivery = self.delivery(key, head, body)?;
         // The job's span has the same `key`, which joins it to this request.

@@ -136,13 +136,13 @@ impl DedupeStore for MemoryStore {
     fn complete(&self, claim: Claim, retention: Duration) -> StoreFuture<'_, bool> {
         self.with(move |records, now| {
             let expiry = after(now, retention);
-            let is_open = records.take(claim, now, expiry)? == ClaimOutcome::Granted;
-            if is_open {
+            let is_available = records.take(claim, now, expiry)? == ClaimOutcome::Granted;
+            if is_available {
                 records.running.remove(&claim.key);
                 records.done.insert(claim.key, expiry);
                 records.finished.push_back((claim.key, expiry));
             }
-            Ok(is_open)
+            Ok(is_available)
         })
     }
 

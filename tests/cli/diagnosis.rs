@@ -1,4 +1,4 @@
-//! Each usual mistake is named, and is still a refusal.
+//! Each common cause is named, and is still a refusal.
 
 use std::io::Read;
 

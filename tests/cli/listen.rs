@@ -27,7 +27,7 @@ fn file_names(directory: &Path) -> Vec<String> {
     names
 }
 
-fn exchange(address: SocketAddr, request: impl AsRef<[u8]>) -> String {
+fn send_raw(address: SocketAddr, request: impl AsRef<[u8]>) -> String {
     let mut stream = TcpStream::connect(address).unwrap();
     stream.write_all(request.as_ref()).unwrap();
     stream.shutdown(Shutdown::Write).unwrap();
@@ -65,7 +65,7 @@ fn saved_deliveries_get_the_same_verdict_from_verify_and_overwrite_nothing() {
     let listener = saving_in(directory.path());
     let chunked = raw_head(&signed("a\r\n"), "transfer-encoding: chunked")
         + "1\r\na\r\n2\r\n\r\n\r\n0\r\n\r\n";
-    assert!(exchange(listener.address, chunked).starts_with("HTTP/1.1 200"));
+    assert!(send_raw(listener.address, chunked).starts_with("HTTP/1.1 200"));
     post(listener.address, signed("{}").map(|_| "{}\n".into()));
 
     let path = |name: &str| directory.path().join(name);
@@ -180,7 +180,7 @@ fn broken_requests_are_reported_and_do_not_end_it() {
         ("OPTIONS * HTTP/1.1\r\n\r\n", "400", "missing_headers"),
     ] {
         assert!(
-            exchange(listener.address, request).starts_with(&format!("HTTP/1.1 {status}")),
+            send_raw(listener.address, request).starts_with(&format!("HTTP/1.1 {status}")),
             "{request:?}"
         );
         listener.wait_for_line(line);

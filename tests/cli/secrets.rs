@@ -101,7 +101,7 @@ fn a_secret_is_never_taken_from_an_argument_or_repeated() {
 }
 
 #[test]
-fn mistakes_in_keys_are_told_in_flags() {
+fn key_errors_name_the_flag_to_fix() {
     let (private, public) = key_pair("standard");
     for (flags, secret, message) in [
         ("", &*private, "`verify` and `listen` the public key"),

@@ -14,7 +14,7 @@ use zeroize::Zeroizing;
 use crate::{
     argument::SECRET_VARIABLE,
     outcome::{Error, Result},
-    secret::{self, Flaw},
+    secret::{self, SecretProblem},
     url::Url,
 };
 
@@ -179,19 +179,19 @@ impl Endpoint {
     }
 
     /// The library refuses a damaged key of a pair by itself, but any text is a shared secret to it.
-    pub(crate) fn damage_to_secret(&self) -> Option<Flaw> {
-        secret::damage(&self.secret).filter(|_| !self.uses_key_pair())
+    pub(crate) fn secret_problem(&self) -> Option<SecretProblem> {
+        secret::find_problem(&self.secret).filter(|_| !self.uses_key_pair())
     }
 
     /// A hint for after a failure, if the secret looks like more, or other, than a secret.
-    pub(crate) fn doubt_about_secret(&self) -> Option<String> {
-        secret::doubt(self.scheme.id(), &self.secret).filter(|_| !self.uses_key_pair())
+    pub(crate) fn secret_hint(&self) -> Option<String> {
+        secret::hint(self.scheme.id(), &self.secret).filter(|_| !self.uses_key_pair())
     }
 
     /// For a command that has no signature at hand to try the secret on.
-    pub(crate) fn with_whole_secret(self) -> Result<Self> {
-        match self.damage_to_secret() {
-            Some(Flaw { problem, fix }) => Err(Error::new(format!("{problem}; {fix}"))),
+    pub(crate) fn require_clean_secret(self) -> Result<Self> {
+        match self.secret_problem() {
+            Some(SecretProblem { problem, fix }) => Err(Error::new(format!("{problem}; {fix}"))),
             None => Ok(self),
         }
     }
@@ -234,7 +234,7 @@ impl Endpoint {
     }
 
     /// A receiver's answer without the secret, which it has been sent and may echo.
-    pub(crate) fn conceal_secret(&self, answer: Vec<u8>) -> Vec<u8> {
+    pub(crate) fn redact_secret(&self, answer: Vec<u8>) -> Vec<u8> {
         if !self.sends_the_secret() {
             return answer;
         }

@@ -34,7 +34,7 @@ pub(crate) fn read(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
 }
 
 pub(crate) fn read_body(path: &Path) -> Result<Vec<u8>> {
-    read(path, MAX_BODY_LEN).context(format!("--body {}", name(path)))
+    read(path, MAX_BODY_LEN).context(format!("--body {}", display_path(path)))
 }
 
 /// Reads the values of `--header`: each a header, several on their own lines, or `@FILE`.
@@ -42,7 +42,9 @@ pub(crate) fn read_headers(flags: &[String]) -> Result<Head> {
     let mut head = Head::default();
     for (number, flag) in (1_usize..).zip(flags) {
         let text = match flag.strip_prefix('@').map(Path::new) {
-            Some(path) => read(path, MAX_HEAD_LEN).context(format!("--header @{}", name(path)))?,
+            Some(path) => {
+                read(path, MAX_HEAD_LEN).context(format!("--header @{}", display_path(path)))?
+            }
             None => flag.clone().into(),
         };
         head.add_lines(&text)
@@ -52,7 +54,7 @@ pub(crate) fn read_headers(flags: &[String]) -> Result<Head> {
 }
 
 /// A path for a message.
-pub(crate) fn name(path: &Path) -> String {
+pub(crate) fn display_path(path: &Path) -> String {
     if argument::is_secret(path.as_os_str()) {
         "FILE".to_owned()
     } else {

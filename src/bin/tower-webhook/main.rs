@@ -48,13 +48,13 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<Outcome> {
-    let complaint = match Cli::try_parse() {
+    let error = match Cli::try_parse() {
         Ok(cli) => return cli.command.run(),
-        Err(complaint) => complaint,
+        Err(error) => error,
     };
     // clap quotes the argument that it rejects, so it does not get to print for itself.
-    let text = complaint.to_string();
-    if !complaint.use_stderr() {
+    let text = error.to_string();
+    if !error.use_stderr() {
         terminal::print(text.lines())?;
         return Ok(Outcome::Success);
     }

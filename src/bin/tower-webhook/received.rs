@@ -25,7 +25,7 @@ pub(crate) struct Received {
 
 impl Received {
     /// Sets the clock of `verifier` to the time of arrival.
-    pub(crate) fn on_arrival(&self, verifier: Verifier) -> Verifier {
+    pub(crate) fn with_arrival_clock(&self, verifier: Verifier) -> Verifier {
         let now = self.now;
         verifier.clock(move || now)
     }

@@ -16,19 +16,19 @@ const MAX_FILE_LEN: usize = 64 * 1024;
 
 /// Why a text is not the secret.
 #[derive(Clone, Copy)]
-pub(crate) struct Flaw {
+pub(crate) struct SecretProblem {
     pub(crate) problem: &'static str,
     pub(crate) fix: &'static str,
 }
 
 /// Credentials that a sender shows near its signing secret: the preset, and how they start.
-const OTHER_CREDENTIALS: [(&str, &[&str], Flaw); 4] = [
+const OTHER_CREDENTIALS: [(&str, &[&str], SecretProblem); 4] = [
     (
         "stripe",
         &[
             "sk_test_", "sk_live_", "rk_test_", "rk_live_", "pk_test_", "pk_live_",
         ],
-        Flaw {
+        SecretProblem {
             problem: "the secret is a Stripe API key, which signs no webhooks",
             fix: STRIPE_FIX,
         },
@@ -36,7 +36,7 @@ const OTHER_CREDENTIALS: [(&str, &[&str], Flaw); 4] = [
     (
         "stripe",
         &["we_", "ed_"],
-        Flaw {
+        SecretProblem {
             problem: "the secret is the id of a Stripe endpoint",
             fix: STRIPE_FIX,
         },
@@ -44,7 +44,7 @@ const OTHER_CREDENTIALS: [(&str, &[&str], Flaw); 4] = [
     (
         "slack",
         &["xoxb-", "xoxp-", "xapp-"],
-        Flaw {
+        SecretProblem {
             problem: "the secret is a Slack API token, which signs no requests",
             fix: "use the app's Signing Secret",
         },
@@ -52,7 +52,7 @@ const OTHER_CREDENTIALS: [(&str, &[&str], Flaw); 4] = [
     (
         "shopify",
         &["shpat_"],
-        Flaw {
+        SecretProblem {
             problem: "the secret is a Shopify access token, which signs no webhooks",
             fix: "use the app's client secret",
         },
@@ -84,7 +84,7 @@ pub(crate) fn load(file: Option<&Path>) -> Result<Option<Zeroizing<String>>> {
 }
 
 /// What no sender's form for a shared secret would let a person enter.
-pub(crate) fn damage(text: &str) -> Option<Flaw> {
+pub(crate) fn find_problem(text: &str) -> Option<SecretProblem> {
     let (problem, fix) = if text.starts_with("-----") {
         (
             "the secret is a key in PEM form",
@@ -103,19 +103,19 @@ pub(crate) fn damage(text: &str) -> Option<Flaw> {
     } else {
         return None;
     };
-    Some(Flaw { problem, fix })
+    Some(SecretProblem { problem, fix })
 }
 
-pub(crate) fn other_credential(scheme_id: &str, text: &str) -> Option<Flaw> {
-    let (_, _, flaw) = OTHER_CREDENTIALS.iter().find(|(id, prefixes, _)| {
+pub(crate) fn other_credential(scheme_id: &str, text: &str) -> Option<SecretProblem> {
+    let (_, _, problem) = OTHER_CREDENTIALS.iter().find(|(id, prefixes, _)| {
         *id == scheme_id && prefixes.iter().any(|prefix| text.starts_with(prefix))
     })?;
-    Some(*flaw)
+    Some(*problem)
 }
 
 /// A hint for after a failure, where no signature can show what the secret should be.
-pub(crate) fn doubt(scheme_id: &str, text: &str) -> Option<String> {
-    if let Some(Flaw { problem, fix }) = other_credential(scheme_id, text) {
+pub(crate) fn hint(scheme_id: &str, text: &str) -> Option<String> {
+    if let Some(SecretProblem { problem, fix }) = other_credential(scheme_id, text) {
         return Some(format!("{problem}; {fix}"));
     }
     // Base64's `=` comes last, and Supabase's `|` joins two secrets.

@@ -84,7 +84,7 @@ impl SenderFlags {
                 "--url has a query that URL lacks; a receiver checks the one that it is sent",
             ));
         }
-        let endpoint = self.endpoint.load()?.with_whole_secret()?;
+        let endpoint = self.endpoint.load()?.require_clean_secret()?;
         Ok(Sender {
             signer: endpoint.signer(&public_url)?,
             endpoint,
@@ -188,16 +188,16 @@ impl Sender {
     /// The error says why there was no answer.
     pub(crate) fn post(&self, delivery: Delivery) -> std::result::Result<Answer, String> {
         let mut answer = client::post(delivery, self.timeout)?;
-        answer.body = self.endpoint.conceal_secret(answer.body);
+        answer.body = self.endpoint.redact_secret(answer.body);
         Ok(answer)
     }
 
     /// A line for after a good delivery was refused, if the secret may explain that.
     pub(crate) fn note_on_secret(&self) -> Option<String> {
-        let doubt = match self.endpoint.scheme.summary().fetches_keys {
+        let hint = match self.endpoint.scheme.summary().fetches_keys {
             true => "a receiver that fetches the sender's keys refuses a test key, so give it the pair's public key instead".to_owned(),
-            false => self.endpoint.doubt_about_secret()?,
+            false => self.endpoint.secret_hint()?,
         };
-        Some(format!("  note: {doubt}"))
+        Some(format!("  note: {hint}"))
     }
 }

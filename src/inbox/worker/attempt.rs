@@ -11,10 +11,10 @@ use tracing::{Instrument, Span};
 
 use super::{
     run::{LARGE_BODY_BUDGET, Run},
-    schedule::{Ending, Started},
+    schedule::{Disposition, Started},
 };
 use crate::{
-    delivery::{StoreError, error::StoreErrorKind, throttle, timeout::within},
+    delivery::{StoreError, error::StoreErrorKind, throttle, timeout::with_timeout},
     inbox::{
         Job, JobError, JobOutcome, JobReport,
         backend::{Claimed, Next, Update},
@@ -43,17 +43,17 @@ impl Run {
             // The handler's panics are caught further in. This catches those of an error's
             // `Display` or `Drop`, which would otherwise cost the slot.
             let attempt = AssertUnwindSafe(run.attempt(claimed, stopped).instrument(span));
-            let (ending, ran_for) = attempt.catch_unwind().await.unwrap_or_else(|_| {
+            let (disposition, ran_for) = attempt.catch_unwind().await.unwrap_or_else(|_| {
                 let error = Some(JobOutcome::Panicked.as_str().to_owned());
                 (
-                    Ending::Failed(Update {
+                    Disposition::Failed(Update {
                         error,
                         ..Update::new(claim, Next::Dead, attempts)
                     }),
                     None,
                 )
             });
-            run.change(|schedule| schedule.finish(&tenant, ending, ran_for));
+            run.update_schedule(|schedule| schedule.finish(&tenant, disposition, ran_for));
         });
     }
 
@@ -84,12 +84,12 @@ impl Run {
         &self,
         mut claimed: Claimed,
         mut stopped: oneshot::Receiver<JobOutcome>,
-    ) -> (Ending, Option<Duration>) {
+    ) -> (Disposition, Option<Duration>) {
         let (Job { claim, attempt, .. }, crashes) = (&claimed.job, claimed.crashes);
         let (claim, attempt) = (*claim, *attempt);
-        let is_used_up = self.settings.retries.is_used_up(attempt, crashes);
+        let is_exhausted = self.settings.retries.is_exhausted(attempt, crashes);
         let (slot_taken, mut _memory) = (Instant::now(), None);
-        if !is_used_up && (crashes > 0 || claimed.unread_body.is_some()) {
+        if !is_exhausted && (crashes > 0 || claimed.unread_body.is_some()) {
             // Boxed, since it is rare and would make every job's task larger.
             let prepared = tokio::select! {
                 prepared = Box::pin(self.prepare(&mut claimed)) => Some(prepared),
@@ -100,10 +100,10 @@ impl Run {
                 Some(Err(error)) => {
                     error.log("start a delivery");
                     // With a wait, or the same delivery would come straight back.
-                    let retry = Update::new(claim, Next::Retry(self.settings.pause()), attempt - 1);
-                    return (Ending::Failed(Update { crashes, ..retry }), None);
+                    let retry = Update::new(claim, Next::Retry(self.settings.tick()), attempt - 1);
+                    return (Disposition::Failed(Update { crashes, ..retry }), None);
                 }
-                None => return (Ending::Released(claim), None),
+                None => return (Disposition::Released(claim), None),
             }
         }
 
@@ -115,7 +115,7 @@ impl Run {
             .as_ref()
             .map(|callback| (callback, job.delivery.clone()));
         let started = Instant::now();
-        let result = match is_used_up {
+        let result = match is_exhausted {
             true => Err(failure(JobOutcome::AttemptsUsedUp)),
             false => self.handle(job, stopped).await,
         };
@@ -127,8 +127,11 @@ impl Run {
         };
         let update = error.map(|error| {
             // The token is random, so it serves as the jitter.
-            let backoff = self.settings.retries.wait_after(attempt, claim.token[15]);
-            let update = match (outcome, backoff.zip(error.least_wait)) {
+            let backoff = self
+                .settings
+                .retries
+                .backoff_after(attempt, claim.token[15]);
+            let update = match (outcome, backoff.zip(error.min_delay)) {
                 (JobOutcome::AttemptsUsedUp, _) => Update::new(claim, Next::Dead, attempt - 1),
                 // Neither is the delivery's fault.
                 (JobOutcome::ShutDown | JobOutcome::LeaseLost, _) => Update {
@@ -163,8 +166,8 @@ impl Run {
             let _ = std::panic::catch_unwind(AssertUnwindSafe(|| callback(&report)));
         }
         (
-            update.map_or(Ending::Done(claim), Ending::Failed),
-            (!is_used_up).then(|| started - slot_taken + elapsed),
+            update.map_or(Disposition::Done(claim), Disposition::Failed),
+            (!is_exhausted).then(|| started - slot_taken + elapsed),
         )
     }
 
@@ -186,14 +189,14 @@ impl Run {
             // The bodies that are being read share the link.
             let in_memory = LARGE_BODY_BUDGET as usize - self.large_bodies.available_permits();
             let limit = timeout.saturating_add(transfer_time(in_memory.max(len)));
-            claimed.job.delivery.body = within(limit, store.read_body(claim)).await?;
+            claimed.job.delivery.body = with_timeout(limit, store.read_body(claim)).await?;
         }
         if claimed.crashes > 0 {
             let start = Update {
                 crashes: claimed.crashes.saturating_add(1),
                 ..Update::new(claim, Next::Run, claimed.job.attempt)
             };
-            if within(timeout, store.update(&[start])).await? == 0 {
+            if with_timeout(timeout, store.update(&[start])).await? == 0 {
                 let message = "another worker has taken the delivery";
                 return Err(StoreError::new(StoreErrorKind::LeaseLost, message));
             }

@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{run::Run, schedule::Schedule};
 use crate::{
-    delivery::timeout::within,
+    delivery::timeout::with_timeout,
     inbox::{backend::ClaimRequest, batch::transfer_time},
 };
 
@@ -26,10 +26,10 @@ impl Run {
             tokio::select! {
                 () = &mut poll => {
                     poll.set(sleep(interval));
-                    self.schedule().expect_more();
+                    self.schedule().mark_maybe_due();
                 }
-                () = self.inbox.arrived.notified() => self.schedule().expect_more(),
-                () = self.room_made.notified() => {}
+                () = self.inbox.arrived.notified() => self.schedule().mark_maybe_due(),
+                () = self.schedule_changed.notified() => {}
             }
         }
     }
@@ -43,21 +43,21 @@ impl Run {
             .inbox
             .store_timeout
             .saturating_add(transfer_time(bytes));
-        let asked = Instant::now();
-        let claimed = within(limit, self.inbox.store.claim(request)).await;
+        let requested_at = Instant::now();
+        let claimed = with_timeout(limit, self.inbox.store.claim(request)).await;
         let has_failed = claimed
             .as_ref()
             .inspect_err(|error| error.log("claim deliveries"))
             .is_err();
-        self.change(|schedule| {
-            schedule.end_claim(asked, claimed.unwrap_or_default());
+        self.update_schedule(|schedule| {
+            schedule.end_claim(requested_at, claimed.unwrap_or_default());
             if has_failed {
-                schedule.expect_more();
+                schedule.mark_maybe_due();
             }
         });
         self.store_answered.notify_one();
         if has_failed {
-            sleep(self.settings.pause()).await;
+            sleep(self.settings.tick()).await;
         }
         // A store that answers at once must not keep the worker's other loops from running.
         tokio::task::coop::consume_budget().await;
@@ -72,22 +72,22 @@ impl Run {
             .heartbeats
             .add(timeout.saturating_add(Duration::from_secs(10)));
         loop {
-            sleep(self.settings.pause()).await;
+            sleep(self.settings.tick()).await;
             heartbeat.beat();
-            self.change(Schedule::release_stale);
+            self.update_schedule(Schedule::release_stale);
             let claims = self.schedule().due_for_renewal(lease);
             if claims.is_empty() {
                 continue;
             }
-            let asked = Instant::now();
-            match within(timeout, self.inbox.store.renew(&claims, lease)).await {
-                Ok(lost) => self.change(|schedule| {
-                    schedule.renewed(&claims, asked);
-                    schedule.lose(&lost);
+            let requested_at = Instant::now();
+            match with_timeout(timeout, self.inbox.store.renew(&claims, lease)).await {
+                Ok(lost) => self.update_schedule(|schedule| {
+                    schedule.renewed(&claims, requested_at);
+                    schedule.mark_lost(&lost);
                 }),
                 Err(error) => {
                     error.log("renew leases");
-                    self.change(|schedule| schedule.lose_expired(lease));
+                    self.update_schedule(|schedule| schedule.mark_expired_lost(lease));
                 }
             }
         }

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::policy::SUSPECT_FROM;
+use super::retry::SUSPECT_MIN_CRASHES;
 use crate::inbox::backend::Claimed;
 
 /// A tenant's name, or `""` for deliveries without one.
@@ -69,10 +69,10 @@ impl Lanes {
     }
 
     pub(super) fn push(&mut self, claimed: Claimed, now: Instant) {
-        if claimed.crashes >= SUSPECT_FROM {
+        if claimed.crashes >= SUSPECT_MIN_CRASHES {
             return self.suspects.push_back(claimed);
         }
-        let tenant = self.name(tenant_of(&claimed));
+        let tenant = self.intern(tenant_of(&claimed));
         let lane = Self::lane(&mut self.lanes, &tenant, now);
         if lane.waiting.is_empty() {
             self.turns.push_back(tenant);
@@ -92,7 +92,7 @@ impl Lanes {
             return None;
         }
         let claimed = self.suspects.pop_front()?;
-        let tenant = self.name(tenant_of(&claimed));
+        let tenant = self.intern(tenant_of(&claimed));
         Self::lane(&mut self.lanes, &tenant, now).running += 1;
         self.free -= 1;
         Some((tenant, claimed))
@@ -138,11 +138,11 @@ impl Lanes {
         }
     }
 
-    /// A tenant is stuck if it has started nothing for `patience`.
-    pub(super) fn load(&self, patience: Duration, now: Instant) -> Load {
+    /// A tenant is stuck if it has started nothing for `stuck_after`.
+    pub(super) fn load(&self, stuck_after: Duration, now: Instant) -> Load {
         let mut load = Load::default();
         for (tenant, lane) in &self.lanes {
-            let is_slow = now.duration_since(lane.last_start) >= patience;
+            let is_slow = now.duration_since(lane.last_start) >= stuck_after;
             if is_slow && self.is_at_limit(tenant, lane.running) {
                 load.stuck.push(tenant.to_string());
             } else {
@@ -188,7 +188,7 @@ impl Lanes {
     }
 
     /// Shares the name that a lane has already.
-    fn name(&self, tenant: &str) -> Tenant {
+    fn intern(&self, tenant: &str) -> Tenant {
         let known = self.lanes.get_key_value(tenant);
         known.map_or_else(|| tenant.into(), |(name, _)| name.clone())
     }

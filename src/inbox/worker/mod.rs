@@ -7,15 +7,15 @@
 mod attempt;
 mod claims;
 mod lanes;
+mod maintenance;
 #[cfg_attr(not(feature = "metrics"), path = "no_metrics.rs")]
 mod metrics;
 mod outcomes;
-mod pace;
-mod policy;
+mod prefetch;
+mod retry;
 mod run;
 mod schedule;
 mod settings;
-mod upkeep;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -74,9 +74,9 @@ impl Worker {
 
     /// The wait after a failure starts at `first` and doubles up to `longest`. Jitter shortens each
     /// by up to half, so that retries spread out. The defaults are 1 s and 6 hours.
-    pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
-        self.settings.retries.first_wait = first;
-        self.settings.retries.longest_wait = longest;
+    pub fn backoff(mut self, initial: Duration, max: Duration) -> Self {
+        self.settings.retries.initial_backoff = initial;
+        self.settings.retries.max_backoff = max;
         self
     }
 

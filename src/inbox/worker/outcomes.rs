@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::sleep;
 
 use super::{run::Run, schedule::Outcomes};
-use crate::delivery::{Claim, StoreFuture, error::StoreErrorKind, timeout::within};
+use crate::delivery::{Claim, StoreFuture, error::StoreErrorKind, timeout::with_timeout};
 
 /// These keep a write well within the store's timeout.
 const MAX_CLAIMS_PER_WRITE: usize = 4096;
@@ -57,14 +57,17 @@ impl Run {
     ) {
         let (mut parts, mut pause) = (vec![items], Duration::ZERO);
         while let Some(part) = parts.pop() {
-            let Some(error) = within(self.inbox.store_timeout, call(part)).await.err() else {
+            let Some(error) = with_timeout(self.inbox.store_timeout, call(part))
+                .await
+                .err()
+            else {
                 continue;
             };
             error.log(action);
             if error.kind() != StoreErrorKind::InvalidData {
                 parts.push(part);
                 // The first failure is often one broken connection.
-                sleep(std::mem::replace(&mut pause, self.settings.pause())).await;
+                sleep(std::mem::replace(&mut pause, self.settings.tick())).await;
             } else if part.len() > 1 {
                 let (first, second) = part.split_at(part.len() / 2);
                 parts.extend([second, first]);
@@ -73,7 +76,7 @@ impl Run {
     }
 
     fn recorded(self: &Arc<Self>, claims: impl Iterator<Item = Claim>, are_pending: bool) {
-        self.change(|schedule| schedule.forget(claims, are_pending));
+        self.update_schedule(|schedule| schedule.forget(claims, are_pending));
         self.store_answered.notify_one();
     }
 }

@@ -19,7 +19,7 @@ use super::{
 use crate::inbox::{Inbox, service::Config};
 
 /// The time after the grace for the last outcomes to reach the store.
-const LAST_WRITES: Duration = Duration::from_secs(2);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Bytes of the large bodies that a worker reads as their jobs start: three of GitHub's largest.
 pub(super) const LARGE_BODY_BUDGET: u32 = 80 * 1024 * 1024;
@@ -33,7 +33,7 @@ pub(super) struct Run {
     pub(super) large_bodies: Semaphore,
     schedule: Mutex<Schedule>,
     /// Wakes the loop that claims.
-    pub(super) room_made: Notify,
+    pub(super) schedule_changed: Notify,
     /// Wakes the loop that records.
     pub(super) outcomes_ready: Notify,
     /// Wakes [`Run::wait_for`].
@@ -60,7 +60,7 @@ impl Run {
             large_bodies: Semaphore::new(LARGE_BODY_BUDGET as usize),
             schedule: Mutex::new(Schedule::new(settings.concurrency)),
             settings,
-            room_made: Notify::new(),
+            schedule_changed: Notify::new(),
             outcomes_ready: Notify::new(),
             store_answered: Notify::new(),
         })
@@ -86,19 +86,19 @@ impl Run {
     }
 
     async fn shut_down(self: &Arc<Self>) {
-        self.change(Schedule::stop_starting);
+        self.update_schedule(Schedule::stop_starting);
         // Each wait ends either way: what is left over is claimed again once its lease runs out.
         let _ = timeout(
             self.settings.shutdown_grace,
             self.wait_for(Schedule::holds_nothing),
         )
         .await;
-        self.change(Schedule::stop_handlers);
-        let last_writes = async {
+        self.update_schedule(Schedule::stop_handlers);
+        let flush = async {
             self.wait_for(Schedule::has_ended).await;
             self.prune().await;
         };
-        let _ = timeout(LAST_WRITES, last_writes).await;
+        let _ = timeout(FLUSH_TIMEOUT, flush).await;
     }
 
     pub(super) async fn wait_for(&self, holds: fn(&Schedule) -> bool) {
@@ -108,7 +108,7 @@ impl Run {
     }
 
     /// Changes the schedule, and sets off whatever that has made possible.
-    pub(super) fn change(self: &Arc<Self>, change: impl FnOnce(&mut Schedule)) {
+    pub(super) fn update_schedule(self: &Arc<Self>, change: impl FnOnce(&mut Schedule)) {
         let (started, has_outcomes) = {
             let (mut schedule, now) = (self.schedule(), Instant::now());
             change(&mut schedule);
@@ -121,7 +121,7 @@ impl Run {
         if has_outcomes {
             self.outcomes_ready.notify_one();
         }
-        self.room_made.notify_one();
+        self.schedule_changed.notify_one();
     }
 
     pub(super) fn schedule(&self) -> MutexGuard<'_, Schedule> {

@@ -9,7 +9,7 @@ use tokio::{sync::oneshot, time::Instant};
 
 use super::{
     lanes::{Lanes, Tenant, tenant_of},
-    pace::{MAX_WAIT, Pace},
+    prefetch::{MAX_WAIT, Prefetch},
 };
 use crate::{
     delivery::Claim,
@@ -26,7 +26,7 @@ const MAX_WAITING_BYTES: usize = 16 * 1024 * 1024;
 pub(super) struct Schedule {
     concurrency: usize,
     lanes: Lanes,
-    pace: Pace,
+    prefetch: Prefetch,
     held: HashMap<Claim, Held>,
     unrecorded: Outcomes,
     /// The suspect that is running, or whose outcome is not recorded yet.
@@ -60,7 +60,7 @@ pub(super) struct Started {
 }
 
 /// What to tell the store about a job.
-pub(super) enum Ending {
+pub(super) enum Disposition {
     Done(Claim),
     /// Its handler never started.
     Released(Claim),
@@ -79,7 +79,7 @@ impl Schedule {
         Self {
             concurrency,
             lanes: Lanes::new(concurrency),
-            pace: Pace::default(),
+            prefetch: Prefetch::default(),
             held: HashMap::new(),
             unrecorded: Outcomes::default(),
             suspect: None,
@@ -91,7 +91,7 @@ impl Schedule {
         }
     }
 
-    pub(super) fn expect_more(&mut self) {
+    pub(super) fn mark_maybe_due(&mut self) {
         self.maybe_due = true;
     }
 
@@ -100,15 +100,15 @@ impl Schedule {
         if self.is_stopping || (!self.maybe_due && self.skipped.is_empty()) {
             return None;
         }
-        let ahead = self.pace.ahead(self.concurrency);
+        let ahead = self.prefetch.count(self.concurrency);
         // When nothing is claimed ahead, a tenant at its limit can use no more at all.
-        let patience = if ahead == 0 {
+        let stuck_after = if ahead == 0 {
             Duration::ZERO
         } else {
-            self.pace.horizon()
+            self.prefetch.horizon()
         };
-        let load = self.lanes.load(patience, Instant::now());
-        let has_news = self.maybe_due
+        let load = self.lanes.load(stuck_after, Instant::now());
+        let may_find_work = self.maybe_due
             || self
                 .skipped
                 .iter()
@@ -119,7 +119,7 @@ impl Schedule {
         let limit = (self.lanes.free() + ahead)
             .saturating_sub(load.jobs)
             .min(room);
-        if !has_news || !is_running_low || limit == 0 {
+        if !may_find_work || !is_running_low || limit == 0 {
             return None;
         }
         (self.maybe_due, self.is_claiming) = (false, true);
@@ -132,12 +132,12 @@ impl Schedule {
         })
     }
 
-    /// Takes in what a claim that began at `asked` returned.
-    pub(super) fn end_claim(&mut self, asked: Instant, claimed: Vec<Claimed>) {
+    /// Takes in what a claim that began at `requested_at` returned.
+    pub(super) fn end_claim(&mut self, requested_at: Instant, claimed: Vec<Claimed>) {
         let now = Instant::now();
         self.is_claiming = false;
         self.maybe_due |= !claimed.is_empty();
-        self.pace.claim_took(now - asked);
+        self.prefetch.claim_took(now - requested_at);
         // Those up to the previous one came after the wrap-around.
         let tenants = claimed.iter().map(tenant_of);
         if let Some(last) = tenants.max_by_key(|&tenant| (tenant <= &*self.last_tenant, tenant)) {
@@ -145,7 +145,7 @@ impl Schedule {
         }
         for claimed in claimed {
             let held = Held {
-                leased_at: asked,
+                leased_at: requested_at,
                 stop: None,
                 commit: claimed.job.commit.clone(),
                 is_ordered: claimed.job.delivery.order_key.is_some(),
@@ -181,21 +181,26 @@ impl Schedule {
                         stopped,
                     });
                 }
-                _ => self.finish(&tenant, Ending::Released(claimed.job.claim), None),
+                _ => self.finish(&tenant, Disposition::Released(claimed.job.claim), None),
             }
         }
     }
 
     /// Frees a job's slot. `ran_for` is `None` if its handler never started.
-    pub(super) fn finish(&mut self, tenant: &str, ending: Ending, ran_for: Option<Duration>) {
+    pub(super) fn finish(
+        &mut self,
+        tenant: &str,
+        disposition: Disposition,
+        ran_for: Option<Duration>,
+    ) {
         self.lanes.finish(tenant);
         if let Some(time) = ran_for {
-            self.pace.job_took(time);
+            self.prefetch.job_took(time);
         }
-        match ending {
-            Ending::Done(claim) => self.unrecorded.done.push(claim),
-            Ending::Released(claim) => self.unrecorded.released.push(claim),
-            Ending::Failed(update) => self.unrecorded.failed.push(update),
+        match disposition {
+            Disposition::Done(claim) => self.unrecorded.done.push(claim),
+            Disposition::Released(claim) => self.unrecorded.released.push(claim),
+            Disposition::Failed(update) => self.unrecorded.failed.push(update),
         }
     }
 
@@ -228,42 +233,42 @@ impl Schedule {
         }
     }
 
-    pub(super) fn renewed(&mut self, claims: &[Claim], asked: Instant) {
+    pub(super) fn renewed(&mut self, claims: &[Claim], requested_at: Instant) {
         for claim in claims {
             if let Some(held) = self.held.get_mut(claim) {
-                held.leased_at = asked;
+                held.leased_at = requested_at;
             }
         }
     }
 
     /// Stops the handlers of claims that have ended in the store.
-    pub(super) fn lose(&mut self, claims: &[Claim]) {
+    pub(super) fn mark_lost(&mut self, claims: &[Claim]) {
         for claim in claims {
             if let Some(held) = self
                 .held
                 .get_mut(claim)
                 .filter(|held| !held.commit.has_begun())
             {
-                held.lose();
+                held.mark_lost();
             }
         }
     }
 
     /// Stops the handlers whose leases have run out, since another worker may be running them.
-    pub(super) fn lose_expired(&mut self, lease: Duration) {
+    pub(super) fn mark_expired_lost(&mut self, lease: Duration) {
         let is_expired =
             |held: &&mut Held| held.leased_at.elapsed() >= lease && !held.commit.has_succeeded();
         self.held
             .values_mut()
             .filter(is_expired)
-            .for_each(Held::lose);
+            .for_each(Held::mark_lost);
     }
 
     /// Hands back what has waited too long for a slot, so that another worker can run it.
     pub(super) fn release_stale(&mut self) {
         let stale = self.lanes.take_stale(MAX_WAIT);
         if !stale.is_empty() {
-            self.pace.reset();
+            self.prefetch.reset();
             self.release(stale);
         }
     }
@@ -314,7 +319,7 @@ impl Schedule {
 }
 
 impl Held {
-    fn lose(&mut self) {
+    fn mark_lost(&mut self) {
         self.is_lost = true;
         self.stop(JobOutcome::LeaseLost);
     }

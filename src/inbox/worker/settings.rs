@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 
-use super::policy::RetryPolicy;
+use super::retry::RetryPolicy;
 use crate::{
     delivery::claim::{DEFAULT_LEASE, DEFAULT_RETENTION},
     inbox::{Job, JobError, JobReport},
@@ -45,7 +45,7 @@ impl Settings {
     }
 
     /// The pause before a failed write is tried again, and between looks at the leases.
-    pub(super) fn pause(&self) -> Duration {
+    pub(super) fn tick(&self) -> Duration {
         (self.lease / 30).clamp(Duration::from_millis(1), Duration::from_millis(250))
     }
 }

@@ -98,9 +98,9 @@ struct Shared {
 
 /// Marks its connection as broken unless it is disarmed. After a failover a socket can stay silent
 /// for many minutes, and the only sign is a call that was given up on.
-struct Unanswered<'a>(Option<&'a Shared>);
+struct BrokenOnDrop<'a>(Option<&'a Shared>);
 
-impl Drop for Unanswered<'_> {
+impl Drop for BrokenOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(shared) = self.0 {
             shared.is_broken.store(true, Relaxed);
@@ -152,7 +152,7 @@ impl Connector {
 
 impl Shared {
     async fn invoke(&self, script: &ScriptInvocation<'_>) -> RedisResult<String> {
-        let mut unanswered = Unanswered(Some(self));
+        let mut guard = BrokenOnDrop(Some(self));
         let result = match self.connection.clone() {
             Connection::Server(mut server) => script.invoke_async(&mut server).await,
             Connection::Cluster(mut cluster, _) => script.invoke_async(&mut cluster).await,
@@ -164,7 +164,7 @@ impl Shared {
                 || matches!(error.code(), Some("READONLY" | "MASTERDOWN" | "MOVED"))
         });
         if !is_broken {
-            unanswered.0 = None;
+            guard.0 = None;
         }
         result
     }

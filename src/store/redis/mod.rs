@@ -15,8 +15,8 @@ use super::time::millis;
 use crate::{
     dedupe::{ClaimOutcome, DedupeStore},
     delivery::{
-        Claim, DeliveryKey, StoreError, StoreFuture, claim::random, error::StoreErrorKind,
-        timeout::within,
+        Claim, DeliveryKey, StoreError, StoreFuture, claim::random_bytes, error::StoreErrorKind,
+        timeout::with_timeout,
     },
 };
 
@@ -131,11 +131,11 @@ impl RedisStore {
     async fn start(connector: Connector) -> Result<Self, StoreError> {
         let store = Self { connector };
         let claim = Claim {
-            key: DeliveryKey(random()?),
-            token: random()?,
+            key: DeliveryKey(random_bytes()?),
+            token: random_bytes()?,
         };
-        within(START_UP_TIMEOUT, store.claim(claim, START_UP_TIMEOUT)).await?;
-        within(START_UP_TIMEOUT, store.release(claim)).await?;
+        with_timeout(START_UP_TIMEOUT, store.claim(claim, START_UP_TIMEOUT)).await?;
+        with_timeout(START_UP_TIMEOUT, store.release(claim)).await?;
         Ok(store)
     }
 
@@ -148,12 +148,12 @@ impl RedisStore {
     ) -> Result<String, StoreError> {
         let mut swap = SWAP.key(format!("tower-webhook:1:{key}"));
         swap.arg(from).arg(to).arg(millis(lifetime).max(1));
-        self.connector.invoke(&swap).await.map_err(explain)
+        self.connector.invoke(&swap).await.map_err(to_store_error)
     }
 }
 
 /// Adds the remedy to an error that only an operator can end.
-fn explain(error: RedisError) -> StoreError {
+fn to_store_error(error: RedisError) -> StoreError {
     let text = error.to_string();
     let remedy = match error.code() {
         _ if error.kind() == redis::ErrorKind::AuthenticationFailed => {

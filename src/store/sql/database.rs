@@ -61,7 +61,7 @@ pub(super) enum Mode {
     /// Reads one large row, by its key.
     LargeRead,
     /// Takes care of its own transaction, if it needs one, and may take long.
-    Alone,
+    Unmanaged,
 }
 
 /// What an error says about the connection and the call.
@@ -70,7 +70,7 @@ pub(super) enum Mode {
     not(feature = "postgres"),
     expect(dead_code, reason = "a file has no connection to break")
 )]
-pub(super) enum Fault {
+pub(super) enum ErrorClass {
     /// The connection is dead, or leads to a server that takes no writes. A new one may work.
     Connection,
     /// The default isolation has been raised since the start.
@@ -172,14 +172,14 @@ impl Database {
     }
 
     /// Returns what `error` means, and its text with the remedy if one is known.
-    pub(super) fn explain(&self, error: &sqlx::Error) -> (Fault, StoreError) {
-        let (fault, remedy): (_, Option<&str>) = match self.driver {
+    pub(super) fn classify(&self, error: &sqlx::Error) -> (ErrorClass, StoreError) {
+        let (class, remedy): (_, Option<&str>) = match self.driver {
             #[cfg(feature = "sqlite")]
-            Driver::Sqlite(_) => super::sqlite::explain(error),
+            Driver::Sqlite(_) => super::sqlite::classify(error),
             #[cfg(feature = "postgres")]
-            Driver::Postgres(_) => super::postgres::explain(error),
+            Driver::Postgres(_) => super::postgres::classify(error),
         };
-        let error = match (fault, remedy) {
+        let error = match (class, remedy) {
             (_, Some(remedy)) => StoreError::new(
                 StoreErrorKind::Misconfigured,
                 format_args!("{error}: {remedy}"),
@@ -188,10 +188,10 @@ impl Database {
             _ if matches!(error, sqlx::Error::PoolTimedOut) => {
                 StoreError::unavailable("cannot connect to the database: it is down or unreachable")
             }
-            (Fault::Other(kind), None) => StoreError::new(kind, error),
+            (ErrorClass::Other(kind), None) => StoreError::new(kind, error),
             (_, None) => StoreError::unavailable(error),
         };
-        (fault, error)
+        (class, error)
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<(Connection, Instant)>> {
@@ -245,7 +245,7 @@ impl Call<'_> {
     pub(super) fn end<T>(&mut self, result: sqlx::Result<T>) -> Option<Result<T, StoreError>> {
         // After an error it is closed, which also ends its transaction.
         let (database, connection) = (self.database, self.connection.take());
-        let (fault, error) = match result {
+        let (class, error) = match result {
             Ok(value) => {
                 // One that has carried many bytes keeps buffers of that size.
                 let is_kept = !matches!(self.mode, Mode::LargeWrite | Mode::LargeRead);
@@ -258,18 +258,18 @@ impl Call<'_> {
                 }
                 return Some(Ok(value));
             }
-            Err(error) => database.explain(&error),
+            Err(error) => database.classify(&error),
         };
-        let may_work_now = match fault {
-            Fault::Connection => {
+        let may_work_now = match class {
+            ErrorClass::Connection => {
                 database.idle().clear();
                 self.is_reused
             }
-            Fault::Isolation => {
+            ErrorClass::Isolation => {
                 database.always_begins.store(true, Relaxed);
                 !self.in_transaction
             }
-            Fault::Other(_) => false,
+            ErrorClass::Other(_) => false,
         };
         let is_retry = std::mem::replace(&mut self.is_retry, true);
         (is_retry || !may_work_now).then_some(Err(error))

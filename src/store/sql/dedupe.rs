@@ -42,7 +42,7 @@ impl DedupeStore for SqlStore {
 
     fn complete(&self, claim: Claim, retention: Duration) -> StoreFuture<'_, bool> {
         Box::pin(async move {
-            call!(self.database, Mode::Write, |connection| set_if_open(
+            call!(self.database, Mode::Write, |connection| set_if_available(
                 connection, claim, false, retention
             )
             .await)
@@ -80,7 +80,7 @@ async fn try_claim(
 ) -> sqlx::Result<ClaimOutcome> {
     // Each further round means that another claim came and went in between.
     for _ in 0..3 {
-        if set_if_open(connection, claim, true, lease).await? {
+        if set_if_available(connection, claim, true, lease).await? {
             return Ok(ClaimOutcome::Granted);
         }
         // A statement of its own: the insert's snapshot may not show the row that stopped it.
@@ -99,7 +99,7 @@ async fn try_claim(
 }
 
 /// Makes the key running or done for `lifetime`, if it is open to the claim. Returns whether it was.
-async fn set_if_open(
+async fn set_if_available(
     connection: &mut Connection,
     claim: Claim,
     is_running: bool,

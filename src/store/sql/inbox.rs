@@ -26,7 +26,7 @@ use crate::{
 /// A call of more bytes than one batch of the inbox may have takes a connection for slow calls.
 const MAX_QUICK_WRITE: usize = 4 * MAX_INLINE_SIZE as usize;
 
-const PRUNED_AT_ONCE: i64 = 1000;
+const PRUNE_BATCH_LEN: i64 = 1000;
 
 impl InboxStore for SqlStore {
     fn enqueue<'a>(&'a self, deliveries: &'a [Delivery]) -> StoreFuture<'a, Vec<bool>> {
@@ -193,7 +193,7 @@ impl InboxStore for SqlStore {
             let pruned = call!(self.database, Mode::Transaction, |connection| {
                 prune(connection, namespace, millis(retention)).await
             })?;
-            let may_be_more = pruned >= PRUNED_AT_ONCE.unsigned_abs();
+            let may_be_more = pruned >= PRUNE_BATCH_LEN.unsigned_abs();
             if !may_be_more {
                 self.database.finish_erasing().await?;
             }
@@ -247,7 +247,7 @@ async fn make_ready(connection: &mut Connection, namespace: &str) -> sqlx::Resul
         )?;
     }
     if has_turns {
-        changed += give_turns(connection, namespace).await?;
+        changed += unblock_ordered(connection, namespace).await?;
     }
     Ok(changed > 0)
 }
@@ -257,7 +257,7 @@ async fn make_ready(connection: &mut Connection, namespace: &str) -> sqlx::Resul
 ///
 /// One transaction in a namespace does this at a time. The turns are taken by one statement and
 /// acted on by a later one, which therefore sees whatever change each of them was written for.
-async fn give_turns(connection: &mut Connection, namespace: &str) -> sqlx::Result<u64> {
+async fn unblock_ordered(connection: &mut Connection, namespace: &str) -> sqlx::Result<u64> {
     let keys: Vec<(i64,)> = fetch!(
         connection,
         "DELETE FROM tower_webhook_turns WHERE seq {in}(
@@ -300,7 +300,7 @@ async fn prune(connection: &mut Connection, namespace: &str, retention: i64) -> 
            SELECT seq FROM tower_webhook_queue WHERE state = 'done' AND namespace = $1 AND due_at <= {now}
            ORDER BY due_at LIMIT $2 {skip_locked}){/in}",
         namespace,
-        PRUNED_AT_ONCE,
+        PRUNE_BATCH_LEN,
     )?;
     // Format version 1 left its done rows in a state of their own.
     for state in ["stored", "done"] {
@@ -310,19 +310,19 @@ async fn prune(connection: &mut Connection, namespace: &str, retention: i64) -> 
             namespace,
             state,
             retention,
-            PRUNED_AT_ONCE,
+            PRUNE_BATCH_LEN,
         )?;
     }
     // Those that are still in the queue are put off, so that they do not hide the rest. Each waits
     // as long again as it has, up to an hour, so that a short retention cannot keep this busy.
-    let put_off = execute!(
+    let postponed = execute!(
         connection,
         "UPDATE tower_webhook_inbox SET due_at = {now} + {least}({now} - received_at + 1000, 3600000)
          WHERE key {in}({expired}){/in} AND {is_queued}",
         namespace,
         "stored",
         retention,
-        PRUNED_AT_ONCE,
+        PRUNE_BATCH_LEN,
     )?;
-    Ok(changed + put_off)
+    Ok(changed + postponed)
 }

@@ -65,7 +65,7 @@ impl SqlStore {
     pub async fn connect_existing(url: &str) -> Result<Self, StoreError> {
         let database = Database::new(driver(url, false)?);
         format::check(&database).await?;
-        Self::on(database).await
+        Self::from_database(database).await
     }
 
     /// A store in the database of your own SQLite pool. It switches the file to WAL and creates or
@@ -78,7 +78,7 @@ impl SqlStore {
     /// As for [`connect`](Self::connect). The pool's `synchronous` must be `FULL`, SQLite's default.
     #[cfg(feature = "sqlite")]
     pub async fn sqlite(pool: sqlx::SqlitePool) -> Result<Self, StoreError> {
-        Self::prepare(Driver::Sqlite(Sqlite::like(&pool))).await
+        Self::prepare(Driver::Sqlite(Sqlite::from_pool(&pool))).await
     }
 
     /// A store in the database of your own PostgreSQL pool. It creates or upgrades the tables in the
@@ -92,7 +92,7 @@ impl SqlStore {
     /// As for [`connect`](Self::connect). The pool's `synchronous_commit` must not be `off`.
     #[cfg(feature = "postgres")]
     pub async fn postgres(pool: sqlx::PgPool) -> Result<Self, StoreError> {
-        Self::prepare(Driver::Postgres(Postgres::like(pool))).await
+        Self::prepare(Driver::Postgres(Postgres::from_pool(pool))).await
     }
 
     async fn prepare(driver: Driver) -> Result<Self, StoreError> {
@@ -103,10 +103,10 @@ impl SqlStore {
             #[cfg(feature = "postgres")]
             Driver::Postgres(_) => postgres::prepare(&database).await?,
         }
-        Self::on(database).await
+        Self::from_database(database).await
     }
 
-    async fn on(database: Database) -> Result<Self, StoreError> {
+    async fn from_database(database: Database) -> Result<Self, StoreError> {
         Ok(Self {
             schema: match database.driver {
                 #[cfg(feature = "sqlite")]
@@ -129,11 +129,11 @@ fn driver(url: &str, create: bool) -> Result<Driver, StoreError> {
     // The URL may hold a password, so no message repeats any of it.
     let driver = match url.split_once(':').map(|(scheme, _)| scheme) {
         #[cfg(feature = "sqlite")]
-        Some("sqlite") => Sqlite::at(url, create)
+        Some("sqlite") => Sqlite::from_url(url, create)
             .map(Driver::Sqlite)
             .ok_or("the SQLite URL is malformed"),
         #[cfg(feature = "postgres")]
-        Some("postgres" | "postgresql") => Postgres::at(url)
+        Some("postgres" | "postgresql") => Postgres::from_url(url)
             .map(Driver::Postgres)
             .ok_or("the PostgreSQL URL is malformed"),
         #[cfg(not(feature = "sqlite"))]

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Deliveries changed in one transaction, so that a large change holds up no receiver.
-const CHANGED_AT_ONCE: usize = 500;
+const CHANGE_BATCH_LEN: usize = 500;
 
 /// A namespace, a state, its deliveries and the age of the oldest.
 type CountRow = (String, String, i64, Option<i64>);
@@ -45,7 +45,7 @@ impl SqlStore {
     /// If the database fails.
     pub async fn counts(&self) -> Result<Vec<Counts>, StoreError> {
         // The keys are counted from their index alone, and those in the queue are then taken off.
-        let groups = call!(self.database, Mode::Alone, |connection| {
+        let groups = call!(self.database, Mode::Unmanaged, |connection| {
             fetch!(
             connection,
             "WITH queued AS (
@@ -59,11 +59,11 @@ impl SqlStore {
                WHERE state IN ('pending', 'running') GROUP BY state, namespace"
         )
         })?;
-        Ok(add_up(groups))
+        Ok(sum_counts(groups))
     }
 
     pub(super) async fn count_unfinished(&self, namespace: &str) -> Result<Counts, StoreError> {
-        let groups = call!(self.database, Mode::Alone, |connection| {
+        let groups = call!(self.database, Mode::Unmanaged, |connection| {
             fetch!(
             connection,
             "SELECT namespace, {state}, count(*), {now} - min(received_at) FROM tower_webhook_queue AS q
@@ -73,7 +73,7 @@ impl SqlStore {
             namespace,
         )
         })?;
-        Ok(add_up(groups).pop().unwrap_or_default())
+        Ok(sum_counts(groups).pop().unwrap_or_default())
     }
 
     /// Lists the deliveries that `filter` selects, oldest first, in constant memory.
@@ -97,7 +97,7 @@ impl SqlStore {
         let filter = filter.into();
         let connection = self.database.connect().await;
         Ok(Listing::start(
-            connection.map_err(|error| self.database.explain(&error).1)?,
+            connection.map_err(|error| self.database.classify(&error).1)?,
             filter,
         ))
     }
@@ -111,7 +111,7 @@ impl SqlStore {
     pub async fn delivery(&self, key: DeliveryKey) -> Result<Option<Delivery>, StoreError> {
         let (namespaces, mut found): (Vec<(String,)>, Vec<JobRow>) = call!(
             self.database,
-            Mode::Alone,
+            Mode::Unmanaged,
             |connection| {
                 let namespaces = fetch!(
                     connection,
@@ -204,7 +204,7 @@ impl SqlStore {
         let (mut listing, mut changed) = (self.list(filter.state(state)).await?, 0);
         loop {
             let mut keys = Vec::new();
-            while keys.len() < CHANGED_AT_ONCE * size_of::<DeliveryKey>()
+            while keys.len() < CHANGE_BATCH_LEN * size_of::<DeliveryKey>()
                 && let Some(delivery) = listing.next().await?
             {
                 keys.extend(delivery.key.0);
@@ -256,7 +256,7 @@ async fn apply(
     )
 }
 
-fn add_up(groups: Vec<CountRow>) -> Vec<Counts> {
+fn sum_counts(groups: Vec<CountRow>) -> Vec<Counts> {
     let mut all = BTreeMap::new();
     for (namespace, state, count, age) in groups {
         let counts = all.entry(namespace.clone()).or_insert(Counts {

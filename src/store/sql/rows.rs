@@ -10,7 +10,7 @@ use std::{
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::{
-    delivery::{Claim, DeliveryKey, StoreError, claim::random, error::StoreErrorKind},
+    delivery::{Claim, DeliveryKey, StoreError, claim::random_bytes, error::StoreErrorKind},
     inbox::{
         Delivery, DeliverySummary, Job, State,
         backend::{ClaimRequest, Claimed},
@@ -87,7 +87,7 @@ impl<'a> ClaimValues<'a> {
             limit: request.limit.min(1 << 20) as i64,
             max_bytes: request.max_bytes.try_into().unwrap_or(i64::MAX).max(1),
             // Halved, so that the sum cannot overflow.
-            token_base: i64::from_be_bytes(random()?) / 2,
+            token_base: i64::from_be_bytes(random_bytes()?) / 2,
             lease: millis(request.lease),
         })
     }

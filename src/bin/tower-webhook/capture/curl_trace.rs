@@ -40,7 +40,7 @@ pub(super) fn read(mut entry: &[u8]) -> Result<Capture> {
     let pasted = lines(entry).take_while(|line| !is_curls_own(line));
     let len = pasted.map(<[u8]>::len).sum();
     let body = Some(&entry[..len]).filter(|body| !body.trim_ascii().is_empty());
-    let (body, body_loss) = framing::unframe(&head.headers, body.unwrap_or_default());
+    let (body, body_loss) = framing::extract_body(&head.headers, body.unwrap_or_default());
     Ok(Capture {
         body_loss,
         ..Capture::new(head, body)

@@ -6,7 +6,7 @@ use super::{BodyLoss, take_line};
 
 /// Finds the body in what follows the head. Where the two disagree, all of it is the body, so that
 /// nothing in the file passes unchecked.
-pub(super) fn unframe(headers: &HeaderMap, rest: &[u8]) -> (Vec<u8>, Option<BodyLoss>) {
+pub(super) fn extract_body(headers: &HeaderMap, rest: &[u8]) -> (Vec<u8>, Option<BodyLoss>) {
     let coding = headers.get(header::TRANSFER_ENCODING);
     if coding.is_some_and(|coding| coding.as_bytes().eq_ignore_ascii_case(b"chunked")) {
         let note = "the head says chunked, but the body is not in whole chunks, so it is taken as it stands";

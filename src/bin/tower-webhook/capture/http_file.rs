@@ -37,7 +37,7 @@ pub(super) fn split(file: &[u8]) -> Vec<&[u8]> {
 }
 
 /// Whether the body is only `< ./payload.json`, which stands for that file.
-pub(super) fn names_a_file(body: &[u8]) -> bool {
+pub(super) fn is_file_reference(body: &[u8]) -> bool {
     matches!(body, [b'<', b' ', b'.' | b'/', ..]) && !body.trim_ascii_end().contains(&b'\n')
 }
 

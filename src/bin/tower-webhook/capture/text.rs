@@ -48,10 +48,10 @@ pub(super) fn read(file: &[u8]) -> Result<Capture> {
         return Err("it is empty".into());
     }
     let has_length = head.headers.contains_key(header::CONTENT_LENGTH);
-    let (body, body_loss) = if !has_length && http_file::names_a_file(rest) {
+    let (body, body_loss) = if !has_length && http_file::is_file_reference(rest) {
         (Vec::new(), Some(BodyLoss::InAnotherFile))
     } else {
-        framing::unframe(&head.headers, rest)
+        framing::extract_body(&head.headers, rest)
     };
     Ok(Capture {
         head,

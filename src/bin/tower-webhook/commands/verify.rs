@@ -71,7 +71,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     let verifier = endpoint
         .verifier(received.url.as_ref())
         .map_err(|error| report::unusable_key(&endpoint, &received, error))?;
-    let verifier = received.on_arrival(verifier);
+    let verifier = received.with_arrival_clock(verifier);
     let verdict = verifier.verify_request(&received.head, &received.body);
     let mut lines = match &verdict {
         Ok(verified) => report::accepted(&endpoint, &received, verified),
@@ -94,13 +94,13 @@ fn read_capture(
     entry: Option<usize>,
     endpoint: &Endpoint,
 ) -> Result<(Capture, Instant)> {
-    let file = input::read(path, MAX_FILE_LEN).context(input::name(path))?;
+    let file = input::read(path, MAX_FILE_LEN).context(input::display_path(path))?;
     let read_at = Instant::now();
     let names = signature_headers(&endpoint.scheme.summary());
     let capture = capture::read(&file, entry, |headers| {
         names.iter().any(|name| headers.contains_key(name))
     });
-    let capture = capture.context(input::name(path))?;
+    let capture = capture.context(input::display_path(path))?;
     if capture.body.len() > MAX_BODY_LEN {
         return Err(input::past_the_limit(MAX_BODY_LEN)).context("the body");
     }

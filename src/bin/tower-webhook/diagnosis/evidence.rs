@@ -158,7 +158,7 @@ fn malformed_json(case: &Case<'_>) -> Option<Finding> {
 }
 
 fn damaged_secret(case: &Case<'_>) -> Option<Finding> {
-    let damage = case.endpoint.damage_to_secret()?;
+    let damage = case.endpoint.secret_problem()?;
     Some(Finding::cause(damage.problem, damage.fix))
 }
 

@@ -102,7 +102,7 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
     if has_ours {
         return None;
     }
-    others.retain(|other| stands_out(&other.summary(), &ours));
+    others.retain(|other| is_distinctive(&other.summary(), &ours));
     let Some(other) = others.first().map(Scheme::summary) else {
         return has_signature(headers, &ours, "").then(|| {
             Finding::cause(
@@ -133,7 +133,7 @@ pub(super) fn of_another_sender(case: &Case<'_>) -> Option<Finding> {
         return None;
     }
     let mut others = presets_with_a_signature(headers);
-    others.retain(|other| stands_out(&other.summary(), &ours));
+    others.retain(|other| is_distinctive(&other.summary(), &ours));
     if headers.contains_key(SHA256_HEADER) {
         others.retain(|other| other.id() != "intercom");
     }
@@ -143,7 +143,7 @@ pub(super) fn of_another_sender(case: &Case<'_>) -> Option<Finding> {
 
 /// Whether the header of `theirs` is evidence of that sender. Anyone may add `Authorization`, and
 /// in our own header only another label counts.
-fn stands_out(theirs: &Summary, ours: &Summary) -> bool {
+fn is_distinctive(theirs: &Summary, ours: &Summary) -> bool {
     theirs.signature_header.as_ref().is_some_and(|name| {
         let is_ours = signature_headers(ours).contains(name);
         name != AUTHORIZATION && !(is_ours && theirs.signature_prefix.is_empty())

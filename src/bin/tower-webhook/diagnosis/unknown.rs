@@ -32,14 +32,14 @@ pub(super) fn describe(case: &Case<'_>) -> Finding {
     };
     let mut text = format!("either this is not the {key} for this delivery, or {change}");
     if case.was_cut_short() {
-        text.push_str("; the search stopped at its time limit, before all mistakes were tried");
+        text.push_str("; the search stopped at its time limit, before all causes were tried");
     }
     let mut fix = format!(
         "to tell which, send the delivery again to `listen`, which checks the exact bytes; if it \
          fails there too, compare the {key} with the sender's for this endpoint and mode{also}"
     );
-    if let Some(doubt) = endpoint.doubt_about_secret() {
-        fix = format!("{fix}; {doubt}");
+    if let Some(hint) = endpoint.secret_hint() {
+        fix = format!("{fix}; {hint}");
     }
     Finding::unknown(text, fix)
 }

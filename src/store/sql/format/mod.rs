@@ -67,7 +67,7 @@ impl SqlDialect {
 pub(super) async fn migrate(database: &Database) -> Result<(), StoreError> {
     let mut tries = 0;
     let version = loop {
-        let version = call!(database, Mode::Alone, |connection| upgrade(connection)
+        let version = call!(database, Mode::Unmanaged, |connection| upgrade(connection)
             .await)?;
         tries += 1;
         match version {
@@ -84,7 +84,7 @@ pub(super) async fn migrate(database: &Database) -> Result<(), StoreError> {
 
 /// Fails unless the tables are up to date.
 pub(super) async fn check(database: &Database) -> Result<(), StoreError> {
-    ensure_known(call!(database, Mode::Alone, |connection| version(
+    ensure_known(call!(database, Mode::Unmanaged, |connection| version(
         connection
     )
     .await)?)

@@ -14,7 +14,7 @@ use sqlx::{
 
 use super::{
     connection::fetch,
-    database::{Database, Fault, Mode, call},
+    database::{Database, ErrorClass, Mode, call},
     format,
 };
 use crate::delivery::{StoreError, error::StoreErrorKind};
@@ -28,44 +28,48 @@ const USE_THE_PRIMARY: &str =
 pub(super) struct Postgres {
     /// Only ever opens connections, which are then detached from it. A pool is what runs the
     /// application's `after_connect` hook.
-    opener: PgPool,
+    connector: PgPool,
     /// The application's pool. Its options may change, as they do when a password is rotated.
-    model: PgPool,
+    app_pool: PgPool,
 }
 
 impl Postgres {
-    pub(super) fn at(url: &str) -> Option<Self> {
+    pub(super) fn from_url(url: &str) -> Option<Self> {
         let options: PgConnectOptions = url.parse().ok()?;
         let pool = PgPoolOptions::new().acquire_timeout(CONNECT_TIMEOUT);
-        Some(Self::like(pool.connect_lazy_with(options)))
+        Some(Self::from_pool(pool.connect_lazy_with(options)))
     }
 
-    pub(super) fn like(model: PgPool) -> Self {
-        let pool = model
+    pub(super) fn from_pool(app_pool: PgPool) -> Self {
+        let pool = app_pool
             .options()
             .clone()
             .min_connections(0)
             .max_connections(16);
-        let opener = pool.connect_lazy_with(PgConnectOptions::clone(&model.connect_options()));
-        Self { opener, model }
+        let connector =
+            pool.connect_lazy_with(PgConnectOptions::clone(&app_pool.connect_options()));
+        Self {
+            connector,
+            app_pool,
+        }
     }
 
     pub(super) async fn connect(&self) -> sqlx::Result<PgConnection> {
         // Without its cache, sqlx prepares and runs a statement in two transactions, which a pooler
         // may give to different sessions. PgBouncer refuses `extra_float_digits` by default.
-        let options = PgConnectOptions::clone(&self.model.connect_options());
-        (self.opener).set_connect_options(
+        let options = PgConnectOptions::clone(&self.app_pool.connect_options());
+        (self.connector).set_connect_options(
             options
                 .statement_cache_capacity(100)
                 .extra_float_digits(None),
         );
-        Ok(self.opener.acquire().await?.detach())
+        Ok(self.connector.acquire().await?.detach())
     }
 }
 
 /// Checks that the database can take deliveries, and brings the tables up to date.
 pub(super) async fn prepare(database: &Database) -> Result<(), StoreError> {
-    let settings: Vec<(String, String, String)> = call!(database, Mode::Alone, |connection| {
+    let settings: Vec<(String, String, String)> = call!(database, Mode::Unmanaged, |connection| {
         const SETTINGS: &str = "SELECT current_setting('synchronous_commit'),
             current_setting('transaction_read_only'), current_setting('default_transaction_isolation')";
         let settings = fetch!(connection, SETTINGS)?;
@@ -94,7 +98,7 @@ pub(super) async fn prepare(database: &Database) -> Result<(), StoreError> {
 }
 
 async fn ensure_granted(database: &Database) -> Result<(), StoreError> {
-    let missing: Vec<(String,)> = call!(database, Mode::Alone, |connection| {
+    let missing: Vec<(String,)> = call!(database, Mode::Unmanaged, |connection| {
         fetch!(
         connection,
         "SELECT format('GRANT %s ON %s TO %I;', string_agg(privilege, ', '), name, current_user)
@@ -117,7 +121,7 @@ async fn ensure_granted(database: &Database) -> Result<(), StoreError> {
 }
 
 pub(super) async fn schema(database: &Database) -> Result<Option<Arc<str>>, StoreError> {
-    let schemas: Vec<(String,)> = call!(database, Mode::Alone, |connection| fetch!(
+    let schemas: Vec<(String,)> = call!(database, Mode::Unmanaged, |connection| fetch!(
         connection,
         "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'tower_webhook_queue'::regclass"
     ))?;
@@ -129,20 +133,20 @@ fn misconfigured(message: std::fmt::Arguments<'_>) -> StoreError {
 }
 
 /// Returns what an error means, and the remedy if only an operator can end it.
-pub(super) fn explain(error: &sqlx::Error) -> (Fault, Option<&'static str>) {
-    const UNAVAILABLE: Fault = Fault::Other(StoreErrorKind::Unavailable);
+pub(super) fn classify(error: &sqlx::Error) -> (ErrorClass, Option<&'static str>) {
+    const UNAVAILABLE: ErrorClass = ErrorClass::Other(StoreErrorKind::Unavailable);
     let code = match error {
         sqlx::Error::Database(error) => error.code().unwrap_or_default(),
         sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) => {
-            return (Fault::Connection, None);
+            return (ErrorClass::Connection, None);
         }
         _ => return (UNAVAILABLE, None),
     };
     match (code.get(..2).unwrap_or_default(), &*code) {
-        (_, "25006") => (Fault::Connection, Some(USE_THE_PRIMARY)),
+        (_, "25006") => (ErrorClass::Connection, Some(USE_THE_PRIMARY)),
         // The session has been ended, by a shutdown, an operator, a pooler or a timeout.
-        ("08", _) | (_, "57P01" | "57P02" | "57P05" | "25P03") => (Fault::Connection, None),
-        (_, "40001") => (Fault::Isolation, None),
+        ("08", _) | (_, "57P01" | "57P02" | "57P05" | "25P03") => (ErrorClass::Connection, None),
+        (_, "40001") => (ErrorClass::Isolation, None),
         (_, "42P05" | "26000") => (
             UNAVAILABLE,
             Some(
@@ -162,7 +166,9 @@ pub(super) fn explain(error: &sqlx::Error) -> (Fault, Option<&'static str>) {
             Some("correct the user and the password in the URL"),
         ),
         // Bad data, a constraint, a limit, or a trigger's exception.
-        ("22" | "23" | "54", _) | (_, "P0001") => (Fault::Other(StoreErrorKind::InvalidData), None),
+        ("22" | "23" | "54", _) | (_, "P0001") => {
+            (ErrorClass::Other(StoreErrorKind::InvalidData), None)
+        }
         _ => (UNAVAILABLE, None),
     }
 }

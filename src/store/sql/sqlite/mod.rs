@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     connection::{Connection, execute, fetch},
-    database::{Database, Fault, Mode, call},
+    database::{Database, ErrorClass, Mode, call},
     format,
 };
 use crate::delivery::{StoreError, error::StoreErrorKind};
@@ -27,34 +27,34 @@ const CONSTRAINT: i32 = 19;
 pub(super) struct Sqlite {
     /// Only ever opens connections, which are then detached from it. A pool is what runs the
     /// application's `after_connect` hook.
-    opener: SqlitePool,
+    connector: SqlitePool,
 }
 
 impl Sqlite {
-    pub(super) fn at(url: &str, create: bool) -> Option<Self> {
+    pub(super) fn from_url(url: &str, create: bool) -> Option<Self> {
         let options: SqliteConnectOptions = url.parse().ok()?;
         let options = options
             .create_if_missing(create)
             .synchronous(SqliteSynchronous::Full);
-        Some(Self::like(&SqlitePool::connect_lazy_with(options)))
+        Some(Self::from_pool(&SqlitePool::connect_lazy_with(options)))
     }
 
-    pub(super) fn like(model: &SqlitePool) -> Self {
+    pub(super) fn from_pool(app_pool: &SqlitePool) -> Self {
         // Without it, deleted content stays in the file until its page is used again.
         let options =
-            SqliteConnectOptions::clone(&model.connect_options()).pragma("secure_delete", "ON");
-        let pool = model
+            SqliteConnectOptions::clone(&app_pool.connect_options()).pragma("secure_delete", "ON");
+        let pool = app_pool
             .options()
             .clone()
             .min_connections(0)
             .max_connections(8);
         Self {
-            opener: pool.connect_lazy_with(options),
+            connector: pool.connect_lazy_with(options),
         }
     }
 
     pub(super) async fn connect(&self) -> sqlx::Result<SqliteConnection> {
-        Ok(self.opener.acquire().await?.detach())
+        Ok(self.connector.acquire().await?.detach())
     }
 }
 
@@ -73,7 +73,7 @@ pub(super) async fn prepare(database: &Database) -> Result<(), StoreError> {
         }
         make_private(&file);
     }
-    if call!(database, Mode::Alone, |connection| switch_to_wal(
+    if call!(database, Mode::Unmanaged, |connection| switch_to_wal(
         connection
     )
     .await)?
@@ -143,7 +143,7 @@ pub(super) async fn empty_wal(connection: &mut Connection) -> sqlx::Result<()> {
 }
 
 /// Returns what an error means, and the remedy if only an operator can end it.
-pub(super) fn explain(error: &sqlx::Error) -> (Fault, Option<&'static str>) {
+pub(super) fn classify(error: &sqlx::Error) -> (ErrorClass, Option<&'static str>) {
     let (kind, remedy) = match code(error) {
         Some(READ_ONLY) => (
             StoreErrorKind::Unavailable,
@@ -158,7 +158,7 @@ pub(super) fn explain(error: &sqlx::Error) -> (Fault, Option<&'static str>) {
         Some(TOO_BIG | CONSTRAINT) => (StoreErrorKind::InvalidData, None),
         _ => (StoreErrorKind::Unavailable, None),
     };
-    (Fault::Other(kind), remedy)
+    (ErrorClass::Other(kind), remedy)
 }
 
 fn code(error: &sqlx::Error) -> Option<i32> {

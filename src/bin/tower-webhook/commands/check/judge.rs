@@ -57,7 +57,7 @@ fn judge_good(probe: Probe, answer: &Answer) -> (Grade, String) {
         .chars()
         .take(MAX_QUOTED_CHARS)
         .collect();
-    let doubt = match probe {
+    let hint = match probe {
         Probe::GoodAgain => {
             "; does it verify re-serialised JSON? If not, the refusals above may be for duplicates or a rate limit"
         }
@@ -65,12 +65,12 @@ fn judge_good(probe: Probe, answer: &Answer) -> (Grade, String) {
     };
     (
         Grade::Failed,
-        format!("not accepted: {status} {text:?}{doubt}"),
+        format!("not accepted: {status} {text:?}{hint}"),
     )
 }
 
 fn judge_bad(status: StatusCode, scheme: &Scheme) -> (Grade, String) {
-    let doubt = match status.as_u16() {
+    let hint = match status.as_u16() {
         200..300 => return (Grade::Failed, format!("accepted with {status}")),
         300..400 => "it is a redirect",
         404 | 405 | 410 => {
@@ -88,7 +88,7 @@ fn judge_bad(status: StatusCode, scheme: &Scheme) -> (Grade, String) {
     };
     (
         Grade::Unclear,
-        format!("{status} is no proper refusal: {doubt}"),
+        format!("{status} is no proper refusal: {hint}"),
     )
 }
 

@@ -5,7 +5,7 @@ use tower_webhook::{
     store::SqlStore,
 };
 
-use super::{VARIABLE, select::Filters};
+use super::{DATABASE_URL, select::Filters};
 use crate::{
     outcome::{Context, Error, Outcome, Result},
     terminal,
@@ -37,7 +37,7 @@ impl Change {
             Self::Replay => store.replay(filter).await,
             Self::Remove => store.remove(filter).await,
         }
-        .context(VARIABLE)
+        .context(DATABASE_URL)
     }
 
     fn result(self) -> &'static str {
@@ -48,7 +48,7 @@ impl Change {
     }
 
     /// Says why the change does not apply to a delivery in `state`, if it does not.
-    fn obstacle(self, state: State) -> Option<String> {
+    fn state_mismatch(self, state: State) -> Option<String> {
         let needed = match (self, state) {
             (Self::Retry, State::Dead) | (Self::Replay, State::Done) => return None,
             (Self::Remove, State::Dead | State::Done) => return None,
@@ -72,11 +72,11 @@ pub(super) async fn run(store: &SqlStore, change: Change, args: Args) -> Result<
     let mut all_changed = true;
     for (name, delivery) in named {
         let problem = match (
-            delivery.map(|found| (found.key, change.obstacle(found.state))),
+            delivery.map(|found| (found.key, change.state_mismatch(found.state))),
             change,
         ) {
             (None, _) => Some("no such delivery".to_owned()),
-            (Some((_, Some(obstacle))), _) => Some(obstacle),
+            (Some((_, Some(state_mismatch))), _) => Some(state_mismatch),
             (Some((key, None)), _) if change.apply(store, key.into()).await? > 0 => None,
             (_, Change::Replay) => Some("its content was not kept".to_owned()),
             _ => Some("its state has just changed".to_owned()),
@@ -98,8 +98,8 @@ async fn by_filters(
     if !all && filters == Filters::default() {
         return Err(Error::new("name a delivery, or pass a filter or --all"));
     }
-    if let Some(obstacle) = filters.state.and_then(|state| change.obstacle(state)) {
-        return Err(Error::new(format!("--state is {obstacle}")));
+    if let Some(state_mismatch) = filters.state.and_then(|state| change.state_mismatch(state)) {
+        return Err(Error::new(format!("--state is {state_mismatch}")));
     }
     let changed = change.apply(store, filters.filter()).await?;
     if changed == 0 {

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Not a flag, since it may hold a password.
-const VARIABLE: &str = "DATABASE_URL";
+const DATABASE_URL: &str = "DATABASE_URL";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -77,11 +77,14 @@ pub(super) async fn run(args: Args) -> Result<Outcome> {
 }
 
 async fn open() -> Result<SqlStore> {
-    let url = env::var(VARIABLE)
-        .map_err(|_| Error::new(format!("set {VARIABLE} to sqlite://PATH or postgres://…")))?;
+    let url = env::var(DATABASE_URL).map_err(|_| {
+        Error::new(format!(
+            "set {DATABASE_URL} to sqlite://PATH or postgres://…"
+        ))
+    })?;
     SqlStore::connect_existing(url.trim())
         .await
-        .context(VARIABLE)
+        .context(DATABASE_URL)
 }
 
 fn print_sql(database: Database, from: u32) -> Result<Outcome> {

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use tower_webhook::{inbox::State, store::SqlStore};
 
-use super::{VARIABLE, render, select::Filters};
+use super::{DATABASE_URL, render, select::Filters};
 use crate::{
     outcome::{Context, Error, Outcome, Result},
     terminal,
@@ -38,7 +38,7 @@ pub(super) struct ShowArgs {
 }
 
 pub(super) async fn counts(store: &SqlStore, json: bool) -> Result<Outcome> {
-    let all = store.counts().await.context(VARIABLE)?;
+    let all = store.counts().await.context(DATABASE_URL)?;
     match json {
         true => terminal::print(all.iter().map(render::counts_json))?,
         false if all.is_empty() => terminal::print(["the inbox is empty"])?,
@@ -55,9 +55,9 @@ pub(super) async fn list(
     args.filters.state = state.or(args.filters.state);
     let limit = args.limit.unwrap_or(u64::MAX);
     let filter = args.filters.filter().limit(limit.saturating_add(1));
-    let mut listing = store.list(filter).await.context(VARIABLE)?;
+    let mut listing = store.list(filter).await.context(DATABASE_URL)?;
     let (mut lines, mut found) = (Vec::new(), 0);
-    while let Some(delivery) = listing.next().await.context(VARIABLE)? {
+    while let Some(delivery) = listing.next().await.context(DATABASE_URL)? {
         found += 1;
         match args.json {
             true if found > limit => {}
@@ -81,7 +81,7 @@ pub(super) async fn list(
 pub(super) async fn show(store: &SqlStore, args: ShowArgs) -> Result<Outcome> {
     let summary = args.filters.find(store, &args.name).await?;
     let summary = summary.ok_or_else(|| Error::new("no delivery has that key or id"))?;
-    let delivery = store.delivery(summary.key).await.context(VARIABLE)?;
+    let delivery = store.delivery(summary.key).await.context(DATABASE_URL)?;
     const ERASED: &str = "it is done, and its content has been erased";
     match delivery {
         None if args.body => return Err(Error::new(ERASED)),

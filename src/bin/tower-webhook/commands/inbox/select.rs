@@ -9,7 +9,7 @@ use tower_webhook::{
     store::SqlStore,
 };
 
-use super::{VARIABLE, render};
+use super::{DATABASE_URL, render};
 use crate::{
     outcome::{Context, Error, Result},
     terminal,
@@ -97,7 +97,7 @@ impl Filters {
         match store
             .counts()
             .await
-            .context(VARIABLE)?
+            .context(DATABASE_URL)?
             .iter()
             .any(|counts| counts.namespace == *name)
         {
@@ -120,9 +120,9 @@ impl Filters {
             let mut listing = store
                 .list(filter.limit(MAX_CANDIDATES))
                 .await
-                .context(VARIABLE)?;
+                .context(DATABASE_URL)?;
             let mut found = Vec::new();
-            while let Some(delivery) = listing.next().await.context(VARIABLE)? {
+            while let Some(delivery) = listing.next().await.context(DATABASE_URL)? {
                 found.push(delivery);
             }
             if found.len() > 1 {

@@ -34,7 +34,7 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> Result<Outcome> {
-    let mut endpoint = args.endpoint.load()?.with_whole_secret()?;
+    let mut endpoint = args.endpoint.load()?.require_clean_secret()?;
     if let Some(token) = verify_token() {
         endpoint.scheme = endpoint.scheme.verify_token(&token);
     }

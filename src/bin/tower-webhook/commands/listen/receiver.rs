@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// Each may hold a body and a diagnosis's copies of it. Further requests wait.
-const MAX_REQUESTS_AT_ONCE: usize = 16;
+const MAX_CONCURRENT_REQUESTS: usize = 16;
 
 /// The longest that senders wait for an answer.
 const BODY_DEADLINE: Duration = Duration::from_secs(30);
@@ -39,7 +39,7 @@ pub(super) struct Receiver {
     public_url: Option<Url>,
     own_url: Url,
     archive: Option<Archive>,
-    places: Semaphore,
+    permits: Semaphore,
 }
 
 impl Receiver {
@@ -57,13 +57,13 @@ impl Receiver {
             public_url,
             own_url,
             archive,
-            places: Semaphore::new(MAX_REQUESTS_AT_ONCE),
+            permits: Semaphore::new(MAX_CONCURRENT_REQUESTS),
         })
     }
 
     pub(super) async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Answer> {
         let now = SystemTime::now();
-        let _place = self.places.acquire().await;
+        let _permit = self.permits.acquire().await;
         let (head, body) = request.into_parts();
         // The query is left out, because Meta's holds the verify token.
         let heading = format!(
@@ -118,7 +118,7 @@ impl Receiver {
 
     /// The answer has the `Verified` or the `Rejection` in its extensions; a handshake's has neither.
     async fn run_layer(&self, received: &Received) -> Result<Answer> {
-        let verifier = received.on_arrival(self.endpoint.verifier(received.url.as_ref())?);
+        let verifier = received.with_arrival_clock(self.endpoint.verifier(received.url.as_ref())?);
         let acknowledge = service_fn(|request: Request<BufferedBody>| async {
             let verified = request.extensions().get::<Verified>();
             let mut answer: Answer = verified

@@ -5,19 +5,19 @@ use std::io;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http::header;
 
-use super::{Case, Finding, Mistake};
+use super::{Alteration, Case, Finding};
 use crate::input::{MAX_BODY_LEN, read_to_end};
 
 const DECOMPRESS: &str =
     "decompress the body before the check, or have the sender sign the bytes that it sends";
 
-pub(super) const MISTAKES: &[Mistake] = &[
-    Mistake::new(
+pub(super) const ALTERATIONS: &[Alteration] = &[
+    Alteration::new(
         "the body is compressed (gzip), and the sender signed it uncompressed",
         |body| Some(gunzip(body).ok()?.into()),
     )
     .with_fix(DECOMPRESS),
-    Mistake::new(
+    Alteration::new(
         "the body is compressed (deflate), and the sender signed it uncompressed",
         |body| Some(inflate(body).ok()?.into()),
     )

@@ -3,15 +3,15 @@
 use http::{HeaderValue, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
 
-use super::{Case, Finding, Mistake, Undone};
+use super::{Alteration, Case, Finding, Original};
 use crate::{
     capture::json::Json,
     input::MAX_BODY_LEN,
     payload::{self, FORM},
 };
 
-pub(super) const SHOWN_AS_JSON: &[Mistake] = &[
-    Mistake::new(
+pub(super) const SHOWN_AS_JSON: &[Alteration] = &[
+    Alteration::new(
         "the sender signed a form, and this is only the JSON in its `payload` field",
         |json| {
             let json = payload::is_json(json).then_some(json)?;
@@ -20,7 +20,7 @@ pub(super) const SHOWN_AS_JSON: &[Mistake] = &[
             Some(form.into())
         },
     ),
-    Mistake::new(
+    Alteration::new(
         "the sender signed a form, and these are its parsed fields as JSON",
         |json| {
             let mut form = Vec::new();
@@ -45,13 +45,13 @@ const JAVASCRIPT: &AsciiSet = &RUBY.remove(b'!').remove(b'\'').remove(b'(').remo
 const ENCODED_AGAIN: &str = "the form was encoded again with other escapes than the sender's, such as \
                              `%20` for `+` or `*` for `%2A`";
 
-pub(super) const ESCAPES: &[Mistake] = &[
-    Mistake::new(ENCODED_AGAIN, |form| encode_again(form, PHP, "+")),
-    Mistake::new(ENCODED_AGAIN, |form| encode_again(form, GO, "+")),
-    Mistake::new(ENCODED_AGAIN, |form| encode_again(form, JAVA, "+")),
-    Mistake::new(ENCODED_AGAIN, |form| encode_again(form, RUBY, "+")),
-    Mistake::new(ENCODED_AGAIN, |form| encode_again(form, GO, "%20")),
-    Mistake::new(ENCODED_AGAIN, |form| encode_again(form, JAVASCRIPT, "%20")),
+pub(super) const ESCAPES: &[Alteration] = &[
+    Alteration::new(ENCODED_AGAIN, |form| encode_again(form, PHP, "+")),
+    Alteration::new(ENCODED_AGAIN, |form| encode_again(form, GO, "+")),
+    Alteration::new(ENCODED_AGAIN, |form| encode_again(form, JAVA, "+")),
+    Alteration::new(ENCODED_AGAIN, |form| encode_again(form, RUBY, "+")),
+    Alteration::new(ENCODED_AGAIN, |form| encode_again(form, GO, "%20")),
+    Alteration::new(ENCODED_AGAIN, |form| encode_again(form, JAVASCRIPT, "%20")),
 ];
 
 /// Twilio signs a form's fields, so the same bytes under another content type do not match.
@@ -70,7 +70,7 @@ pub(crate) fn undeclared_form(case: &Case<'_>) -> Option<Finding> {
 }
 
 /// A final newline is kept as it is, for the next stage to judge.
-fn encode_again<'a>(body: &[u8], escaped: &'static AsciiSet, space: &str) -> Undone<'a> {
+fn encode_again<'a>(body: &[u8], escaped: &'static AsciiSet, space: &str) -> Original<'a> {
     // A log may show the values decoded, so only the first name must look like a form's.
     let first_field = &body[..=memchr::memchr(b'=', body)?];
     let form = payload::is_form(first_field).then_some(body.trim_ascii_end())?;

@@ -1,33 +1,33 @@
 //! JSON that a parser wrote out again with other escapes. Each entry is one language's default.
 
-use super::{Mistake, Undone};
+use super::{Alteration, Original};
 use crate::{capture::shell, input::MAX_BODY_LEN, payload};
 
 const SLASH: (char, &str) = ('/', "\\/");
 
 /// Where two entries propose the same bytes, the first is named, so fewer escapes come first.
-pub(super) const MISTAKES: &[Mistake] = &[
+pub(super) const ALTERATIONS: &[Alteration] = &[
     // JavaScript
-    Mistake::new(
+    Alteration::new(
         "the JSON was serialised again with other escapes: the sender wrote characters such as `é`, `/` and `&` unescaped",
         |json| rewrite(json, NonAscii::Plain, &[]),
     ),
     // Python
-    Mistake::new(
+    Alteration::new(
         "the JSON was serialised again with other escapes: the sender escaped non-ASCII characters, as in `\\u00e9`",
         |json| rewrite(json, NonAscii::LowerHex, &[]),
     ),
     // PHP with JSON_UNESCAPED_UNICODE, and without
-    Mistake::new(
+    Alteration::new(
         "the JSON was serialised again with other escapes: the sender wrote `/` as `\\/`",
         |json| rewrite(json, NonAscii::Plain, &[SLASH]),
     ),
-    Mistake::new(
+    Alteration::new(
         "the JSON was serialised again with other escapes: the sender wrote `/` as `\\/`, and escaped non-ASCII characters",
         |json| rewrite(json, NonAscii::LowerHex, &[SLASH]),
     ),
     // Go and Rails
-    Mistake::new(
+    Alteration::new(
         "the JSON was serialised again with other escapes: the sender escaped `&`, `<` and `>`, as in `\\u0026`",
         |json| {
             let html = [('&', "\\u0026"), ('<', "\\u003c"), ('>', "\\u003e")];
@@ -36,7 +36,7 @@ pub(super) const MISTAKES: &[Mistake] = &[
         },
     ),
     // Meta
-    Mistake::new(
+    Alteration::new(
         "the JSON was serialised again with other escapes: the sender escaped `/`, `@`, `%`, `<` and non-ASCII characters",
         |json| {
             let marks = [SLASH, ('@', "\\u0040"), ('%', "\\u0025"), ('<', "\\u003C")];
@@ -44,7 +44,7 @@ pub(super) const MISTAKES: &[Mistake] = &[
         },
     ),
     // .NET's System.Text.Json
-    Mistake::new(
+    Alteration::new(
         "the JSON was serialised again with other escapes: the sender escaped HTML's and non-ASCII characters, as in `\\u003C`",
         |json| {
             let html = [('&', "\\u0026"), ('<', "\\u003C"), ('>', "\\u003E")];
@@ -66,23 +66,20 @@ enum NonAscii {
 }
 
 /// Writes each string's characters with `escapes`. Control characters stay as they are.
-fn rewrite<'a>(json: &[u8], non_ascii: NonAscii, escapes: &[(char, &str)]) -> Undone<'a> {
+fn rewrite<'a>(json: &[u8], non_ascii: NonAscii, escapes: &[(char, &str)]) -> Original<'a> {
     let mut rest = str::from_utf8(json)
         .ok()
         .filter(|_| payload::is_json(json))?;
-    let mut needs_a_look: [bool; 256] = std::array::from_fn(|byte| byte > 0x7f);
+    let mut is_special: [bool; 256] = std::array::from_fn(|byte| byte > 0x7f);
     for character in escapes
         .iter()
         .map(|(character, _)| character)
         .chain(&['"', '\\'])
     {
-        needs_a_look[(*character as usize).min(0xff)] = true;
+        is_special[(*character as usize).min(0xff)] = true;
     }
     let (mut output, mut in_string) = (Vec::with_capacity(json.len()), false);
-    while let Some(start) = rest
-        .bytes()
-        .position(|byte| needs_a_look[usize::from(byte)])
-    {
+    while let Some(start) = rest.bytes().position(|byte| is_special[usize::from(byte)]) {
         let (character, len) = first_character(&rest[start..])?;
         let (text, after) = rest.split_at_checked(start + len)?;
         let is_quote = len == 1 && character == '"';

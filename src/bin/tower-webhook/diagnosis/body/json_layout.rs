@@ -3,27 +3,27 @@
 
 use std::iter;
 
-use super::{Mistake, Undone};
+use super::{Alteration, Original};
 use crate::{input::MAX_BODY_LEN, payload};
 
-pub(super) const MISTAKES: &[Mistake] = &[
-    Mistake::new(
+pub(super) const ALTERATIONS: &[Alteration] = &[
+    Alteration::new(
         "the JSON was pretty-printed after the body was signed",
         |json| lay_out(json, |_, _| {}),
     ),
-    Mistake::new(
+    Alteration::new(
         "the JSON was minified or indented anew after the body was signed: the sender indented it by two spaces",
         |json| lay_out(json, |gap, output| indented(gap, 2, output)),
     ),
-    Mistake::new(
+    Alteration::new(
         "the JSON was pretty-printed or minified after the body was signed: the sender put a space after each `,` and `:`",
         |json| lay_out(json, spaced),
     ),
-    Mistake::new(
+    Alteration::new(
         "the JSON was minified or indented anew after the body was signed: the sender indented it by four spaces",
         |json| lay_out(json, |gap, output| indented(gap, 4, output)),
     ),
-    Mistake::new(
+    Alteration::new(
         "the JSON's layout changed after the body was signed: the sender put each event of the batch on a line of its own",
         |json| {
             let batch = json.trim_ascii_start().starts_with(b"[").then_some(json)?;
@@ -32,7 +32,7 @@ pub(super) const MISTAKES: &[Mistake] = &[
             Some(batch.into())
         },
     ),
-    Mistake::new(
+    Alteration::new(
         "the JSON's layout changed after the body was signed: Xero spaces it in a way of its own",
         |json| {
             memchr::memmem::find(json, b"\"firstEventSequence\"")?;
@@ -98,7 +98,7 @@ fn xero(gap: Gap<'_>, output: &mut Vec<u8>) {
 
 /// Returns `None` if only line ends or the space around the JSON would change, which are other
 /// mistakes, or if deep nesting takes the result past the limit on a body.
-fn lay_out(json: &[u8], fill: impl Fn(Gap<'_>, &mut Vec<u8>)) -> Undone<'_> {
+fn lay_out(json: &[u8], fill: impl Fn(Gap<'_>, &mut Vec<u8>)) -> Original<'_> {
     let json = payload::is_json(json).then_some(json.trim_ascii())?;
     let mut output = Vec::with_capacity(json.len());
     let (mut rest, mut previous, mut depth) = (json, b' ', 0_usize);

@@ -1,6 +1,6 @@
 //! A body that changed between the sender and the check.
 //!
-//! Each [`Mistake`] proposes the bytes from before it happened. Editors and parsers make several at
+//! Each [`Alteration`] proposes the bytes from before it happened. Editors and parsers make several at
 //! once, so the search combines them, at most one from each stage, and the fewest first.
 
 mod compression;
@@ -22,19 +22,19 @@ pub(super) use form::undeclared_form;
 pub(super) const KEEP_THE_BYTES: &str = "verify the bytes as they were sent, before any parser, \
                                          editor or proxy rewrites them; `listen --save` keeps them exactly";
 
-/// The earlier bytes, or `None` if the body shows no sign of the mistake.
-type Undone<'a> = Option<Cow<'a, [u8]>>;
+/// The earlier bytes, or `None` if the body shows no sign of the alteration.
+type Original<'a> = Option<Cow<'a, [u8]>>;
 
 /// Something that happens to bodies, and how to undo it.
-struct Mistake {
+struct Alteration {
     /// A whole sentence, which must be true whenever the signature matches after `undo`.
     cause: &'static str,
     fix: &'static str,
-    undo: fn(&[u8]) -> Undone<'_>,
+    undo: fn(&[u8]) -> Original<'_>,
 }
 
-impl Mistake {
-    const fn new(cause: &'static str, undo: fn(&[u8]) -> Undone<'_>) -> Self {
+impl Alteration {
+    const fn new(cause: &'static str, undo: fn(&[u8]) -> Original<'_>) -> Self {
         let fix = KEEP_THE_BYTES;
         Self { cause, fix, undo }
     }
@@ -44,7 +44,7 @@ impl Mistake {
     }
 }
 
-type Stage = &'static [Mistake];
+type Stage = &'static [Alteration];
 
 /// In the order in which they are undone, from the outside in.
 fn stages(is_declared_json: bool) -> Vec<Stage> {
@@ -57,11 +57,11 @@ fn stages(is_declared_json: bool) -> Vec<Stage> {
         text::BYTE_ORDER_MARKS,
         wrapping::CONTAINERS,
         wrapping::ENCODINGS,
-        compression::MISTAKES,
+        compression::ALTERATIONS,
         text::CHARSETS,
         text::LINES,
-        json_layout::MISTAKES,
-        json_escapes::MISTAKES,
+        json_layout::ALTERATIONS,
+        json_escapes::ALTERATIONS,
         shown_as_json,
         form::ESCAPES,
         text::ENDS,
@@ -70,18 +70,18 @@ fn stages(is_declared_json: bool) -> Vec<Stage> {
 
 /// Mistakes that were undone in turn, without a match.
 #[derive(Default)]
-struct Path {
-    mistakes: Vec<&'static Mistake>,
+struct Chain {
+    alterations: Vec<&'static Alteration>,
     next_stage: usize,
 }
 
-/// A breadth-first search. It keeps paths and makes their bytes again, so that it holds at most two
+/// A breadth-first search. It keeps chains and makes their bytes again, so that it holds at most two
 /// copies of the body at a time.
 pub(super) struct Search<'a> {
     case: &'a Case<'a>,
     verifier: Option<Verifier>,
     stages: Vec<Stage>,
-    paths: Vec<Path>,
+    chains: Vec<Chain>,
 }
 
 impl<'a> Search<'a> {
@@ -90,20 +90,20 @@ impl<'a> Search<'a> {
             case,
             verifier: case.verifier_of(case.endpoint).ok(),
             stages: stages(payload::is_declared_json(&case.received.head.headers)),
-            paths: vec![Path::default()],
+            chains: vec![Chain::default()],
         }
     }
 
-    /// Tries each path with one more mistake. The first round tries each mistake alone.
+    /// Tries each chain with one more alteration. The first round tries each alteration alone.
     pub(super) fn next_round(&mut self) -> Option<Vec<Finding>> {
-        let paths = mem::take(&mut self.paths);
-        let matched = paths.iter().find_map(|path| self.extend(path))?;
-        let finding = |mistake: &&Mistake| Finding::undone(mistake.cause, mistake.fix);
+        let chains = mem::take(&mut self.chains);
+        let matched = chains.iter().find_map(|chain| self.extend(chain))?;
+        let finding = |alteration: &&Alteration| Finding::undone(alteration.cause, alteration.fix);
         Some(matched.iter().map(finding).collect())
     }
 
     pub(super) fn remaining_rounds(&mut self) -> Option<Vec<Finding>> {
-        while !self.paths.is_empty() {
+        while !self.chains.is_empty() {
             if let Some(findings) = self.next_round() {
                 return Some(findings);
             }
@@ -111,28 +111,29 @@ impl<'a> Search<'a> {
         None
     }
 
-    fn extend(&mut self, path: &Path) -> Option<Vec<&'static Mistake>> {
+    fn extend(&mut self, chain: &Chain) -> Option<Vec<&'static Alteration>> {
         let (case, verifier) = (self.case, self.verifier.as_ref()?);
         let mut body = Cow::Borrowed(&case.received.body[..]);
-        for mistake in &path.mistakes {
+        for alteration in &chain.alterations {
             case.has_time().then_some(())?;
-            body = (mistake.undo)(&body)?.into_owned().into();
+            body = (alteration.undo)(&body)?.into_owned().into();
         }
         // A change to the end is the most common, and a later stage would undo it in passing.
         let last = self.stages.len() - 1;
-        for stage in [last].into_iter().chain(path.next_stage..last) {
-            for mistake in self.stages[stage] {
+        for stage in [last].into_iter().chain(chain.next_stage..last) {
+            for alteration in self.stages[stage] {
                 case.has_time().then_some(())?;
-                let Some(earlier) = (mistake.undo)(&body).filter(|earlier| *earlier != body) else {
+                let Some(earlier) = (alteration.undo)(&body).filter(|earlier| *earlier != body)
+                else {
                     continue;
                 };
-                let mistakes = [&path.mistakes[..], &[mistake]].concat();
+                let alterations = [&chain.alterations[..], &[alteration]].concat();
                 if case.matches(verifier, &case.received.head, &earlier) {
-                    return Some(mistakes);
+                    return Some(alterations);
                 }
                 if stage < last {
-                    self.paths.push(Path {
-                        mistakes,
+                    self.chains.push(Chain {
+                        alterations,
                         next_stage: stage + 1,
                     });
                 }

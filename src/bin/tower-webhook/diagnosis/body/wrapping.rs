@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
 use serde_json::value::RawValue;
 
-use super::{Mistake, Undone};
+use super::{Alteration, Original};
 use crate::{
     capture::{self, json::Json, shell},
     payload,
@@ -11,28 +11,28 @@ use crate::{
 
 const GIVE_THE_BODY_ALONE: &str = "verify the body alone, as it was sent";
 
-pub(super) const CONTAINERS: &[Mistake] = &[
-    Mistake::new(
+pub(super) const CONTAINERS: &[Alteration] = &[
+    Alteration::new(
         "the body is a whole event or request, and the signed body is inside it",
         |body| Some(capture::read(body, None, |_| true).ok()?.body.into()).filter(is_not_empty),
     )
     .with_fix("verify only its body; `verify FILE` without --body takes it out"),
-    Mistake::new(
+    Alteration::new(
         "the body is an event, and the signed body is one field of it",
         event_field,
     )
     .with_fix(GIVE_THE_BODY_ALONE),
-    Mistake::new(
+    Alteration::new(
         "the body is a quoted string, as a log writes it, and the sender signed its content",
         unquoted,
     )
     .with_fix("take off the quotes and undo the escapes, as `jq -j .` does"),
-    Mistake::new(
+    Alteration::new(
         "the body has other text around the signed JSON, such as the start of a log line",
         embedded_json,
     )
     .with_fix(GIVE_THE_BODY_ALONE),
-    Mistake::new(
+    Alteration::new(
         "the body is a form, and the sender signed only its `payload` field",
         |body| {
             let mut fields = form_urlencoded::parse(body.trim_ascii_end());
@@ -43,7 +43,7 @@ pub(super) const CONTAINERS: &[Mistake] = &[
     .with_fix("set the webhook's content type to JSON at the sender"),
 ];
 
-pub(super) const ENCODINGS: &[Mistake] = &[Mistake::new(
+pub(super) const ENCODINGS: &[Alteration] = &[Alteration::new(
     "the body is in base64, and the sender signed it decoded",
     from_base64,
 )
@@ -54,7 +54,7 @@ fn is_not_empty(body: &impl AsRef<[u8]>) -> bool {
 }
 
 /// The names that Express, n8n, queues and EventBridge give it.
-fn event_field(body: &[u8]) -> Undone<'_> {
+fn event_field(body: &[u8]) -> Original<'_> {
     let event = Json(body).members().ok()?;
     let field = ["rawBody", "raw_body", "body", "payload", "detail"]
         .iter()
@@ -64,7 +64,7 @@ fn event_field(body: &[u8]) -> Undone<'_> {
 }
 
 /// A string as JSON, Node or Go writes it, or Python's `b'…'`, or one that lost its quotes.
-fn unquoted(body: &[u8]) -> Undone<'_> {
+fn unquoted(body: &[u8]) -> Original<'_> {
     let mut content = Vec::new();
     match body.trim_ascii() {
         [b'b', quote @ (b'"' | b'\''), rest @ ..] | [quote @ (b'"' | b'\''), rest @ ..] => {
@@ -79,7 +79,7 @@ fn unquoted(body: &[u8]) -> Undone<'_> {
 }
 
 /// The first object or list of objects, if more than space surrounds it.
-fn embedded_json(body: &[u8]) -> Undone<'_> {
+fn embedded_json(body: &[u8]) -> Original<'_> {
     // A log line may have braces of its own before the body's.
     const MAX_STARTS: usize = 4;
     // Compression and a byte-order mark also put bytes around the JSON, and have their own entries.
@@ -98,7 +98,7 @@ fn embedded_json(body: &[u8]) -> Undone<'_> {
 }
 
 /// `base64` wraps its lines, so space is dropped.
-fn from_base64(body: &[u8]) -> Undone<'_> {
+fn from_base64(body: &[u8]) -> Original<'_> {
     if payload::is_json(body) {
         return None;
     }

@@ -7,24 +7,24 @@ use std::time::Duration;
 ///
 /// The first crash says only that a worker died holding the delivery, perhaps unstarted. From then
 /// on each start is written down first, so the second says that it was running.
-pub(super) const SUSPECT_FROM: u32 = 2;
+pub(super) const SUSPECT_MIN_CRASHES: u32 = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RetryPolicy {
     pub(super) max_attempts: u32,
-    pub(super) first_wait: Duration,
-    pub(super) longest_wait: Duration,
+    pub(super) initial_backoff: Duration,
+    pub(super) max_backoff: Duration,
 }
 
 impl RetryPolicy {
     /// The wait after a failed `attempt`, or `None` if it was the last.
     ///
     /// `jitter` shortens it by up to half, so that what failed together does not come back together.
-    pub(super) fn wait_after(&self, attempt: u32, jitter: u8) -> Option<Duration> {
+    pub(super) fn backoff_after(&self, attempt: u32, jitter: u8) -> Option<Duration> {
         let doubled = self
-            .first_wait
+            .initial_backoff
             .saturating_mul(2u32.saturating_pow(attempt.saturating_sub(1)));
-        let wait = doubled.min(self.longest_wait);
+        let wait = doubled.min(self.max_backoff);
         (attempt < self.max_attempts).then(|| wait - wait / 512 * u32::from(jitter))
     }
 
@@ -32,8 +32,8 @@ impl RetryPolicy {
     ///
     /// A crash may be a neighbour's fault, so it is fatal only to a delivery that was running as the
     /// one suspect.
-    pub(super) fn is_used_up(&self, attempt: u32, crashes: u32) -> bool {
-        attempt > self.max_attempts && (crashes == 0 || crashes > SUSPECT_FROM)
+    pub(super) fn is_exhausted(&self, attempt: u32, crashes: u32) -> bool {
+        attempt > self.max_attempts && (crashes == 0 || crashes > SUSPECT_MIN_CRASHES)
     }
 }
 
@@ -41,8 +41,8 @@ impl Default for RetryPolicy {
     fn default() -> Self {
         Self {
             max_attempts: 25,
-            first_wait: Duration::from_secs(1),
-            longest_wait: Duration::from_secs(6 * 60 * 60),
+            initial_backoff: Duration::from_secs(1),
+            max_backoff: Duration::from_secs(6 * 60 * 60),
         }
     }
 }
@@ -55,7 +55,7 @@ mod tests {
     fn the_default_waits_add_up_to_the_documented_hours() {
         let hours = |jitter| {
             let waits =
-                (1..).map_while(|attempt| RetryPolicy::default().wait_after(attempt, jitter));
+                (1..).map_while(|attempt| RetryPolicy::default().backoff_after(attempt, jitter));
             waits.sum::<Duration>().as_secs() / 3600
         };
         assert_eq!((hours(u8::MAX), hours(0)), (31, 63));
@@ -65,9 +65,9 @@ mod tests {
     fn no_setting_overflows() {
         let policy = RetryPolicy {
             max_attempts: u32::MAX,
-            first_wait: Duration::MAX,
-            longest_wait: Duration::MAX,
+            initial_backoff: Duration::MAX,
+            max_backoff: Duration::MAX,
         };
-        assert!(policy.wait_after(u32::MAX - 1, u8::MAX) > Some(Duration::MAX / 2));
+        assert!(policy.backoff_after(u32::MAX - 1, u8::MAX) > Some(Duration::MAX / 2));
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::{metrics::WorkerMetrics, run::Run};
-use crate::delivery::timeout::within;
+use crate::delivery::timeout::with_timeout;
 
 const INTERVAL: Duration = Duration::from_secs(10);
 
@@ -27,7 +27,7 @@ impl Run {
             .inbox
             .store
             .prune(&self.inbox.intake.namespace, self.settings.retention);
-        let more = within(self.inbox.store_timeout, prune).await;
+        let more = with_timeout(self.inbox.store_timeout, prune).await;
         more.inspect_err(|error| error.log("prune the inbox"))
             .unwrap_or(false)
     }
@@ -37,7 +37,7 @@ impl Run {
             return;
         }
         loop {
-            match within(
+            match with_timeout(
                 INTERVAL,
                 self.inbox.store.backlog(&self.inbox.intake.namespace),
             )

@@ -6,13 +6,13 @@
 use std::time::Duration;
 
 /// A longer claim saves no more time, and a crash would leave more waiting for a lease.
-const MAX_AHEAD: usize = 8192;
+const MAX_PREFETCH: usize = 8192;
 
 /// A delivery that has waited in a worker for this long was claimed by mistake, and is handed back.
 pub(super) const MAX_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(super) struct Pace {
+pub(super) struct Prefetch {
     /// A moving average of the time that a handler takes.
     job_time: Duration,
     /// The time that the last claim took.
@@ -21,13 +21,13 @@ pub(super) struct Pace {
     ceiling: usize,
 }
 
-impl Pace {
+impl Prefetch {
     pub(super) fn job_took(&mut self, time: Duration) {
         self.job_time = match self.ceiling {
             0 => time,
             _ => self.job_time - self.job_time / 8 + time / 8,
         };
-        self.ceiling = MAX_AHEAD.min(self.ceiling + 16);
+        self.ceiling = MAX_PREFETCH.min(self.ceiling + 16);
     }
 
     pub(super) fn claim_took(&mut self, time: Duration) {
@@ -46,7 +46,7 @@ impl Pace {
     }
 
     /// The jobs that `concurrency` handlers will finish within the horizon.
-    pub(super) fn ahead(&self, concurrency: usize) -> usize {
+    pub(super) fn count(&self, concurrency: usize) -> usize {
         let jobs =
             self.horizon().as_nanos() * concurrency as u128 / self.job_time.as_nanos().max(1);
         jobs.min(self.ceiling as u128) as usize
