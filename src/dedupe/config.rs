@@ -14,7 +14,9 @@ pub(super) struct Config {
     pub(super) store: Arc<dyn DedupeStore>,
     pub(super) intake: Intake,
     pub(super) timing: Timing,
+    /// One permit for each delivery that may run at once.
     pub(super) slots: Arc<Semaphore>,
     pub(super) running: Arc<RunningKeys>,
+    /// The tasks that `drain` waits for.
     pub(super) tasks: TaskTracker,
 }

@@ -11,23 +11,35 @@ use tower_layer::Layer;
 use super::{Dedupe, DedupeStore, config::Config, lease::Timing};
 use crate::delivery::{budget::Budget, intake::Intake};
 
-/// Runs the handler until it has succeeded once for a delivery, and answers every repeat with 200.
+/// A layer that runs the handler until it has succeeded once for a delivery, and acknowledges every
+/// duplicate after that.
 ///
 /// It goes inside [`VerifyWebhookLayer`](crate::VerifyWebhookLayer). The handler runs in a tokio
 /// task, so it finishes even if the sender hangs up. The request's extensions gain its
 /// [`DeliveryKey`](crate::delivery::DeliveryKey).
 ///
 /// ```
-/// use std::sync::Arc;
-/// use axum::{Router, routing::post};
-/// use tower_webhook::{Verifier, VerifyWebhookLayer, dedupe::DedupeLayer, store::MemoryStore};
+/// use std::{sync::Arc, time::SystemTime};
+/// use axum::{Router, body::Body, http::{Request, StatusCode}, routing::post};
+/// use tower::ServiceExt;
+/// use tower_webhook::{Signer, Verifier, VerifyWebhookLayer, dedupe::DedupeLayer, store::MemoryStore};
 ///
-/// let verifier = Verifier::new("whsec_Fg8c6hm1Gt41v5RSPKm72LggDx8S1mlWkbBYpHPAnpw=")?;
-/// let app: Router = Router::new()
-///     .route("/webhooks", post(|| async {}))
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let secret = Signer::generate_secret()?;
+/// let app = Router::new()
+///     .route("/", post(|| async { StatusCode::CREATED }))
 ///     .route_layer(DedupeLayer::new(Arc::new(MemoryStore::default()), "forms"))
-///     .route_layer(VerifyWebhookLayer::new(verifier));
-/// # Ok::<(), tower_webhook::ConfigError>(())
+///     .route_layer(VerifyWebhookLayer::new(Verifier::new(&secret)?));
+///
+/// // The second request does not reach the handler.
+/// for status in [StatusCode::CREATED, StatusCode::OK] {
+///     let mut request = Request::post("/").body(Body::from("{}"))?;
+///     *request.headers_mut() = Signer::new(&secret)?.sign("msg_1", SystemTime::now(), "{}")?;
+///     assert_eq!(app.clone().oneshot(request).await?.status(), status);
+/// }
+/// # Ok(())
+/// # }
 /// ```
 #[derive(Clone, Debug)]
 pub struct DedupeLayer {
@@ -35,7 +47,7 @@ pub struct DedupeLayer {
 }
 
 impl DedupeLayer {
-    /// A layer that keeps its records in `store`.
+    /// Creates a layer that keeps its records in `store`.
     ///
     /// Give each endpoint a `namespace` of its own: some senders use one id for all endpoints.
     pub fn new(store: Arc<dyn DedupeStore>, namespace: &str) -> Self {
@@ -51,8 +63,9 @@ impl DedupeLayer {
         }
     }
 
-    /// Tells deliveries apart by what `id_of` returns. Where that is `None` or empty, the sender's id
-    /// counts as usual. Read only what the signature covers.
+    /// Deduplicates by the id that `id_of` returns, or as usual if that is `None` or empty.
+    ///
+    /// Read only what the signature covers: whoever replays a request can change the rest.
     #[must_use]
     pub fn key_by<T: Into<Bytes>>(
         mut self,
@@ -62,38 +75,38 @@ impl DedupeLayer {
         self
     }
 
-    /// The time for the handler; past it the handler is stopped and the answer is 503. The default
-    /// is 60 s.
+    /// Sets the timeout for the handler, after which it is cancelled and the response is 503. The
+    /// default is 60 s.
     #[must_use]
     pub fn deadline(mut self, deadline: Duration) -> Self {
         Arc::make_mut(&mut self.config).timing.deadline = deadline;
         self
     }
 
-    /// How long a delivery stays blocked after its process dies. The default is 30 s, and a running
-    /// handler's lease is renewed after each third of it.
+    /// Sets how long a delivery stays claimed after its process dies. The default is 30 s. A
+    /// running handler's lease is renewed after each third of it.
     #[must_use]
     pub fn lease(mut self, lease: Duration) -> Self {
         Arc::make_mut(&mut self.config).timing.lease = lease;
         self
     }
 
-    /// How long a finished delivery is remembered. The default is 7 days.
+    /// Sets how long a finished delivery is remembered. The default is 7 days.
     #[must_use]
     pub fn retention(mut self, retention: Duration) -> Self {
         Arc::make_mut(&mut self.config).timing.retention = retention;
         self
     }
 
-    /// The time for one call to the store. The default is 2 s.
+    /// Sets the timeout for one call to the store. The default is 2 s.
     #[must_use]
     pub fn store_timeout(mut self, timeout: Duration) -> Self {
         Arc::make_mut(&mut self.config).timing.store_timeout = timeout;
         self
     }
 
-    /// The deliveries that this layer and its clones may run at once; past it the answer is 503.
-    /// The default is 1,024, and it is never less than 1.
+    /// Sets how many deliveries this layer and its clones may run at once; further ones get 503.
+    /// The default is 1,024, and the minimum 1.
     #[must_use]
     pub fn concurrency(mut self, deliveries: usize) -> Self {
         let slots = Semaphore::new(deliveries.clamp(1, Semaphore::MAX_PERMITS));
@@ -101,8 +114,9 @@ impl DedupeLayer {
         self
     }
 
-    /// The bytes of bodies that this layer and its clones may hold; past it the answer is 503. The
-    /// default is 256 MiB. Bodies over 1 MiB may fill half, and those over 64 KiB three quarters.
+    /// Sets how many bytes of bodies this layer and its clones may hold; further deliveries get
+    /// 503. The default is 256 MiB. Bodies over 1 MiB may fill half, and those over 64 KiB three
+    /// quarters.
     #[must_use]
     pub fn memory_budget(mut self, bytes: usize) -> Self {
         Arc::make_mut(&mut self.config).intake.budget = Budget::new(bytes);
@@ -110,7 +124,10 @@ impl DedupeLayer {
     }
 
     /// Answers new deliveries with 503, and waits for those that are running on this layer and its
-    /// clones. A server's graceful shutdown does not wait for a handler whose sender has left.
+    /// clones.
+    ///
+    /// Call it after the server's graceful shutdown, which does not wait for a handler whose sender
+    /// has hung up.
     pub async fn drain(&self) {
         self.config.tasks.close();
         self.config.tasks.wait().await;

@@ -1,4 +1,5 @@
-//! Runs a handler for only as long as its claim holds.
+//! Renews a running handler's lease, and cancels the handler at its deadline or when the lease is
+//! lost.
 
 use std::time::Duration;
 
@@ -42,7 +43,7 @@ impl Default for Timing {
 impl Timing {
     /// Runs `handler` until it ends, the deadline passes or `lost` resolves.
     ///
-    /// It gets a task of its own, so that neither its panic nor its blocking ends the renewals.
+    /// The handler gets a task of its own, so that the renewals go on if it panics or blocks.
     pub(super) async fn supervise<T: Send + 'static>(
         &self,
         handler: impl Future<Output = T> + Send + 'static,
@@ -57,8 +58,8 @@ impl Timing {
         }
     }
 
-    /// Goes on trying to record an outcome that could not be recorded, for as long as its lease may
-    /// hold. Otherwise a short stall of the store would run a finished handler again.
+    /// Retries a failed write for as long as the lease may last. Otherwise a short stall of the
+    /// store would run a finished handler again.
     pub(super) async fn retry_write<T, F>(
         &self,
         action: &'static str,
@@ -79,10 +80,11 @@ impl Timing {
         timeout(self.lease, tries).await.ok()
     }
 
-    /// Renews a lease that was asked for at `requested_at`. It resolves when another claim has taken the
-    /// delivery, or may have: the lease has run out and the store does not answer.
+    /// Keeps renewing a lease. Resolves when another claim has taken the delivery, or may have
+    /// because the lease has expired and the store does not answer.
     ///
-    /// A lease counts from before the store was asked, so it ends here no later than it does there.
+    /// The lease is counted from `requested_at`, before the store saw the request, so it expires
+    /// here no later than it does there.
     pub(super) async fn renew_until_lost<'a>(
         &self,
         mut requested_at: Instant,

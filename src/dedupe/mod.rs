@@ -1,4 +1,11 @@
-//! Skips a delivery that has been handled already. Start at [`DedupeLayer`].
+//! Makes a webhook handler idempotent, by skipping deliveries that it has already handled.
+//!
+//! [`DedupeLayer`] claims each verified delivery in a [store](crate::store), runs the handler, and
+//! records a success. After a failure it releases the claim, so that the sender's retry runs. A
+//! store of your own implements [`DedupeStore`].
+//!
+//! The [manual](crate::manual::delivery) compares this with the inbox, and says what counts as a
+//! duplicate.
 
 mod config;
 mod layer;

@@ -1,4 +1,4 @@
-//! Whether a handler's response reports success.
+//! Decides whether a handler's response is a success, in HTTP, gRPC and gRPC-Web.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
@@ -11,7 +11,8 @@ use crate::{
     middleware::response::{GRPC_STATUS, grpc_content_type},
 };
 
-/// Held back until the response has ended: four times the largest message that gRPC clients accept.
+/// The most of a response that is buffered: four times the largest message that gRPC clients
+/// accept.
 const MAX_RESPONSE_LEN: usize = 16 * 1024 * 1024;
 
 pub(super) struct Outcome<B: Body> {
@@ -20,7 +21,7 @@ pub(super) struct Outcome<B: Body> {
 }
 
 impl<B: Body<Data = Bytes>> Outcome<B> {
-    /// Reads a 2xx to its end first. A body that fails makes the sender retry, and a gRPC failure
+    /// Buffers a 2xx to its end first. A body that fails makes the sender retry, and a gRPC failure
     /// is an HTTP 200 whose status may come last.
     pub(super) async fn of(response: Response<B>) -> Self {
         let (head, body) = response.into_parts();
@@ -45,7 +46,7 @@ impl<B: Body<Data = Bytes>> Outcome<B> {
     }
 }
 
-/// Returns whether the body has ended, without an error and within the limit.
+/// Buffers the body. Returns whether it ended without an error and within the limit.
 async fn read_ahead<B: Body<Data = Bytes>>(body: &mut AnswerBody<B>) -> bool {
     let mut len = 0;
     while let Some(rest) = &mut body.rest {
@@ -62,6 +63,7 @@ async fn read_ahead<B: Body<Data = Bytes>>(body: &mut AnswerBody<B>) -> bool {
             body.rest = None;
             return false;
         };
+        // Each frame counts too, so that endless empty frames reach the limit.
         len += size + size_of::<Frame<Bytes>>();
         if len > MAX_RESPONSE_LEN {
             tracing::warn!(
@@ -74,6 +76,7 @@ async fn read_ahead<B: Body<Data = Bytes>>(body: &mut AnswerBody<B>) -> bool {
     true
 }
 
+/// Whether a buffered gRPC response ends with `grpc-status: 0`.
 fn ends_with_ok<B: Body>(body: &AnswerBody<B>, content_type: &str) -> bool {
     let frames = || body.buffered.iter().flatten();
     if let Some(trailers) = frames().find_map(Frame::trailers_ref) {

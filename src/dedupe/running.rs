@@ -1,4 +1,4 @@
-//! The deliveries that a layer is running.
+//! The keys of the deliveries that are running in this process.
 //!
 //! The store knows them too, but only while their leases are renewed. Handlers that block the
 //! runtime's threads stop the renewals, and a retry would then run beside the first attempt.
@@ -13,7 +13,7 @@ use crate::delivery::DeliveryKey;
 #[derive(Debug, Default)]
 pub(super) struct RunningKeys(Mutex<HashSet<DeliveryKey>>);
 
-/// Counts its key as running until it is dropped.
+/// Marks its key as running until it is dropped.
 pub(super) struct RunningGuard<'a>(&'a RunningKeys, DeliveryKey);
 
 impl RunningKeys {

@@ -26,10 +26,28 @@ use crate::{
     middleware::BufferedBody,
 };
 
-/// The service that [`DedupeLayer`](super::DedupeLayer) makes.
+/// The service that [`DedupeLayer`](super::DedupeLayer) wraps around a handler.
 ///
-/// A refusal is a response, never an error. It is always buffered: a clone of the inner service is
-/// readied only once a delivery is claimed. The layer has an example.
+/// A refusal is a response, never an error. The service is always ready: a clone of the inner
+/// service is polled for readiness only once a delivery is claimed.
+///
+/// ```
+/// use std::{convert::Infallible, sync::Arc};
+/// use http::{Request, Response};
+/// use tower::{Layer, ServiceExt, service_fn};
+/// use tower_webhook::{dedupe::{Dedupe, DedupeLayer}, store::MemoryStore};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let handler = service_fn(|_| async { Ok::<_, Infallible>(Response::new(String::new())) });
+/// let service: Dedupe<_> = DedupeLayer::new(Arc::new(MemoryStore::default()), "forms").layer(handler);
+///
+/// // Without `VerifyWebhookLayer` around it, it fails closed.
+/// let response = service.oneshot(Request::new(String::new())).await?;
+/// assert_eq!(response.status(), 500);
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Dedupe<S> {
     pub(super) inner: S,
@@ -37,17 +55,17 @@ pub struct Dedupe<S> {
 }
 
 impl<S> Dedupe<S> {
-    /// The inner service.
+    /// Returns a reference to the inner service.
     pub fn get_ref(&self) -> &S {
         &self.inner
     }
 
-    /// The inner service, to change. Each request gets a clone of it.
+    /// Returns a mutable reference to the inner service. Each request gets a clone of it.
     pub fn get_mut(&mut self) -> &mut S {
         &mut self.inner
     }
 
-    /// Unwraps the inner service.
+    /// Consumes `self`, and returns the inner service.
     pub fn into_inner(self) -> S {
         self.inner
     }
@@ -104,8 +122,10 @@ where
 /// The handler's result, or `None` for a delivery that was done already.
 type Handled<R, E> = Result<Option<Result<Outcome<R>, E>>, Rejection>;
 
-/// hyper drops a service's future when the client leaves. Without a task of its own, a handler
-/// slower than the sender's timeout would be cancelled on every attempt.
+/// Runs the handler in a task of its own.
+///
+/// hyper drops a service's future when the client disconnects, so a handler slower than the
+/// sender's timeout would otherwise be cancelled on every attempt.
 async fn run_detached<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
     config: Arc<Config>,
     key: Option<DeliveryKey>,
@@ -142,6 +162,7 @@ async fn run_detached<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
         .map_err(|_| Interruption::Panic)?
 }
 
+/// Claims the delivery, runs the handler under the lease, and then completes or releases the claim.
 async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
     config: &Config,
     key: DeliveryKey,
@@ -193,7 +214,7 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
         ),
         false => (store.release(claim), "release a delivery"),
     };
-    // The handler's answer goes out whatever the store says: an effect cannot be taken back.
+    // The handler's response is sent even if the store fails, since its side effects have happened.
     match with_timeout(timing.store_timeout, call).await {
         Ok(true) => {}
         Ok(false) => {

@@ -1,4 +1,5 @@
-//! The answers that go out without a handler's, in the protocol that the request spoke.
+//! The responses that dedupe and the inbox build themselves: acknowledgements and refusals, in HTTP
+//! or gRPC to match the request.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
@@ -18,13 +19,13 @@ use crate::{
 const EMPTY_GRPC_MESSAGE: &[u8] = &[0; 5];
 const GRPC_WEB_OK_TRAILERS: &[u8] = b"\x80\0\0\0\x0fgrpc-status:0\r\n";
 
-/// Answers one request, the way that its sender expects.
+/// What is needed to respond to a request after the request itself has been consumed.
 pub(crate) struct Responder {
     protocol: Protocol,
     verified: Option<Verified>,
 }
 
-/// Logs the cause, which the sender has no use for.
+/// Logs a store's error, and returns a 503 that does not reveal it to the sender.
 pub(crate) fn store_unavailable(error: StoreError) -> Rejection {
     error.log("record a delivery");
     Rejection::new(
@@ -50,7 +51,7 @@ impl Responder {
         if !status.is_server_error() {
             return refuse(self.protocol, scheme, rejection).map(AnswerBody::from_bytes);
         }
-        // In an outage every delivery is refused, and every sender retries.
+        // Rate-limited, since in an outage every delivery is refused and every sender retries.
         if let Some(suppressed) = throttle::may_log(reason) {
             let (scheme, status) = (scheme.map(|scheme| &*scheme.id), status.as_u16());
             tracing::warn!(target: "tower_webhook", reason, scheme, status, suppressed, "webhook refused: {rejection}");
@@ -64,7 +65,8 @@ impl Responder {
         response
     }
 
-    /// A success that no handler has answered.
+    /// The success response for a delivery that no handler has seen: a duplicate, or one that the
+    /// inbox stored.
     pub(crate) fn acknowledge<B: Body>(&self) -> Response<AnswerBody<B>> {
         let Some(content_type) = self.protocol.grpc else {
             let response = self.verified.as_ref().map(Verified::acknowledgement);

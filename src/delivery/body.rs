@@ -12,13 +12,24 @@ use http_body::{Body, Frame, SizeHint};
 
 use crate::middleware::BufferedBody;
 
-/// The body of an answer to a delivery: the handler's, or the crate's own.
+/// The response body of dedupe and the inbox: the handler's body, or one that the crate built.
 ///
 /// Unlike [`ResponseBody`](crate::middleware::ResponseBody), it can hold trailers, which is where
 /// gRPC reports success.
+///
+/// ```
+/// use http_body_util::BodyExt;
+/// use tower_webhook::delivery::AnswerBody;
+///
+/// # futures_executor::block_on(async {
+/// let body: AnswerBody = AnswerBody::default();
+/// assert!(body.collect().await.unwrap().to_bytes().is_empty());
+/// # });
+/// ```
 pub struct AnswerBody<B: Body = BufferedBody> {
     /// Frames that are in memory. They go out first.
     pub(crate) buffered: VecDeque<Result<Frame<Bytes>, B::Error>>,
+    /// The part of the handler's body that has not been read yet.
     pub(crate) rest: Option<Pin<Box<B>>>,
 }
 
@@ -31,7 +42,7 @@ impl<B: Body> AnswerBody<B> {
     }
 }
 
-// The one part that is pinned is boxed.
+// Only `rest` is ever pinned, and it is boxed.
 impl<B: Body> Unpin for AnswerBody<B> {}
 
 impl<B: Body> Default for AnswerBody<B> {

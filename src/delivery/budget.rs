@@ -10,7 +10,7 @@ use std::sync::{
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
-/// Its large share holds five of GitHub's largest deliveries.
+/// Large bodies may fill half of it, which holds five of GitHub's largest deliveries.
 pub(crate) const DEFAULT_BUDGET: usize = 256 * MIB;
 
 /// Charged for a request's task and bookkeeping, so that empty ones are bounded too.
@@ -52,7 +52,8 @@ impl Budget {
 }
 
 impl Reservation {
-    /// Makes room for a request of `len` bytes in all. Returns `false` if there is none.
+    /// Grows the reservation to cover a request of `len` bytes. Returns `false` if the budget has
+    /// no room.
     pub(crate) fn grow_to(&mut self, len: usize) -> bool {
         let ceiling = self.budget.ceiling_for(len);
         // The cap lets a body that is larger than the budget pass, one at a time.

@@ -4,10 +4,19 @@ use std::{error::Error, fmt, pin::Pin};
 
 use super::throttle;
 
-/// What a store's methods return: `Box::pin(async move { … })`.
+/// The future that a store's methods return: `Box::pin(async move { … })`.
+///
+/// ```
+/// use tower_webhook::store::StoreFuture;
+///
+/// fn ping() -> StoreFuture<'static, ()> {
+///     Box::pin(async move { Ok(()) })
+/// }
+/// assert_eq!(futures_executor::block_on(ping()), Ok(()));
+/// ```
 pub type StoreFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T, StoreError>> + Send + 'a>>;
 
-/// Why a store could not do what was asked. It holds no password and no body, so it is safe to log.
+/// An error from a store. It holds no password and no body, so it is safe to log.
 ///
 /// ```
 /// use tower_webhook::store::{StoreError, StoreErrorKind};
@@ -22,7 +31,19 @@ pub struct StoreError {
     message: String,
 }
 
-/// What a [`StoreError`] is about. That type has an example.
+/// The category of a [`StoreError`].
+///
+/// ```
+/// use tower_webhook::store::{StoreError, StoreErrorKind};
+///
+/// /// At start-up, wait for a database that is down, but not for one that needs an operator.
+/// fn is_transient(error: &StoreError) -> bool {
+///     error.kind() == StoreErrorKind::Unavailable
+/// }
+///
+/// assert!(is_transient(&StoreError::new(StoreErrorKind::Unavailable, "connection refused")));
+/// assert!(!is_transient(&StoreError::new(StoreErrorKind::Misconfigured, "wrong password")));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum StoreErrorKind {
@@ -30,11 +51,11 @@ pub enum StoreErrorKind {
     Unavailable,
     /// The URL is malformed, or names a store whose feature is off.
     InvalidUrl,
-    /// The store is set up so that it cannot work: it is read-only, a password or a right is
-    /// missing, or a pooler is too old. The message names the remedy.
+    /// The store is read-only, a password or a privilege is missing, or a pooler is too old. The
+    /// message says how to fix it.
     Misconfigured,
-    /// The store works, but refused what one of the call's deliveries holds. The inbox then splits
-    /// the batch, so that the others are stored.
+    /// The store works, but rejected the content of one of the call's deliveries. The inbox then
+    /// splits the batch, so that the others are stored.
     InvalidData,
     /// The database is set up to lose commits in a crash.
     NotDurable,
@@ -47,7 +68,7 @@ pub enum StoreErrorKind {
 }
 
 impl StoreError {
-    /// An error for a store of your own. `message` is logged, so keep secrets out of it.
+    /// Creates an error, for a store of your own. `message` is logged, so keep secrets out of it.
     pub fn new(kind: StoreErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
         Self { kind, message }
@@ -58,11 +79,12 @@ impl StoreError {
         Self::new(StoreErrorKind::Unavailable, cause)
     }
 
-    /// What the error is about.
+    /// Returns the error's category.
     pub fn kind(&self) -> StoreErrorKind {
         self.kind
     }
 
+    /// Logs "cannot {action}", rate-limited for each action.
     pub(crate) fn log(&self, action: &'static str) {
         if let Some(suppressed) = throttle::may_log(action) {
             tracing::error!(target: "tower_webhook", error = ?self.message, suppressed, "cannot {action}");

@@ -6,10 +6,17 @@ use std::{
     task::{Context, Poll},
 };
 
-/// The future of the dedupe service and of the inbox.
+/// The response future of the dedupe service and of the inbox.
 ///
-/// It hides its box, since a `dyn` in a service's type keeps a server's task from proving `Send`
-/// behind tower's `Buffer`.
+/// It is a newtype around a boxed future, because behind tower's `Buffer` a `dyn` in a service's
+/// type keeps the compiler from proving that the server's task is `Send`.
+///
+/// The examples of [`Dedupe`] and [`Inbox`] await one.
+///
+#[cfg_attr(feature = "dedupe", doc = "[`Dedupe`]: crate::dedupe::Dedupe")]
+#[cfg_attr(feature = "inbox", doc = "[`Inbox`]: crate::inbox::Inbox")]
+#[cfg_attr(not(feature = "dedupe"), doc = "[`Dedupe`]: crate::manual::delivery")]
+#[cfg_attr(not(feature = "inbox"), doc = "[`Inbox`]: crate::manual::inbox")]
 #[must_use = "a future does nothing until it is awaited"]
 pub struct AnswerFuture<T>(Pin<Box<dyn Future<Output = T> + Send>>);
 

@@ -1,4 +1,5 @@
-//! Takes a verified request apart, and finds its key.
+//! The first step of dedupe and of the inbox: buffer a verified request under the memory budget,
+//! and compute its key.
 
 use std::{fmt, pin::pin, sync::Arc};
 
@@ -18,12 +19,13 @@ use crate::{
     scheme::{EventKey, payload::SLICE_LEN},
 };
 
-/// For a body that a layer in between has made a stream again, as decompression does. The largest
-/// that a known sender sends is GitHub's 25 MiB.
+/// The limit for a body that a layer after verification has turned back into a stream, as
+/// decompression does. The largest known deliveries, GitHub's, have 25 MiB.
 const MAX_STREAMED_BODY_LEN: usize = 64 * 1024 * 1024;
 
 type KeyBy = dyn Fn(&Parts, &Bytes) -> Option<Bytes> + Send + Sync;
 
+/// The settings that decide a request's key, and whether there is memory for it.
 #[derive(Clone)]
 pub(crate) struct Intake {
     pub(crate) namespace: Arc<str>,
@@ -31,10 +33,11 @@ pub(crate) struct Intake {
     key_by: Option<Arc<KeyBy>>,
 }
 
+/// A verified request with its body in memory.
 pub(crate) struct Received {
     pub(crate) head: Parts,
     pub(crate) body: Bytes,
-    /// `None` if nothing tells this delivery from another.
+    /// `None` if the delivery has nothing to deduplicate by.
     pub(crate) key: Option<DeliveryKey>,
     /// To be held for as long as the body is.
     pub(crate) reservation: Reservation,
@@ -67,7 +70,7 @@ impl Intake {
         let mut reservation = self.budget.reservation();
         let body = read(body, head_len(&head), &mut reservation).await?;
         let chosen = self.key_by.as_ref().and_then(|id_of| id_of(&head, &body));
-        // An empty id is none: it would make unrelated deliveries look like duplicates.
+        // An empty id is ignored: it would make unrelated deliveries look like duplicates.
         let (id, by_body) = match chosen.as_deref().filter(|id| !id.is_empty()) {
             Some(id) => (Some(id), false),
             None => identity(verified, &body),
@@ -80,7 +83,7 @@ impl Intake {
             digests[1] = Some(digest(&verified.stable_body(&body)).await);
         }
         let key = (digests != [None; 2])
-            .then(|| DeliveryKey::of_digests(&self.namespace, verified.tenant(), digests));
+            .then(|| DeliveryKey::from_digests(&self.namespace, verified.tenant(), digests));
         Ok(Received {
             head,
             body,
@@ -95,7 +98,7 @@ pub(crate) fn verified(head: &Parts) -> Result<&Verified, Rejection> {
     (head.extensions.get()).ok_or_else(|| Rejection::new(Reason::NotVerified, note))
 }
 
-/// The id that tells this event from others, and whether its body does too.
+/// Returns the id that goes into the key, if any, and whether the body goes into it too.
 fn identity<'v>(verified: &'v Verified, body: &[u8]) -> (Option<&'v [u8]>, bool) {
     match verified.event_key() {
         EventKey::Id => {
@@ -118,7 +121,8 @@ fn has_field(json: &[u8], name: &str) -> bool {
     })
 }
 
-/// Counts the bytes against the budget as they come, so that expanding a body cannot outrun it.
+/// Buffers the body. Bytes count against the budget as they arrive, so that decompression cannot
+/// exceed it.
 async fn read<B: Body>(
     body: B,
     head_len: usize,
@@ -126,7 +130,7 @@ async fn read<B: Body>(
 ) -> Result<Bytes, Rejection> {
     // A body of known length is the one that verification buffered, under its own cap.
     let known = body.size_hint().exact().and_then(|len| len.try_into().ok());
-    // The error is not needed, so nothing is asked of its type.
+    // Discarding the error avoids a trait bound on its type.
     let mut body = pin!(body.map_err(|_| {
         Rejection::new(
             Reason::BodyUnreadable,
@@ -159,6 +163,7 @@ async fn read<B: Body>(
     })
 }
 
+/// SHA-256, yielding between slices so that a large body does not block the runtime.
 async fn digest(bytes: &[u8]) -> [u8; 32] {
     let mut hash = Sha256::new();
     for chunk in bytes.chunks(SLICE_LEN) {

@@ -1,4 +1,4 @@
-//! What tells one delivery from another.
+//! The idempotency key under which a store keeps a delivery.
 
 use std::{
     error::Error,
@@ -9,9 +9,10 @@ use std::{
 
 use sha2::{Digest, Sha256};
 
-/// What a store knows a delivery by: a SHA-256 of its namespace, its tenant and its id.
+/// A delivery's idempotency key: a SHA-256 of its namespace, its tenant and its id.
 ///
-/// It is written and parsed as 64 hex digits.
+/// It is displayed and parsed as 64 hex digits. Its 32 bytes are public because the [stored
+/// format](crate::manual::format) fixes them.
 ///
 /// ```
 /// use tower_webhook::delivery::DeliveryKey;
@@ -24,13 +25,13 @@ use sha2::{Digest, Sha256};
 pub struct DeliveryKey(pub [u8; 32]);
 
 impl DeliveryKey {
-    /// The key of a delivery whose id is signed, or comes from a `key_by` function.
+    /// Returns the key of a delivery whose id is signed, or comes from a `key_by` function.
     pub fn new(namespace: &str, tenant: Option<&str>, id: impl AsRef<[u8]>) -> Self {
-        Self::of_digests(namespace, tenant, [Some(Sha256::digest(id).into()), None])
+        Self::from_digests(namespace, tenant, [Some(Sha256::digest(id).into()), None])
     }
 
-    /// The key of a delivery whose id is not signed. The body is part of it, so that a replayed
-    /// body cannot take another event's id.
+    /// Returns the key of a delivery whose id is not signed. The body is part of it, so that a
+    /// replayed body cannot take another event's id.
     pub fn with_body(
         namespace: &str,
         tenant: Option<&str>,
@@ -38,19 +39,19 @@ impl DeliveryKey {
         body: &[u8],
     ) -> Self {
         let digests = [id.as_ref(), body].map(|part| Some(Sha256::digest(part).into()));
-        Self::of_digests(namespace, tenant, digests)
+        Self::from_digests(namespace, tenant, digests)
     }
 
-    /// The key of a delivery whose [`EventKey`](crate::scheme::EventKey) is its body.
+    /// Returns the key of a delivery whose [`EventKey`](crate::scheme::EventKey) is its body.
     ///
     /// Here and in [`with_body`](Self::with_body), `body` is the
     /// [stable part](crate::Verified::stable_body), which for most senders is all of it.
-    pub fn of_body(namespace: &str, tenant: Option<&str>, body: &[u8]) -> Self {
-        Self::of_digests(namespace, tenant, [None, Some(Sha256::digest(body).into())])
+    pub fn from_body(namespace: &str, tenant: Option<&str>, body: &[u8]) -> Self {
+        Self::from_digests(namespace, tenant, [None, Some(Sha256::digest(body).into())])
     }
 
-    /// Each part is marked as absent or has its length, so no two lists of parts read the same.
-    pub(super) fn of_digests(
+    /// Each part is length-prefixed or marked as absent, so that the encoding is unambiguous.
+    pub(super) fn from_digests(
         namespace: &str,
         tenant: Option<&str>,
         [id, body]: [Option<[u8; 32]>; 2],
@@ -92,16 +93,16 @@ impl fmt::Debug for DeliveryKey {
 }
 
 impl FromStr for DeliveryKey {
-    type Err = ParseKeyError;
+    type Err = ParseDeliveryKeyError;
 
-    fn from_str(text: &str) -> Result<Self, ParseKeyError> {
+    fn from_str(text: &str) -> Result<Self, ParseDeliveryKeyError> {
         const_hex::decode_to_array(text)
             .map(Self)
-            .map_err(|_| ParseKeyError)
+            .map_err(|_| ParseDeliveryKeyError)
     }
 }
 
-/// The error for text that is not a [`DeliveryKey`].
+/// The error returned when parsing a [`DeliveryKey`] fails.
 ///
 /// ```
 /// use tower_webhook::delivery::DeliveryKey;
@@ -111,12 +112,12 @@ impl FromStr for DeliveryKey {
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct ParseKeyError;
+pub struct ParseDeliveryKeyError;
 
-impl fmt::Display for ParseKeyError {
+impl fmt::Display for ParseDeliveryKeyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a key is 64 hex digits")
     }
 }
 
-impl Error for ParseKeyError {}
+impl Error for ParseDeliveryKeyError {}

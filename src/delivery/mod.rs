@@ -1,4 +1,8 @@
-//! What deduplication and the inbox share: keys, claims and the types of their responses.
+//! The types that deduplication and the inbox share.
+//!
+//! A [`DeliveryKey`] is a delivery's idempotency key, and a [`Claim`] is the exclusive right to
+//! handle it. [`AnswerFuture`] and [`AnswerBody`] are the future and the response body of both
+//! services.
 
 pub(crate) mod answer;
 mod body;
@@ -15,4 +19,4 @@ pub use body::AnswerBody;
 pub use claim::Claim;
 pub(crate) use error::{StoreError, StoreFuture};
 pub use future::AnswerFuture;
-pub use key::{DeliveryKey, ParseKeyError};
+pub use key::{DeliveryKey, ParseDeliveryKeyError};

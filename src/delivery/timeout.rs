@@ -1,4 +1,4 @@
-//! Time limits on calls to a store.
+//! Timeouts for calls to a store.
 
 use std::{pin::pin, time::Duration};
 
@@ -9,10 +9,10 @@ pub(crate) const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 const STEPS: u32 = 8;
 
-/// Gives up on a store call after `limit`. The call may still take effect.
+/// Fails a store call after `limit`. The call may still take effect.
 ///
-/// The limit is waited out in steps. While handlers block the runtime's threads the call cannot
-/// make progress, and such a stall then costs it one step instead of all its time.
+/// The limit is split into several timers. While handlers block the runtime's threads the call
+/// cannot make progress, and such a stall then uses up one timer instead of the whole limit.
 pub(crate) async fn with_timeout<T>(
     limit: Duration,
     call: impl Future<Output = Result<T, StoreError>>,

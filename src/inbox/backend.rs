@@ -1,32 +1,6 @@
-//! What the inbox and its workers ask of a store. Only a store of your own needs this module.
+//! The interface between the inbox and its store. Only a store of your own needs this module.
 //!
-//! ```
-//! use std::{slice, time::Duration};
-//! use tower_webhook::inbox::{Delivery, InboxStore, backend::{ClaimRequest, Next, Update}};
-//! use tower_webhook::{delivery::DeliveryKey, store::StoreError};
-//!
-//! /// One delivery's way through any store.
-//! async fn fail_once(store: &dyn InboxStore) -> Result<(), StoreError> {
-//!     let delivery = Delivery::new(DeliveryKey::new("forms", None, "msg_1"), "forms", "{}");
-//!     assert_eq!(store.enqueue(slice::from_ref(&delivery)).await?, [true]);
-//!     assert_eq!(store.enqueue(slice::from_ref(&delivery)).await?, [false]);
-//!
-//!     let request = ClaimRequest::new("forms", 10, Duration::from_secs(30));
-//!     let first = store.claim(&request).await?.remove(0).job;
-//!     assert_eq!(store.update(&[Update::new(first.claim, Next::Retry(Duration::ZERO), 1)]).await?, 1);
-//!
-//!     let second = store.claim(&request).await?.remove(0).job;
-//!     assert_eq!(second.attempt, 2);
-//!     assert_eq!(store.complete(&[first.claim, second.claim], Duration::ZERO).await?, 1);
-//!     Ok(())
-//! }
-//! # #[cfg(feature = "sqlite")]
-//! # tokio::runtime::Runtime::new().unwrap().block_on(async {
-//! #     let folder = tempfile::tempdir().unwrap();
-//! #     let url = format!("sqlite://{}/inbox.db", folder.path().display());
-//! #     fail_once(&tower_webhook::store::SqlStore::connect(&url).await.unwrap()).await.unwrap();
-//! # });
-//! ```
+//! [`InboxStore`] has the contract, and an example that follows one delivery through a store.
 
 use std::{fmt, time::Duration};
 
@@ -35,15 +9,46 @@ use bytes::Bytes;
 use super::{Counts, Delivery, Job};
 use crate::delivery::{Claim, StoreError, StoreFuture};
 
-/// Keeps deliveries until they are handled. Its [module](self) has an example.
+/// Durable storage for an [`Inbox`](super::Inbox), and the queue that its workers claim from.
 ///
-/// Each method must be atomic across every process that shares the store, durable before it
-/// returns, and judge time by the store's own clock. Any call can be dropped halfway, or repeated.
-/// Everything in a [`Delivery`] but its key, namespace and scheme is a sender's text.
+/// Each method must be atomic across every process that shares the store, be durable before it
+/// returns, and use the store's own clock. Any call can be cancelled halfway, or repeated. A method
+/// fails with a [`StoreError`] if the store cannot be reached or refuses the call. Everything in a
+/// [`Delivery`] but its key, namespace and scheme is untrusted input.
 ///
-/// A claim *holds* until it is completed, released or ended by an update, or another claim takes
-/// its delivery. The end of its lease only allows that to happen. A method does nothing for a claim
-/// that does not hold.
+/// A claim *holds* until it is completed, released or ended by an update, or until another claim
+/// takes its delivery. An expired lease only allows that takeover. A method does nothing for a
+/// claim that does not hold: that is the fencing.
+///
+/// ```
+/// use std::{slice, time::Duration};
+/// use tower_webhook::inbox::{Delivery, InboxStore, backend::{ClaimRequest, NextState, Update}};
+/// use tower_webhook::delivery::DeliveryKey;
+///
+/// # #[cfg(feature = "sqlite")]
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let url = format!("sqlite://{}/inbox.db", folder.path().display());
+/// # let store = tower_webhook::store::SqlStore::connect(&url).await?;
+/// let delivery = Delivery::new(DeliveryKey::new("forms", None, "msg_1"), "forms", "{}");
+/// assert_eq!(store.enqueue(slice::from_ref(&delivery)).await?, [true]);
+/// assert_eq!(store.enqueue(slice::from_ref(&delivery)).await?, [false]);
+///
+/// // The first attempt fails.
+/// let request = ClaimRequest::new("forms", 10, Duration::from_secs(30));
+/// let first = store.claim(&request).await?.remove(0).job;
+/// store.update(&[Update::new(first.claim, NextState::Retry(Duration::ZERO), 1)]).await?;
+///
+/// // Only the second attempt's claim still holds.
+/// let second = store.claim(&request).await?.remove(0).job;
+/// assert_eq!(second.attempt, 2);
+/// assert_eq!(store.complete(&[first.claim, second.claim], Duration::ZERO).await?, 1);
+/// # Ok(())
+/// # }
+/// # #[cfg(not(feature = "sqlite"))]
+/// # fn main() {}
+/// ```
 pub trait InboxStore: fmt::Debug + Send + Sync + 'static {
     /// Stores the deliveries whose keys are new, as pending and in this order. Returns whether each
     /// was new.
@@ -52,8 +57,9 @@ pub trait InboxStore: fmt::Debug + Send + Sync + 'static {
     /// inbox try smaller batches.
     fn enqueue<'a>(&'a self, deliveries: &'a [Delivery]) -> StoreFuture<'a, Vec<bool>>;
 
-    /// Claims deliveries that are due or whose lease has run out, each under a token of its own. It
-    /// may take fewer than it could, but takes at least one if it can. It counts no attempt.
+    /// Claims deliveries that are due or whose lease has expired, each under a fencing token of its
+    /// own. It may take fewer than it could, but takes at least one if it can. It does not
+    /// increment their attempts.
     ///
     /// Of the deliveries with one [order key](Delivery::order_key), only the first that is neither
     /// done nor dead is due.
@@ -66,11 +72,11 @@ pub trait InboxStore: fmt::Debug + Send + Sync + 'static {
         Box::pin(async { Err(error) })
     }
 
-    /// Makes the claims' leases end `lease` from now. Returns those that no longer hold.
+    /// Extends the claims' leases to `lease` from now. Returns the claims that no longer hold.
     fn renew<'a>(&'a self, claims: &'a [Claim], lease: Duration) -> StoreFuture<'a, Vec<Claim>>;
 
-    /// Makes the claims' deliveries done, and erases their content after `keep_content`. Returns the
-    /// number of claims that held.
+    /// Marks the claims' deliveries as done, and erases their content after `keep_content`. Returns
+    /// the number of claims that held.
     fn complete<'a>(&'a self, claims: &'a [Claim], keep_content: Duration) -> StoreFuture<'a, u64>;
 
     /// Ends claims whose deliveries were never started, and changes nothing else about them.
@@ -79,11 +85,11 @@ pub trait InboxStore: fmt::Debug + Send + Sync + 'static {
     /// Applies the updates. Returns the number whose claims held.
     fn update<'a>(&'a self, updates: &'a [Update]) -> StoreFuture<'a, u64>;
 
-    /// Erases some content whose time is up, and forgets some done deliveries that arrived more
+    /// Erases a batch of expired content, and deletes a batch of done deliveries that arrived more
     /// than `retention` ago. Returns `true` if there may be more to do.
     fn prune<'a>(&'a self, namespace: &'a str, retention: Duration) -> StoreFuture<'a, bool>;
 
-    /// Succeeds if the store answers and would take a write.
+    /// A health check: succeeds if the store is reachable and writable.
     fn ping(&self) -> StoreFuture<'_, ()>;
 
     /// Counts one namespace's deliveries for the metrics; `done` may be left 0. The default, `None`,
@@ -93,16 +99,25 @@ pub trait InboxStore: fmt::Debug + Send + Sync + 'static {
     }
 }
 
-/// Which deliveries [`InboxStore::claim`] takes.
+/// The arguments of [`InboxStore::claim`].
 ///
-/// Tenants take turns, in the order of their names, and each one's deliveries go in the order in
-/// which they came due. A delivery without a tenant counts as the tenant `""`'s.
+/// Tenants are served round-robin in the order of their names, and each one's deliveries in the
+/// order in which they came due. A delivery without a tenant belongs to the tenant `""`.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_webhook::inbox::backend::ClaimRequest;
+///
+/// let mut request = ClaimRequest::new("forms", 10, Duration::from_secs(30));
+/// request.skip_tenants.push("acme".to_owned());
+/// assert_eq!((request.limit, request.max_bytes), (10, 8 * 1024 * 1024));
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ClaimRequest {
-    /// Their namespace.
+    /// The namespace to claim from.
     pub namespace: String,
-    /// The most to take.
+    /// The maximum number of deliveries to claim.
     pub limit: usize,
     /// Take no further delivery once this many bytes have been read.
     pub max_bytes: usize,
@@ -112,12 +127,12 @@ pub struct ClaimRequest {
     pub after_tenant: String,
     /// Tenants that the worker has no room for.
     pub skip_tenants: Vec<String>,
-    /// The worker's own claims. Do not take their deliveries, even if their leases have run out.
+    /// The worker's own claims. Do not take their deliveries, even if their leases have expired.
     pub held: Vec<Claim>,
 }
 
 impl ClaimRequest {
-    /// A request for up to `limit` deliveries or 8 MiB, from any tenant.
+    /// Creates a request for up to `limit` deliveries or 8 MiB, from any tenant.
     pub fn new(namespace: &str, limit: usize, lease: Duration) -> Self {
         Self {
             namespace: namespace.to_owned(),
@@ -131,14 +146,25 @@ impl ClaimRequest {
     }
 }
 
-/// A delivery that [`InboxStore::claim`] took.
+/// A job that [`InboxStore::claim`] returns, with what only the worker needs to know.
+///
+/// ```
+/// use tower_webhook::delivery::{Claim, DeliveryKey};
+/// use tower_webhook::inbox::{Delivery, Job, backend::Claimed};
+///
+/// // The store's row records two attempts and no crash.
+/// let key = DeliveryKey::new("forms", None, "msg_1");
+/// let job = Job::new(Delivery::new(key, "forms", "{}"), 2 + 1, Claim::new(key, [1; 16]));
+/// let claimed = Claimed::new(job, 0);
+/// assert_eq!((claimed.job.attempt, claimed.unread_body), (3, None));
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Claimed {
-    /// Its `attempt` is one more than the attempts that are stored.
+    /// The job. Its `attempt` is one more than the stored count of attempts.
     pub job: Job,
-    /// The [crashes](Update::crashes) that are stored. A claim that takes over from one whose lease
-    /// ran out first raises them to at least 1.
+    /// The stored count of [crashes](Update::crashes). A claim that takes over an expired lease
+    /// first raises it to at least 1.
     pub crashes: u32,
     /// The delivery's size in bytes, if the job comes without its body so that smaller ones need
     /// not wait for it.
@@ -146,7 +172,7 @@ pub struct Claimed {
 }
 
 impl Claimed {
-    /// A job that has its body.
+    /// Wraps a job whose body has been read.
     pub fn new(job: Job, crashes: u32) -> Self {
         Self {
             job,
@@ -157,24 +183,36 @@ impl Claimed {
 }
 
 /// A change to a claimed delivery, for [`InboxStore::update`].
+///
+/// ```
+/// use tower_webhook::delivery::{Claim, DeliveryKey};
+/// use tower_webhook::inbox::backend::{NextState, Update};
+///
+/// let claim = Claim::new(DeliveryKey::new("forms", None, "msg_1"), [1; 16]);
+/// let mut update = Update::new(claim, NextState::Dead, 25);
+/// update.error = Some("no such customer: Ada".to_owned());
+/// // The error may quote the body, so `Debug` leaves it out.
+/// assert!(!format!("{update:?}").contains("Ada"));
+/// ```
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Update {
     /// The claim on the delivery.
     pub claim: Claim,
-    /// What becomes of it.
-    pub next: Next,
-    /// The attempts to store.
+    /// The delivery's new state.
+    pub next: NextState,
+    /// The count of attempts to store.
     pub attempts: u32,
-    /// The crashes to store. With them, workers find a payload that kills its process.
+    /// The count of crashes to store: how often a process died with the delivery claimed. Workers
+    /// use it to find a poison message, one that kills its process.
     pub crashes: u32,
     /// Why the attempt failed, without control characters. `None` keeps the stored text.
     pub error: Option<String>,
 }
 
 impl Update {
-    /// An update with no crashes and no error.
-    pub fn new(claim: Claim, next: Next, attempts: u32) -> Self {
+    /// Creates an update with no crashes and no error.
+    pub fn new(claim: Claim, next: NextState, attempts: u32) -> Self {
         Self {
             claim,
             next,
@@ -185,10 +223,27 @@ impl Update {
     }
 }
 
-/// What an [`Update`] makes of a delivery. A store must handle every variant.
+/// The state that an [`Update`] moves a delivery to.
+///
+/// It is exhaustive on purpose. A store that ignored a new variant would strand deliveries, so
+/// adding one must be a compile error for it.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_webhook::inbox::{State, backend::NextState};
+///
+/// fn stored_state(next: NextState) -> State {
+///     match next {
+///         NextState::Run => State::Running,
+///         NextState::Retry(_) => State::Pending,
+///         NextState::Dead => State::Dead,
+///     }
+/// }
+/// assert_eq!(stored_state(NextState::Retry(Duration::from_secs(1))), State::Pending);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Next {
-    /// Its handler is about to start, and the claim goes on holding.
+pub enum NextState {
+    /// Its handler is about to start, and the claim still holds.
     Run,
     /// It is pending, and due after this wait.
     Retry(Duration),

@@ -1,4 +1,4 @@
-//! Lets concurrent deliveries share a commit.
+//! Group commit: concurrent deliveries share one write to the store.
 //!
 //! Nothing waits for a batch to fill: a batch is whatever arrived during the commit before it.
 //! Deliveries queue by size, so that a small one never waits for a large one's transfer.
@@ -19,7 +19,7 @@ use crate::delivery::{
 
 const MAX_BATCH_LEN: usize = 256;
 
-/// A larger delivery goes alone.
+/// A larger delivery gets a batch of its own.
 const MAX_BATCH_BYTES: usize = 1024 * 1024;
 
 /// The sizes from which a delivery goes in the second queue, and in the third.
@@ -42,6 +42,7 @@ struct Queue {
     committer: Arc<Semaphore>,
 }
 
+/// The writes that wait for the next batch.
 #[derive(Default)]
 struct Backlog {
     writes: VecDeque<(Delivery, Waiter)>,
@@ -50,6 +51,7 @@ struct Backlog {
     bytes_in_flight: usize,
 }
 
+/// A request that waits for its delivery's commit.
 struct Waiter {
     size: usize,
     reply: oneshot::Sender<Result<bool, StoreError>>,
@@ -69,7 +71,8 @@ impl Batcher {
         Arc::new(Self { queues })
     }
 
-    /// Returns whether `delivery` is new, once it is committed. After an error it may or may not be.
+    /// Returns whether `delivery` is new, once it is committed. After an error it may or may not
+    /// have been stored.
     ///
     /// The write goes on if this future is dropped: some senders that hang up never retry.
     pub(super) async fn write(
@@ -105,6 +108,7 @@ impl Batcher {
 }
 
 impl Queue {
+    /// Commits batches until the queue is empty.
     async fn commit_all(self: Arc<Self>, permit: OwnedSemaphorePermit) {
         loop {
             let (deliveries, waiters) = {
@@ -121,13 +125,14 @@ impl Queue {
                 self.backlog().drop_abandoned();
             }
             for (waiter, result) in waiters.into_iter().zip(results) {
-                // The sender may have left.
+                // The sender may have hung up.
                 let _ = waiter.reply.send(result);
             }
         }
     }
 
-    /// Commits a batch, halving it for as long as the store blames one of its rows.
+    /// Commits a batch. If the store rejects one of its rows, bisects the batch so that the others
+    /// are stored.
     async fn commit(
         &self,
         deliveries: &[Delivery],

@@ -9,11 +9,31 @@ use tokio::time::Instant;
 
 use crate::delivery::StoreError;
 
-/// What [`Inbox::health`](super::Inbox::health) found. That method has an example.
+/// The result of [`Inbox::health`](super::Inbox::health).
+///
+/// ```
+/// # use std::sync::Arc;
+/// # use tower_webhook::{inbox::Inbox, store::SqlStore};
+/// # #[cfg(feature = "sqlite")]
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let url = format!("sqlite://{}/inbox.db", folder.path().display());
+/// let inbox = Inbox::new(Arc::new(SqlStore::connect(&url).await?), "forms");
+///
+/// let health = inbox.health().await;
+/// assert_eq!(health.store, Ok(()));
+/// // No worker has been started.
+/// assert!(!health.worker_is_alive && !health.is_ok());
+/// # Ok(())
+/// # }
+/// # #[cfg(not(feature = "sqlite"))]
+/// # fn main() {}
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Health {
-    /// Whether the store answered in time and would take a write.
+    /// `Ok` if the store responded in time and is writable.
     pub store: Result<(), StoreError>,
     /// Whether a worker that was made from this inbox, or a clone of it, is running and not stuck.
     pub worker_is_alive: bool,
@@ -31,7 +51,7 @@ impl Health {
 #[derive(Default)]
 pub(super) struct Heartbeats(Mutex<Vec<Weak<Heartbeat>>>);
 
-/// A worker's last beat, and how long it vouches for the worker. A worker that stops drops it.
+/// The time of a worker's last beat, and how long a beat is valid. A worker that stops drops it.
 pub(super) struct Heartbeat(Mutex<Instant>, Duration);
 
 impl Heartbeats {

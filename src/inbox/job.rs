@@ -16,17 +16,28 @@ use tower::BoxError;
 
 use crate::delivery::{Claim, DeliveryKey};
 
-/// Enough for a daily quota. A wait usually comes from another server's header, and one that is
-/// wrong must not put a delivery, and all behind it, out of reach for years.
+/// Long enough for a daily quota. The delay usually comes from another server's `Retry-After`, and
+/// a wrong one must not postpone a delivery, and all that are ordered behind it, for years.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// A verified delivery, as the inbox keeps it. [`Job`] has an example.
+/// A verified delivery, as the inbox stores it. A handler finds it in [`Job::delivery`].
+///
+/// ```
+/// use tower_webhook::{delivery::DeliveryKey, inbox::Delivery};
+///
+/// // Build one to test code that reads deliveries.
+/// let mut delivery = Delivery::new(DeliveryKey::new("github", None, "1"), "github", "{}");
+/// delivery.headers.insert("x-github-event", "push".parse()?);
+/// assert_eq!(delivery.headers["x-github-event"], "push");
+/// assert_eq!(delivery.body, "{}");
+/// # Ok::<(), http::header::InvalidHeaderValue>(())
+/// ```
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Delivery {
-    /// What the store knows it by.
+    /// Its idempotency key.
     pub key: DeliveryKey,
-    /// The namespace of the inbox that took it.
+    /// The namespace of the inbox that received it.
     pub namespace: Arc<str>,
     /// The name of the scheme that verified it. One stored in format version 1 has none.
     pub scheme: Option<String>,
@@ -50,7 +61,8 @@ pub struct Delivery {
 }
 
 impl Delivery {
-    /// A delivery to `/` that was received now, for a test or a store of your own to fill in.
+    /// Creates a delivery to `/` that was received now, for a test or a store of your own to fill
+    /// in.
     pub fn new(key: DeliveryKey, namespace: impl Into<Arc<str>>, body: impl Into<Bytes>) -> Self {
         Self {
             key,
@@ -67,7 +79,7 @@ impl Delivery {
         }
     }
 
-    /// The bytes that a sender can make large.
+    /// Returns the total size of the parts that the sender controls.
     pub(crate) fn size(&self) -> usize {
         let headers = self.headers.iter();
         let headers: usize = headers
@@ -77,7 +89,7 @@ impl Delivery {
     }
 }
 
-/// One attempt at a delivery: what a [`Worker`](super::Worker)'s handler gets.
+/// One attempt at a delivery: the argument of a [`Worker`](super::Worker)'s handler.
 ///
 /// ```
 /// use tower_webhook::delivery::{Claim, DeliveryKey};
@@ -90,19 +102,19 @@ impl Delivery {
 /// }
 ///
 /// let key = DeliveryKey::new("billing", None, "msg_1");
-/// let job = Job::new(Delivery::new(key, "billing", "1999"), 1, Claim { key, token: [0; 16] });
+/// let job = Job::new(Delivery::new(key, "billing", "1999"), 1, Claim::new(key, [0; 16]));
 /// assert!(futures_executor::block_on(handle(job)).is_ok());
 /// ```
 #[derive(Clone, Debug)]
 pub struct Job {
-    /// What to handle.
+    /// The delivery to handle.
     pub delivery: Delivery,
-    /// Which attempt this is, from 1. The first run that a crash cuts short is not counted, so even
-    /// attempt 1 may follow an effect.
+    /// The number of this attempt, from 1. The first run that a crash interrupts is not counted, so
+    /// even attempt 1 may follow a side effect: keep the handler idempotent.
     pub attempt: u32,
-    /// This attempt's right to finish the delivery.
+    /// This attempt's claim on the delivery.
     pub claim: Claim,
-    /// What `commit_with` needs. These are set by the SQL store and by the worker.
+    /// This and the next two fields are for `commit_with`. The SQL store and the worker set them.
     #[allow(dead_code, reason = "only the SQL store reads it")]
     pub(crate) schema: Option<Arc<str>>,
     pub(crate) keep_content: Duration,
@@ -110,7 +122,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// A job for a test, or for a store of your own to return.
+    /// Creates a job, for a test or for a store of your own to return.
     pub fn new(delivery: Delivery, attempt: u32, claim: Claim) -> Self {
         Self {
             delivery,
@@ -126,7 +138,8 @@ impl Job {
 /// How far a handler has got with completing its delivery in its own transaction.
 #[derive(Debug, Default)]
 pub(crate) struct CommitProgress {
-    /// From here on the claim may end by the handler's own doing, which is no reason to stop it.
+    /// Set just before the commit. That commit ends the claim, so a failed renewal is then no
+    /// reason to cancel the handler.
     pub(crate) has_begun: AtomicBool,
     pub(crate) has_succeeded: AtomicBool,
 }
@@ -141,7 +154,7 @@ impl CommitProgress {
     }
 }
 
-/// Why a handler failed. `?` makes one from any error, and the delivery is then retried.
+/// A handler's error. `?` converts any error into one, and the delivery is then retried.
 ///
 /// Its text may quote the body, so it is stored with the delivery and never logged. Like
 /// `anyhow::Error`, it cannot itself implement [`Error`], or `?` could not make one.
@@ -159,12 +172,12 @@ impl CommitProgress {
 /// ```
 pub struct JobError {
     source: BoxError,
-    /// The shortest wait before the next attempt, or `None` if there must be no other.
+    /// The minimum delay before the next attempt, or `None` if the failure is permanent.
     pub(super) min_delay: Option<Duration>,
 }
 
 impl JobError {
-    /// A failure that no retry can fix. The delivery is dead at once.
+    /// Creates an error that no retry can fix. The delivery is dead at once.
     pub fn permanent(source: impl Into<BoxError>) -> Self {
         Self {
             source: source.into(),
@@ -172,8 +185,8 @@ impl JobError {
         }
     }
 
-    /// A failure to retry no sooner than after `wait`, as a rate-limited API asks. A wait of
-    /// over a day counts as one day.
+    /// Creates an error that delays the retry by at least `wait`, as a rate-limited API asks.
+    /// `wait` is capped at one day.
     ///
     /// It counts as an attempt. Once the [backoff](super::Worker::backoff) has grown past `wait`,
     /// that applies instead, so that a run of short waits cannot use up the attempts in a minute.
@@ -191,7 +204,7 @@ impl JobError {
         self
     }
 
-    /// The underlying error, to downcast or to pass to an error tracker.
+    /// Returns the underlying error, to downcast or to pass to an error tracker.
     pub fn source(&self) -> &(dyn Error + Send + Sync + 'static) {
         &*self.source
     }

@@ -1,4 +1,8 @@
-//! Stores a delivery before answering it, and handles it later. Start at [`Inbox`] and [`Worker`].
+//! A durable inbox: store each delivery before answering it, and handle it in the background.
+//!
+//! [`Inbox`] is the service that commits verified deliveries to a [store](crate::store). A
+//! [`Worker`] passes each to your handler as a [`Job`], and retries failures with backoff. The
+//! [manual](crate::manual::inbox) covers ordering, tenants and exactly-once handling.
 //!
 //! A store of your own implements [`InboxStore`], with the types in [`backend`].
 

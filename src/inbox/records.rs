@@ -1,4 +1,4 @@
-//! What an operator sees of stored deliveries, and how they are selected.
+//! The types for inspecting an inbox: states, counts, summaries and filters.
 
 use std::{
     fmt,
@@ -7,7 +7,7 @@ use std::{
 
 use crate::delivery::DeliveryKey;
 
-/// Where a stored delivery stands.
+/// The state of a stored delivery.
 ///
 /// ```
 /// use tower_webhook::inbox::State;
@@ -23,7 +23,8 @@ pub enum State {
     Running,
     /// Its handler succeeded.
     Done,
-    /// It has used up its attempts, or failed for good.
+    /// It has exhausted its attempts, or failed permanently. It stays, as a dead letter, until an
+    /// operator retries or removes it.
     Dead,
 }
 
@@ -31,7 +32,7 @@ impl State {
     /// Every state.
     pub const ALL: &[Self] = &[Self::Pending, Self::Running, Self::Done, Self::Dead];
 
-    /// The state's name, such as `pending`.
+    /// Returns the state's name, such as `pending`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Pending => "pending",
@@ -42,13 +43,32 @@ impl State {
     }
 }
 
-/// The number of one namespace's deliveries in each [`State`]. `SqlStore::counts` has an example.
+/// The number of one namespace's deliveries in each [`State`], as `SqlStore::counts` returns it.
+///
+/// ```
+/// # use tower_webhook::inbox::{Delivery, InboxStore};
+/// # use tower_webhook::{delivery::DeliveryKey, store::SqlStore};
+/// # #[cfg(feature = "sqlite")]
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let url = format!("sqlite://{}/inbox.db", folder.path().display());
+/// let store = SqlStore::connect(&url).await?;
+/// store.enqueue(&[Delivery::new(DeliveryKey::new("forms", None, "1"), "forms", "{}")]).await?;
+///
+/// let counts = store.counts().await?.remove(0);
+/// assert_eq!((&*counts.namespace, counts.pending, counts.dead), ("forms", 1, 0));
+/// # Ok(())
+/// # }
+/// # #[cfg(not(feature = "sqlite"))]
+/// # fn main() {}
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counts {
     /// The namespace.
     pub namespace: String,
-    /// Deliveries that wait.
+    /// Deliveries that wait for an attempt.
     pub pending: u64,
     /// Deliveries that are claimed.
     pub running: u64,
@@ -60,16 +80,36 @@ pub struct Counts {
     pub backlog_age: Option<Duration>,
 }
 
-/// A stored delivery without its content. Escape its tenant, id and error when you print them.
-/// `SqlStore::list` has an example.
+/// A stored delivery without its content, as `SqlStore::list` returns it.
+///
+/// Its tenant, id and error are untrusted text, so escape them when you print them.
+///
+/// ```
+/// # use tower_webhook::inbox::{Delivery, InboxStore, State};
+/// # use tower_webhook::{delivery::DeliveryKey, store::SqlStore};
+/// # #[cfg(feature = "sqlite")]
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let url = format!("sqlite://{}/inbox.db", folder.path().display());
+/// let (store, key) = (SqlStore::connect(&url).await?, DeliveryKey::new("forms", None, "1"));
+/// store.enqueue(&[Delivery::new(key, "forms", "{}")]).await?;
+///
+/// let summary = store.list(key).await?.next().await?.ok_or("not found")?;
+/// assert_eq!((summary.state, summary.attempts, summary.error), (State::Pending, 0, None));
+/// # Ok(())
+/// # }
+/// # #[cfg(not(feature = "sqlite"))]
+/// # fn main() {}
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeliverySummary {
-    /// What the store knows it by.
+    /// Its idempotency key.
     pub key: DeliveryKey,
-    /// The namespace of the inbox that took it.
+    /// The namespace of the inbox that received it.
     pub namespace: String,
-    /// Where it stands.
+    /// Its state.
     pub state: State,
     /// The name of the scheme that verified it.
     pub scheme: Option<String>,
@@ -81,7 +121,7 @@ pub struct DeliverySummary {
     pub received_at: SystemTime,
     /// The attempts that have been recorded.
     pub attempts: u32,
-    /// When a delivery that waits out its backoff is due again.
+    /// When its next attempt is due, if it is backing off after a failure.
     pub retry_at: Option<SystemTime>,
     /// Why the last attempt failed. It may quote the body, so `Debug` leaves it out.
     pub error: Option<String>,
@@ -174,7 +214,7 @@ impl Filter {
         self
     }
 
-    /// Only this many, the oldest.
+    /// At most this many, oldest first.
     pub fn limit(mut self, deliveries: u64) -> Self {
         self.limit = Some(deliveries);
         self

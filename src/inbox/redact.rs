@@ -1,4 +1,4 @@
-//! Which of a request's headers and query parameters are stored.
+//! Keeps credentials in a request's headers and query out of the store.
 
 use std::sync::Arc;
 
@@ -37,8 +37,8 @@ const CREDENTIAL_WORDS: &[&str] = &[
 /// These count even at the end of a word, as in `accesstoken`.
 const CREDENTIAL_ENDINGS: &[&str] = &["credential", "password", "secret", "signature", "token"];
 
-/// A word that is ambiguous alone, and the words that make it a credential by standing before it.
-/// A proxy's copy of the URL counts, since it repeats the query.
+/// Ambiguous words, each with the words that make it a credential when they precede it, as in
+/// `api_key`. A proxy's copy of the URL counts, since it repeats the query.
 const CREDENTIAL_PAIRS: &[(&[&str], &[&str])] = &[
     (
         &["key"],
@@ -82,11 +82,12 @@ const CREDENTIAL_PAIRS: &[(&[&str], &[&str])] = &[
     ),
 ];
 
-/// The default rule of [`Inbox::redact`](super::Inbox::redact): whether the name of a header or a
-/// query parameter says that it holds a credential, a signature or a copy of the URL.
+/// Returns `true` if the name of a header or a query parameter says that it holds a credential, a
+/// signature or a copy of the URL. This is the default rule of
+/// [`Inbox::redact`](super::Inbox::redact).
 ///
-/// It looks at the words of the name, in any case and however they are joined. A name that could
-/// as well be data counts as data.
+/// It splits the name into words, in any case and with any separator. An ambiguous name, such as
+/// `code`, counts as data.
 ///
 /// ```
 /// use tower_webhook::inbox::is_credential;
@@ -114,7 +115,7 @@ pub fn is_credential(name: &str) -> bool {
     })
 }
 
-/// Splits at whatever is not a letter, and where a capital follows a small letter.
+/// Splits at non-letters and at camelCase boundaries.
 fn words(name: &str) -> impl Iterator<Item = &str> {
     let same_word = |a: &u8, b: &u8| {
         a.is_ascii_alphabetic()
@@ -138,7 +139,7 @@ fn strip_ending<'a>(word: &'a str, ending: &str) -> Option<&'a str> {
 #[derive(Clone)]
 pub(super) struct Redaction {
     pub(super) rule: Arc<dyn Fn(&str) -> bool + Send + Sync>,
-    /// Replaces the rule for headers.
+    /// An allowlist that replaces the rule for headers.
     pub(super) only_headers: Option<Vec<HeaderName>>,
 }
 

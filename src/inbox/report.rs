@@ -1,15 +1,40 @@
-//! How an attempt ended.
+//! What a worker reports to [`Worker::on_outcome`](super::Worker::on_outcome) after each attempt.
 
 use std::time::Duration;
 
 use super::{Delivery, JobError};
 
-/// One attempt's end, as [`Worker::on_outcome`](super::Worker::on_outcome) gets it. That method has
-/// an example.
+/// The result of one attempt, as [`Worker::on_outcome`](super::Worker::on_outcome) receives it.
+///
+/// ```
+/// # use std::sync::{Arc, mpsc};
+/// # use tower_webhook::inbox::{Delivery, Inbox, InboxStore, JobError, JobOutcome, JobReport, Worker};
+/// # use tower_webhook::{delivery::DeliveryKey, store::SqlStore};
+/// # #[cfg(feature = "sqlite")]
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let url = format!("sqlite://{}/inbox.db", folder.path().display());
+/// # let store = Arc::new(SqlStore::connect(&url).await?);
+/// # store.enqueue(&[Delivery::new(DeliveryKey::new("forms", None, "1"), "forms", "{}")]).await?;
+/// # let inbox = Inbox::new(store, "forms");
+/// let (alerts, received) = mpsc::channel();
+/// Worker::new(&inbox, |_| async { Err(JobError::permanent("no such form")) })
+///     .on_outcome(move |report: &JobReport<'_>| {
+///         alerts.send((report.attempt, report.outcome, report.is_dead)).unwrap();
+///     })
+///     .run_until_idle()
+///     .await;
+/// assert_eq!(received.try_recv()?, (1, JobOutcome::Failed, true));
+/// # Ok(())
+/// # }
+/// # #[cfg(not(feature = "sqlite"))]
+/// # fn main() {}
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct JobReport<'a> {
-    /// What was handled.
+    /// The delivery that was handled.
     pub delivery: &'a Delivery,
     /// Which attempt it was, from 1.
     pub attempt: u32,
@@ -39,18 +64,19 @@ pub enum JobOutcome {
     Failed,
     /// The handler panicked.
     Panicked,
-    /// The handler was stopped at its deadline.
+    /// The handler was cancelled at its deadline.
     TimedOut,
-    /// The handler was stopped, because another worker has taken the delivery or may have.
+    /// The handler was cancelled, because another worker has taken the delivery or may have.
     LeaseLost,
-    /// The handler was stopped at the end of a shutdown's grace. It costs no attempt.
+    /// The handler was cancelled at the end of the shutdown grace period. This does not count as an
+    /// attempt.
     ShutDown,
     /// The handler was not run again, because crashes have used up the attempts.
     AttemptsUsedUp,
 }
 
 impl JobOutcome {
-    /// Its name in logs and metrics.
+    /// Returns the outcome's name in logs and metrics.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Succeeded => "succeeded",

@@ -28,21 +28,36 @@ use crate::{
     },
 };
 
-/// The service at the end of a route: it commits a verified delivery, and only then answers 200.
+/// A service that commits a verified delivery to a store, and only then acknowledges it.
 ///
-/// It goes inside [`VerifyWebhookLayer`](crate::VerifyWebhookLayer), and a [`Worker`](super::Worker)
-/// handles what it stores. A repeat is answered 200 and not stored again.
+/// It takes the place of a route's handler, inside
+/// [`VerifyWebhookLayer`](crate::VerifyWebhookLayer), and a [`Worker`](super::Worker) handles what
+/// it stores. A duplicate is acknowledged and not stored again.
 ///
 /// ```
-/// use std::sync::Arc;
-/// use axum::{Router, routing::post_service};
-/// use tower_webhook::{Verifier, VerifyWebhookLayer, inbox::{Inbox, InboxStore}};
+/// use std::{sync::Arc, time::SystemTime};
+/// use axum::{Router, body::Body, http::Request, routing::post_service};
+/// use tower::ServiceExt;
+/// use tower_webhook::{Signer, Verifier, VerifyWebhookLayer, inbox::Inbox, store::SqlStore};
 ///
-/// fn app(store: Arc<dyn InboxStore>, verifier: Verifier) -> Router {
-///     Router::new()
-///         .route("/webhooks", post_service(Inbox::new(store, "forms")))
-///         .route_layer(VerifyWebhookLayer::new(verifier))
-/// }
+/// # #[cfg(feature = "sqlite")]
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let url = format!("sqlite://{}/inbox.db", folder.path().display());
+/// let (store, secret) = (Arc::new(SqlStore::connect(&url).await?), Signer::generate_secret()?);
+/// let app = Router::new()
+///     .route("/", post_service(Inbox::new(store.clone(), "forms")))
+///     .route_layer(VerifyWebhookLayer::new(Verifier::new(&secret)?));
+///
+/// let mut request = Request::post("/").body(Body::from("{}"))?;
+/// *request.headers_mut() = Signer::new(&secret)?.sign("msg_1", SystemTime::now(), "{}")?;
+/// assert_eq!(app.oneshot(request).await?.status(), 200);
+/// assert_eq!(store.counts().await?[0].pending, 1);
+/// # Ok(())
+/// # }
+/// # #[cfg(not(feature = "sqlite"))]
+/// # fn main() {}
 /// ```
 #[derive(Clone)]
 pub struct Inbox {
@@ -54,7 +69,7 @@ pub(super) struct Config {
     pub(super) store: Arc<dyn InboxStore>,
     pub(super) intake: Intake,
     pub(super) store_timeout: Duration,
-    /// Spares a worker in this process the wait for its next poll.
+    /// Wakes a worker in this process, so that it need not wait for its next poll.
     pub(super) arrived: Arc<Notify>,
     pub(super) heartbeats: Arc<Heartbeats>,
     order_by: Option<Arc<OrderBy>>,
@@ -65,7 +80,7 @@ pub(super) struct Config {
 type OrderBy = dyn Fn(&Parts, &Bytes) -> Option<Bytes> + Send + Sync;
 
 impl Inbox {
-    /// An inbox that keeps its deliveries in `store`.
+    /// Creates an inbox that keeps its deliveries in `store`.
     ///
     /// Give each endpoint a `namespace` of its own: some senders use one id for all endpoints, and
     /// a worker takes every delivery in its namespace.
@@ -84,8 +99,9 @@ impl Inbox {
         }
     }
 
-    /// Tells deliveries apart by what `id_of` returns. Where that is `None` or empty, the sender's id
-    /// counts as usual. Read only what the signature covers.
+    /// Deduplicates by the id that `id_of` returns, or as usual if that is `None` or empty.
+    ///
+    /// Read only what the signature covers: whoever replays a request can change the rest.
     #[must_use]
     pub fn key_by<T: Into<Bytes>>(
         mut self,
@@ -96,10 +112,10 @@ impl Inbox {
     }
 
     /// Runs the deliveries for which `key_of` returns the same key one at a time, in the order of
-    /// their arrival, across all workers. Those with other keys, or none, run beside them.
+    /// their arrival, across all workers. Those with other keys, or none, run concurrently.
     ///
-    /// A delivery that waits for a retry holds up those behind it, and one that is dead does not.
-    /// Each tenant has keys of its own. An empty key is none.
+    /// A delivery that waits for a retry blocks those behind it, and one that is dead does not.
+    /// Keys are scoped to a tenant. An empty key counts as `None`.
     ///
     /// ```
     /// use tower_webhook::inbox::Inbox;
@@ -150,17 +166,18 @@ impl Inbox {
         self
     }
 
-    /// The bytes of bodies that may wait for their commit in this inbox and its clones; past it the
-    /// answer is 503. The default is 256 MiB. Bodies over 1 MiB may fill half, and those over 64 KiB
-    /// three quarters.
+    /// Sets how many bytes of bodies may wait for their commit in this inbox and its clones;
+    /// further deliveries get 503. The default is 256 MiB. Bodies over 1 MiB may fill half, and
+    /// those over 64 KiB three quarters.
     #[must_use]
     pub fn memory_budget(mut self, bytes: usize) -> Self {
         Arc::make_mut(&mut self.config).intake.budget = Budget::new(bytes);
         self
     }
 
-    /// The time for one call to the store, by this inbox or its workers. The default is 2 s, and a
-    /// sender waits for at most twice as long. Each megabyte that a call carries adds a second.
+    /// Sets the timeout for one call to the store, by this inbox or its workers. The default is 2
+    /// s, and a sender waits for at most twice as long. Each megabyte that a call carries adds a
+    /// second.
     #[must_use]
     pub fn store_timeout(mut self, timeout: Duration) -> Self {
         let config = Arc::make_mut(&mut self.config);
@@ -169,7 +186,7 @@ impl Inbox {
         self
     }
 
-    /// Asks the store whether it would take a delivery, and looks for a running worker.
+    /// Checks that the store is writable, and that a worker is running.
     ///
     /// ```
     /// use axum::{Router, http::StatusCode, routing::get};
@@ -191,7 +208,7 @@ impl Inbox {
 }
 
 impl Config {
-    /// Returns whether the delivery is new.
+    /// Stores a request. Returns whether its delivery is new.
     async fn accept(&self, head: Parts, body: impl Body) -> Result<bool, Rejection> {
         let Received {
             head,
@@ -199,6 +216,7 @@ impl Config {
             key,
             reservation,
         } = self.intake.receive(head, body).await?;
+        // A delivery with nothing to deduplicate by gets a random key, so it is always new.
         let key = key
             .map_or_else(|| random_bytes().map(DeliveryKey), Ok)
             .map_err(store_unavailable)?;
@@ -230,7 +248,7 @@ impl Config {
             tenant: tenant.map(str::to_owned),
             id: verified.id().map(str::to_owned),
             timestamp: verified.timestamp(),
-            // Two keys with one hash would only wait for each other.
+            // A hash collision is harmless: the two keys would only wait for each other.
             order_key: order_key.filter(|key| !key.is_empty()).and_then(|key| {
                 let hash = DeliveryKey::new(namespace, tenant, key).0;
                 hash.first_chunk().copied().map(i64::from_be_bytes)

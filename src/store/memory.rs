@@ -14,16 +14,25 @@ use crate::{
     delivery::{Claim, DeliveryKey, StoreError, StoreFuture},
 };
 
-/// A dedupe store for one process. It forgets everything at a restart.
+/// An in-memory dedupe store, for one process. It forgets everything at a restart.
 ///
-/// When it is full it forgets the delivery that finished first, and logs a warning the first time.
-/// It never forgets a running one: if all are running, a claim fails.
+/// When it is full it evicts the delivery that finished first, and logs a warning the first time.
+/// It never evicts a running one: if all are running, a claim fails.
 ///
 /// ```
-/// use std::sync::Arc;
-/// use tower_webhook::{dedupe::DedupeLayer, store::MemoryStore};
+/// use std::time::Duration;
+/// use tower_webhook::dedupe::{ClaimOutcome, DedupeStore};
+/// use tower_webhook::{delivery::{Claim, DeliveryKey}, store::MemoryStore};
 ///
-/// let layer = DedupeLayer::new(Arc::new(MemoryStore::with_capacity(10_000)), "forms");
+/// # futures_executor::block_on(async {
+/// let (store, minute) = (MemoryStore::with_capacity(1), Duration::from_secs(60));
+/// let [first, second] = ["1", "2"].map(|id| Claim::new(DeliveryKey::new("forms", None, id), [0; 16]));
+///
+/// assert_eq!(store.claim(first, minute).await, Ok(ClaimOutcome::Granted));
+/// assert!(store.claim(second, minute).await.is_err());
+/// assert_eq!(store.complete(first, minute).await, Ok(true));
+/// assert_eq!(store.claim(second, minute).await, Ok(ClaimOutcome::Granted));
+/// # });
 /// ```
 pub struct MemoryStore {
     started: Instant,
@@ -36,16 +45,19 @@ type Time = u64;
 #[derive(Default)]
 struct Records {
     capacity: usize,
+    /// The fencing token and the end of the lease.
     running: HashMap<DeliveryKey, ([u8; 16], Time)>,
+    /// The end of the retention.
     done: HashMap<DeliveryKey, Time>,
-    /// What was put in `done`, oldest first. A forgotten key stays here, and counts as held.
+    /// The eviction order of `done`, oldest first. A forgotten key stays here, and counts towards
+    /// the capacity.
     finished: VecDeque<(DeliveryKey, Time)>,
     has_warned: bool,
 }
 
 impl MemoryStore {
-    /// A store that holds up to `deliveries`, and at least 1. Memory is taken as they arrive, up to
-    /// 400 bytes for each. The default is 1,000,000.
+    /// Creates a store that holds up to `deliveries`, and at least 1. It allocates as they arrive,
+    /// up to 400 bytes for each. The default is 1,000,000.
     pub fn with_capacity(deliveries: usize) -> Self {
         Self {
             started: Instant::now(),
@@ -72,7 +84,7 @@ fn after(time: Time, duration: Duration) -> Time {
 }
 
 impl Records {
-    /// Makes the key running under `claim` until `expiry`, if it is open to that claim.
+    /// Marks the key as running under `claim` until `expiry`, if it is available to that claim.
     fn take(&mut self, claim: Claim, now: Time, expiry: Time) -> Result<ClaimOutcome, StoreError> {
         let Claim { key, token } = claim;
         if self.done.get(&key).is_some_and(|&expiry| expiry > now) {
@@ -94,7 +106,7 @@ impl Records {
     }
 
     fn make_room(&mut self, now: Time) -> Result<(), StoreError> {
-        // Two for each claim outpaces the arrivals, without a pause for a sweep.
+        // Evicting up to two entries for each claim outpaces arrivals, so no full sweep is needed.
         for _ in 0..2 {
             let is_full = self.is_full();
             let oldest = self.finished.front().copied();

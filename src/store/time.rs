@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// A thousand years: as good as for ever, and far from overflowing a store's clock.
+/// A thousand years: effectively forever, and far from overflowing a store's clock.
 const MAX_MILLIS: i64 = 1000 * 365 * 24 * 60 * 60 * 1000;
 
 pub(super) fn millis(duration: Duration) -> i64 {

@@ -8,7 +8,7 @@ use tower_webhook::{
     delivery::{Claim, DeliveryKey},
     inbox::{
         InboxStore,
-        backend::{ClaimRequest, Next, Update},
+        backend::{ClaimRequest, NextState, Update},
     },
 };
 
@@ -19,12 +19,8 @@ on_stores!([sqlite, postgres]: the_inbox_fences_out_a_claim_that_was_taken_over,
 
 async fn dedupe_fences_out_a_claim_that_was_taken_over(backend: Backend) {
     let (_, store) = backend.dedupe().await;
-    let claims = |id| {
-        [1, 2, 3].map(|byte| Claim {
-            key: DeliveryKey::new(NAMESPACE, None, id),
-            token: [byte; 16],
-        })
-    };
+    let claims =
+        |id| [1, 2, 3].map(|byte| Claim::new(DeliveryKey::new(NAMESPACE, None, id), [byte; 16]));
     let refuses = async |claim| {
         assert_eq!(store.renew(claim, LONG).await, Ok(false));
         assert_eq!(store.complete(claim, LONG).await, Ok(false));
@@ -55,7 +51,9 @@ async fn the_inbox_fences_out_a_claim_that_was_taken_over(backend: Backend) {
         assert_eq!(store.complete(&[claim], Duration::ZERO).await, Ok(0));
         assert_eq!(store.complete(&[claim], LONG).await, Ok(0));
         assert_eq!(
-            store.update(&[Update::new(claim, Next::Dead, 1)]).await,
+            store
+                .update(&[Update::new(claim, NextState::Dead, 1)])
+                .await,
             Ok(0)
         );
         assert!(store.read_body(claim).await.is_err());

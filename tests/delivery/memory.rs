@@ -15,10 +15,7 @@ use crate::fixture::{Counter, LONG, NAMESPACE, answer, delivery, ms};
 fn claim(number: u32) -> Claim {
     let mut key = [0; 32];
     key[..4].copy_from_slice(&number.to_be_bytes());
-    Claim {
-        key: DeliveryKey(key),
-        token: [1; 16],
-    }
+    Claim::new(DeliveryKey(key), [1; 16])
 }
 
 #[tokio::test(start_paused = true)]
@@ -46,10 +43,7 @@ async fn a_full_store_forgets_the_oldest_finished_and_never_a_running_claim() {
         answer(&service, delivery("d", "")).await,
         "503 store_unavailable"
     );
-    let rival = Claim {
-        token: [2; 16],
-        ..claim(0)
-    };
+    let rival = Claim::new(claim(0).key, [2; 16]);
     assert_eq!(store.claim(rival, LONG).await, Ok(ClaimOutcome::Running));
     tokio::time::sleep(LONG).await;
     assert_eq!(answer(&service, delivery("d", "")).await, "200 handled");

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use tokio::time::sleep;
 use tower_webhook::inbox::{
     Filter, InboxStore, Job, JobError, Worker,
-    backend::{Next, Update},
+    backend::{NextState, Update},
 };
 
 use crate::fixture::{
@@ -92,7 +92,7 @@ async fn each_way_to_end_lets_the_next_run(backend: Backend) {
         jobs[0].claim
     };
     store
-        .update(&[Update::new(only("a").await, Next::Dead, 1)])
+        .update(&[Update::new(only("a").await, NextState::Dead, 1)])
         .await
         .unwrap();
     store.complete(&[only("b").await], LONG).await.unwrap();
@@ -115,7 +115,7 @@ async fn each_way_to_end_lets_the_next_run(backend: Backend) {
     store.complete(&[c], ms(0)).await.unwrap();
     store.complete(&[only("a").await], ms(0)).await.unwrap();
     store
-        .update(&[Update::new(only("b").await, Next::Retry(LONG), 1)])
+        .update(&[Update::new(only("b").await, NextState::Retry(LONG), 1)])
         .await
         .unwrap();
     enqueue(&store, ["e"], |delivery| delivery.order_key = Some(-1)).await;

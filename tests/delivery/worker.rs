@@ -267,13 +267,13 @@ async fn what_is_claimed_ahead_is_handed_back_at_no_cost(backend: Backend) {
 }
 
 async fn idle_means_that_every_suspect_has_run(backend: Backend) {
-    use tower_webhook::inbox::backend::{Next, Update};
+    use tower_webhook::inbox::backend::{NextState, Update};
 
     let (inbox, store) = backend.inbox().await;
     enqueue(&store, 0..3, |_| {}).await;
     // As a worker leaves them that has died for the second time.
     for job in claim(&store, ms(1)).await {
-        let mut started = Update::new(job.claim, Next::Run, 1);
+        let mut started = Update::new(job.claim, NextState::Run, 1);
         started.crashes = 2;
         assert_eq!(store.update(&[started]).await, Ok(1));
     }

@@ -24,10 +24,7 @@ pub(crate) fn run() {
         let memory = allocation_counter::measure(|| {
             block_on(async {
                 for &key in &keys {
-                    let claim = Claim {
-                        key,
-                        token: [1; 16],
-                    };
+                    let claim = Claim::new(key, [1; 16]);
                     assert_eq!(store.claim(claim, day).await, Ok(ClaimOutcome::Granted));
                     assert_eq!(store.complete(claim, day).await, Ok(true));
                 }

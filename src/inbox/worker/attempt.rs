@@ -17,12 +17,12 @@ use crate::{
     delivery::{StoreError, error::StoreErrorKind, throttle, timeout::with_timeout},
     inbox::{
         Job, JobError, JobOutcome, JobReport,
-        backend::{Claimed, Next, Update},
+        backend::{Claimed, NextState, Update},
         batch::transfer_time,
     },
 };
 
-/// Characters kept of a handler's error.
+/// The characters of a handler's error that are stored.
 const MAX_ERROR_LEN: usize = 1024;
 const MAX_CAUSES: usize = 16;
 
@@ -40,15 +40,15 @@ impl Run {
         let (run, span) = (self.clone(), self.span_of(&claimed.job));
         tokio::spawn(async move {
             let (claim, attempts) = (claimed.job.claim, claimed.job.attempt);
-            // The handler's panics are caught further in. This catches those of an error's
-            // `Display` or `Drop`, which would otherwise cost the slot.
+            // `handle` catches the handler's panics. This catches those of an error's `Display` or
+            // `Drop`, which would otherwise leak the slot.
             let attempt = AssertUnwindSafe(run.attempt(claimed, stopped).instrument(span));
             let (disposition, ran_for) = attempt.catch_unwind().await.unwrap_or_else(|_| {
                 let error = Some(JobOutcome::Panicked.as_str().to_owned());
                 (
                     Disposition::Failed(Update {
                         error,
-                        ..Update::new(claim, Next::Dead, attempts)
+                        ..Update::new(claim, NextState::Dead, attempts)
                     }),
                     None,
                 )
@@ -79,7 +79,7 @@ impl Run {
         )
     }
 
-    /// Returns what to record, and the time that it held its slot if the handler started.
+    /// Returns what to record in the store and, if the handler started, how long it held its slot.
     async fn attempt(
         &self,
         mut claimed: Claimed,
@@ -99,8 +99,9 @@ impl Run {
                 Some(Ok(permit)) => _memory = permit,
                 Some(Err(error)) => {
                     error.log("start a delivery");
-                    // With a wait, or the same delivery would come straight back.
-                    let retry = Update::new(claim, Next::Retry(self.settings.tick()), attempt - 1);
+                    // Without a delay, the same delivery would be claimed again at once.
+                    let retry =
+                        Update::new(claim, NextState::Retry(self.settings.tick()), attempt - 1);
                     return (Disposition::Failed(Update { crashes, ..retry }), None);
                 }
                 None => return (Disposition::Released(claim), None),
@@ -132,16 +133,16 @@ impl Run {
                 .retries
                 .backoff_after(attempt, claim.token[15]);
             let update = match (outcome, backoff.zip(error.min_delay)) {
-                (JobOutcome::AttemptsUsedUp, _) => Update::new(claim, Next::Dead, attempt - 1),
+                (JobOutcome::AttemptsUsedUp, _) => Update::new(claim, NextState::Dead, attempt - 1),
                 // Neither is the delivery's fault.
                 (JobOutcome::ShutDown | JobOutcome::LeaseLost, _) => Update {
                     crashes,
-                    ..Update::new(claim, Next::Retry(Duration::ZERO), attempt - 1)
+                    ..Update::new(claim, NextState::Retry(Duration::ZERO), attempt - 1)
                 },
                 (_, Some((backoff, least))) => {
-                    Update::new(claim, Next::Retry(backoff.max(least)), attempt)
+                    Update::new(claim, NextState::Retry(backoff.max(least)), attempt)
                 }
-                (_, None) => Update::new(claim, Next::Dead, attempt),
+                (_, None) => Update::new(claim, NextState::Dead, attempt),
             };
             log(outcome, update.next);
             Update {
@@ -151,7 +152,7 @@ impl Run {
         });
         let is_dead = update
             .as_ref()
-            .is_some_and(|update| update.next == Next::Dead);
+            .is_some_and(|update| update.next == NextState::Dead);
         self.metrics.job_ended(outcome, is_dead, elapsed);
         if let Some((callback, delivery)) = &for_report {
             let report = JobReport {
@@ -171,8 +172,8 @@ impl Run {
         )
     }
 
-    /// Reads a large body. After a crash, it also counts the attempt before it starts, so that a
-    /// payload that kills the process uses up its attempts.
+    /// Reads a body that the claim left out. After a crash, it also records the attempt before it
+    /// starts, so that a poison message exhausts its attempts.
     async fn prepare(
         &self,
         claimed: &mut Claimed,
@@ -194,7 +195,7 @@ impl Run {
         if claimed.crashes > 0 {
             let start = Update {
                 crashes: claimed.crashes.saturating_add(1),
-                ..Update::new(claim, Next::Run, claimed.job.attempt)
+                ..Update::new(claim, NextState::Run, claimed.job.attempt)
             };
             if with_timeout(timeout, store.update(&[start])).await? == 0 {
                 let message = "another worker has taken the delivery";
@@ -204,6 +205,7 @@ impl Run {
         Ok(permit)
     }
 
+    /// Runs the handler until it returns, panics, times out or is told to stop.
     async fn handle(
         &self,
         job: Job,
@@ -245,10 +247,11 @@ fn panic_message(panic: &(dyn Any + Send)) -> String {
     }
 }
 
-/// Every death is logged. Retries are not, since an outage of what the handlers call fails them all.
-fn log(outcome: JobOutcome, next: Next) {
+/// Always logs a dead delivery. Retries are rate-limited, since a downstream outage fails every
+/// handler.
+fn log(outcome: JobOutcome, next: NextState) {
     let reason = outcome.as_str();
-    let Next::Retry(wait) = next else {
+    let NextState::Retry(wait) = next else {
         return tracing::error!(target: "tower_webhook", reason, "delivery is dead");
     };
     match throttle::may_log(reason) {
@@ -259,8 +262,8 @@ fn log(outcome: JobOutcome, next: Next) {
     }
 }
 
-/// An error and its causes. PostgreSQL refuses NUL in text, and a terminal obeys other control
-/// characters.
+/// Formats an error and its causes without control characters: PostgreSQL refuses NUL in text, and
+/// a terminal would interpret the others.
 fn one_line(error: &(dyn Error + 'static)) -> String {
     let mut text = error.to_string();
     for cause in iter::successors(error.source(), |&cause| cause.source()).take(MAX_CAUSES) {

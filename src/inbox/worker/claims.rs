@@ -1,4 +1,4 @@
-//! The loops that claim deliveries and keep their leases.
+//! The loops that claim deliveries and renew their leases.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -10,7 +10,7 @@ use crate::{
     inbox::{backend::ClaimRequest, batch::transfer_time},
 };
 
-/// Sizes the time allowed for a claim, whose bytes are not known until it returns.
+/// For a claim's timeout, since its size is not known until it returns.
 const ASSUMED_DELIVERY_SIZE: usize = 256 * 1024;
 
 impl Run {
@@ -63,8 +63,10 @@ impl Run {
         tokio::task::coop::consume_budget().await;
     }
 
-    /// A handler is stopped only once the store has been asked. After the runtime itself has stalled,
-    /// a lease that has run out is usually still there to renew.
+    /// Renews leases, and cancels the handlers of those that are lost.
+    ///
+    /// The store is always asked first. After the runtime itself has stalled, an expired lease can
+    /// usually still be renewed.
     pub(super) async fn renew_forever(self: &Arc<Self>) {
         let (lease, timeout) = (self.settings.lease, self.inbox.store_timeout);
         let heartbeat = self

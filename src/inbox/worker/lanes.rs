@@ -1,4 +1,7 @@
-//! A worker's slots, and the claimed deliveries that wait for one, in a lane for each tenant.
+//! Fair scheduling between tenants.
+//!
+//! A *slot* is the capacity to run one handler. A *lane* is one tenant's queue of claimed
+//! deliveries that wait for a slot.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -34,10 +37,12 @@ struct Lane {
 pub(super) struct Lanes {
     /// Only tenants that have something waiting or running.
     lanes: HashMap<Tenant, Lane>,
-    /// The tenants that have something waiting, in the order of their turns.
+    /// The tenants that have something waiting, in round-robin order.
     turns: VecDeque<Tenant>,
-    /// Deliveries that may have killed a process. They stay here until they have run.
+    /// Suspected poison messages, which may have killed a process. They stay here until they have
+    /// run.
     suspects: VecDeque<Claimed>,
+    /// The number of free slots.
     free: usize,
     /// Slots that only a tenant with nothing running may take.
     reserved: usize,
@@ -48,8 +53,8 @@ pub(super) struct Lanes {
 pub(super) struct Load {
     pub(super) jobs: usize,
     pub(super) bytes: usize,
-    /// Tenants whose handlers hold all the slots that they may, and are not finishing. What waits
-    /// for them is not counted, so that it does not keep others from being claimed.
+    /// Tenants that hold all the slots that they may, and are not finishing. Their waiting
+    /// deliveries are not counted, so that they do not keep others from being claimed.
     pub(super) stuck: Vec<String>,
 }
 
@@ -98,7 +103,7 @@ impl Lanes {
         Some((tenant, claimed))
     }
 
-    /// Takes a slot for the tenant that has the fewest running. Equal ones take turns.
+    /// Takes a slot for the tenant with the fewest handlers running. Ties go round-robin.
     pub(super) fn start(&mut self, now: Instant) -> Option<(Tenant, Claimed)> {
         if self.free == 0 {
             return None;
@@ -138,7 +143,8 @@ impl Lanes {
         }
     }
 
-    /// A tenant is stuck if it has started nothing for `stuck_after`.
+    /// Sums up what waits. A tenant at its limit is stuck if it has started nothing for
+    /// `stuck_after`.
     pub(super) fn load(&self, stuck_after: Duration, now: Instant) -> Load {
         let mut load = Load::default();
         for (tenant, lane) in &self.lanes {
@@ -153,7 +159,7 @@ impl Lanes {
         load
     }
 
-    /// Removes all that waits in each lane whose first delivery has waited for `max_wait`.
+    /// Empties each lane whose first delivery has waited for `max_wait`.
     pub(super) fn take_stale(&mut self, max_wait: Duration) -> Vec<Claimed> {
         let mut stale = Vec::new();
         self.lanes.retain(|_, lane| {
@@ -176,18 +182,19 @@ impl Lanes {
         stale
     }
 
-    /// Removes all that waits.
+    /// Removes every waiting delivery.
     pub(super) fn take_all(&mut self) -> Vec<Claimed> {
         let mut all = self.take_stale(Duration::ZERO);
         all.extend(self.suspects.drain(..));
         all
     }
 
+    /// Whether only reserved slots are left, and this tenant may not take one.
     fn is_at_limit(&self, tenant: &str, running: usize) -> bool {
         running > 0 && self.free <= self.reserved && !tenant.is_empty()
     }
 
-    /// Shares the name that a lane has already.
+    /// Returns the lane's own copy of the name if there is one, to save an allocation.
     fn intern(&self, tenant: &str) -> Tenant {
         let known = self.lanes.get_key_value(tenant);
         known.map_or_else(|| tenant.into(), |(name, _)| name.clone())

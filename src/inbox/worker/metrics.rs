@@ -1,6 +1,6 @@
 //! A worker's metrics. They are registered as it starts, so that each series begins at 0.
 //!
-//! Every label is the program's own text: the namespace, or a fixed word.
+//! No label holds a sender's text, so their cardinality is bounded.
 
 use std::time::{Duration, SystemTime};
 

@@ -1,8 +1,13 @@
 //! Runs a handler on stored deliveries.
 //!
-//! A running worker is a few loops around one [`Schedule`](schedule::Schedule), which knows every
-//! delivery that the worker holds. They claim deliveries, renew their leases, record how they ended
-//! and prune the store. Each handler runs in a task of its own.
+//! A running worker is a few loops around one [`Schedule`](schedule::Schedule), which tracks every
+//! delivery that the worker has claimed. Each handler runs in a task of its own.
+//!
+//! - `run` starts the loops and shuts them down.
+//! - `claims` claims deliveries and renews their leases, as far ahead as `prefetch` allows.
+//! - `lanes` picks the next delivery to start, fairly between tenants.
+//! - `attempt` runs the handler, and `retry` decides when a failure is retried.
+//! - `outcomes` writes the results to the store, and `maintenance` prunes it.
 
 mod attempt;
 mod claims;
@@ -24,20 +29,36 @@ use super::{Inbox, Job, JobError, JobReport};
 
 /// Runs a handler on the deliveries that an [`Inbox`] has stored, at least once each.
 ///
-/// Any number of workers may share a namespace, in any number of processes. Tenants take turns, and
-/// no order is promised unless the inbox has an [order key](Inbox::order_by).
+/// Any number of workers may share a namespace, in any number of processes. Tenants are served
+/// round-robin, and no order is guaranteed unless the inbox has an [order key](Inbox::order_by).
 ///
 /// ```
-/// use tower_webhook::inbox::{Inbox, Job, JobError, Worker};
+/// use std::sync::Arc;
+/// use tower_webhook::{inbox::{Inbox, Job, JobError, Worker}, store::SqlStore};
+/// # use tower_webhook::{delivery::DeliveryKey, inbox::{Delivery, InboxStore}};
 ///
-/// async fn work(inbox: &Inbox, shutdown: impl Future<Output = ()>) {
-///     let worker = Worker::new(inbox, |job: Job| async move {
-///         let text = str::from_utf8(&job.delivery.body).map_err(JobError::permanent)?;
-///         tokio::fs::write(job.delivery.key.to_string(), text).await?;
-///         Ok(())
-///     });
-///     worker.concurrency(4).run(shutdown).await;
+/// async fn handle(job: Job) -> Result<(), JobError> {
+///     let text = str::from_utf8(&job.delivery.body).map_err(JobError::permanent)?;
+///     println!("received {text:?}");
+///     Ok(())
 /// }
+///
+/// # #[cfg(feature = "sqlite")]
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let url = format!("sqlite://{}/inbox.db", folder.path().display());
+/// let store = Arc::new(SqlStore::connect(&url).await?);
+/// # store.enqueue(&[Delivery::new(DeliveryKey::new("forms", None, "1"), "forms", "{}")]).await?;
+/// let inbox = Inbox::new(store.clone(), "forms");
+///
+/// // A service calls `run` with its shutdown signal instead.
+/// Worker::new(&inbox, handle).concurrency(4).run_until_idle().await;
+/// assert_eq!(store.counts().await?[0].done, 1);
+/// # Ok(())
+/// # }
+/// # #[cfg(not(feature = "sqlite"))]
+/// # fn main() {}
 /// ```
 #[must_use = "a worker does nothing until it is run"]
 pub struct Worker {
@@ -46,7 +67,8 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// A worker for the store and namespace of `inbox`, which need not be served by this process.
+    /// Creates a worker for the store and namespace of `inbox`, which need not be served by this
+    /// process.
     pub fn new<F>(inbox: &Inbox, handler: impl Fn(Job) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), JobError>> + Send + 'static,
@@ -57,45 +79,48 @@ impl Worker {
         }
     }
 
-    /// The handlers that may run at once. The default is 8, and it is never less than 1.
+    /// Sets how many handlers may run at once. The default is 8, and the minimum 1.
     ///
-    /// An eighth of them, rounded up, is kept for tenants that have none running, so that one whose
-    /// handlers hang cannot take all. Deliveries without a tenant may use every one.
+    /// An eighth of the slots, rounded up, is reserved for tenants with no handler running, so that
+    /// one whose handlers hang cannot starve the others. Deliveries without a tenant may use every
+    /// slot.
     pub fn concurrency(mut self, handlers: usize) -> Self {
         self.settings.concurrency = handlers.clamp(1, 1 << 24);
         self
     }
 
-    /// The attempts after which a delivery is dead. The default is 25, and it is never less than 1.
+    /// Sets the number of attempts after which a delivery is dead. The default is 25, and the
+    /// minimum 1.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.settings.retries.max_attempts = attempts.max(1);
         self
     }
 
-    /// The wait after a failure starts at `first` and doubles up to `longest`. Jitter shortens each
-    /// by up to half, so that retries spread out. The defaults are 1 s and 6 hours.
+    /// Sets the exponential backoff after a failure, which starts at `initial` and doubles up to
+    /// `max`. Jitter shortens each wait by up to half, so that retries spread out. The defaults are
+    /// 1 s and 6 hours.
     pub fn backoff(mut self, initial: Duration, max: Duration) -> Self {
         self.settings.retries.initial_backoff = initial;
         self.settings.retries.max_backoff = max;
         self
     }
 
-    /// The time for one attempt; past it the handler is stopped and has failed. The default is 15
-    /// minutes.
+    /// Sets the timeout for one attempt, after which the handler is cancelled and has failed. The
+    /// default is 15 minutes.
     pub fn deadline(mut self, deadline: Duration) -> Self {
         self.settings.deadline = deadline;
         self
     }
 
-    /// How long a delivery stays blocked after its worker dies. The default is 30 s, and a lease is
-    /// renewed after each third of it.
+    /// Sets how long a delivery stays claimed after its worker dies. The default is 30 s, and a
+    /// lease is renewed after each third of it.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.settings.lease = lease;
         self
     }
 
-    /// How long after its arrival a done delivery is remembered, so that a repeat is skipped. The
-    /// default is 7 days.
+    /// Sets how long after its arrival a done delivery is remembered, so that a duplicate is
+    /// skipped. The default is 7 days.
     pub fn retention(mut self, retention: Duration) -> Self {
         self.settings.retention = retention;
         self
@@ -108,14 +133,14 @@ impl Worker {
         self
     }
 
-    /// How often an idle worker looks for retries and for what other processes have stored. The
-    /// default is 500 ms.
+    /// Sets how often an idle worker polls for retries and for what other processes have stored.
+    /// The default is 500 ms.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
         self.settings.poll_interval = interval;
         self
     }
 
-    /// How long running handlers get to finish at shutdown. The default is 20 s.
+    /// Sets how long running handlers get to finish at shutdown. The default is 20 s.
     pub fn shutdown_grace(mut self, grace: Duration) -> Self {
         self.settings.shutdown_grace = grace;
         self
@@ -141,21 +166,21 @@ impl Worker {
         self
     }
 
-    /// Works until `shutdown` resolves, and then waits for the running handlers. One that outlasts
-    /// the [grace](Self::shutdown_grace) is stopped. Its delivery, like any that had not started, is
-    /// due again at once and loses no attempt.
+    /// Runs until `shutdown` resolves, and then waits for the running handlers. One that outlasts
+    /// the [grace period](Self::shutdown_grace) is cancelled. Its delivery, like any that had not
+    /// started, is due again at once and loses no attempt.
     ///
-    /// It returns at most 2 s after the grace, whatever the store does. Until then a failing store
-    /// is logged and tried again. If this future is dropped, the handlers stop and their deliveries
-    /// wait for their leases to run out.
+    /// It returns at most 2 s after the grace period, even if the store hangs. Until then a store's
+    /// errors are logged and the call is retried. If this future is dropped, the handlers are
+    /// cancelled and their deliveries wait for their leases to expire.
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
         run::Run::new(self.inbox, self.settings)
             .until(shutdown)
             .await;
     }
 
-    /// Works until nothing is running and the store says that nothing more is due, which suits a
-    /// test. A retry that is not due yet is left pending.
+    /// Runs until no handler is running and nothing more is due, which suits a test. A retry that
+    /// is not due yet is left pending.
     pub async fn run_until_idle(self) {
         let run = run::Run::new(self.inbox, self.settings);
         run.until(run.wait_for(schedule::Schedule::is_idle)).await;

@@ -45,10 +45,11 @@ impl Run {
         }
     }
 
-    /// Tries until the store takes the write: a success still counts after a long outage, unless
-    /// another worker has taken the delivery.
+    /// Retries until the store accepts the write: a success still counts after a long outage,
+    /// unless another worker has taken the delivery.
     ///
-    /// An item that the store blames is left to its lease, so that it holds up no other.
+    /// An item that the store rejects as invalid is found by bisection and left for its lease to
+    /// expire, so that it blocks no other.
     async fn write<'a, I, T>(
         &self,
         action: &'static str,
@@ -66,7 +67,7 @@ impl Run {
             error.log(action);
             if error.kind() != StoreErrorKind::InvalidData {
                 parts.push(part);
-                // The first failure is often one broken connection.
+                // The first retry is immediate, since the cause is often one broken connection.
                 sleep(std::mem::replace(&mut pause, self.settings.tick())).await;
             } else if part.len() > 1 {
                 let (first, second) = part.split_at(part.len() / 2);

@@ -1,14 +1,15 @@
-//! How far ahead a worker claims.
+//! Adaptive prefetch: how many deliveries a worker claims beyond its free slots.
 //!
 //! Claiming only for free slots costs a round trip for every few jobs. Claiming more than the
 //! handlers will soon finish keeps work from other workers.
 
 use std::time::Duration;
 
-/// A longer claim saves no more time, and a crash would leave more waiting for a lease.
+/// A larger claim saves no more time, and a crash would leave more deliveries waiting for their
+/// leases to expire.
 const MAX_PREFETCH: usize = 8192;
 
-/// A delivery that has waited in a worker for this long was claimed by mistake, and is handed back.
+/// A prefetched delivery that has not started after this long is released for other workers.
 pub(super) const MAX_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -17,7 +18,8 @@ pub(super) struct Prefetch {
     job_time: Duration,
     /// The time that the last claim took.
     claim_time: Duration,
-    /// Grows with each job that ends, so that a few quick ones cannot set off a huge claim.
+    /// Slow start: the cap grows with each finished job, so that a few quick ones cannot trigger a
+    /// huge claim.
     ceiling: usize,
 }
 
@@ -39,13 +41,13 @@ impl Prefetch {
         self.ceiling = 0;
     }
 
-    /// What counts as soon. The next claim begins when half of the last is left, and this leaves
-    /// it twice the time that it needs.
+    /// Returns how much work to prefetch, as a time. The next claim begins when half of the last is
+    /// left, so four claim times leave it twice the time that it needs.
     pub(super) fn horizon(&self) -> Duration {
         (self.claim_time.saturating_mul(4)).clamp(Duration::from_millis(20), MAX_WAIT / 2)
     }
 
-    /// The jobs that `concurrency` handlers will finish within the horizon.
+    /// Returns the number of jobs that `concurrency` handlers will finish within the horizon.
     pub(super) fn count(&self, concurrency: usize) -> usize {
         let jobs =
             self.horizon().as_nanos() * concurrency as u128 / self.job_time.as_nanos().max(1);

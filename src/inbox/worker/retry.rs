@@ -1,12 +1,13 @@
-//! When a failed delivery is tried again.
+//! The retry policy: exponential backoff with jitter, and when a delivery is dead.
 
 use std::time::Duration;
 
-/// The crashes from which a delivery is suspected of killing its process. Suspects run one at a time,
-/// so that the guilty one takes no other to `dead`.
+/// The number of crashes from which a delivery is a *suspect*: a possible poison message, which
+/// kills its process. Suspects run one at a time, so that a poison message takes no other delivery
+/// to `dead`.
 ///
-/// The first crash says only that a worker died holding the delivery, perhaps unstarted. From then
-/// on each start is written down first, so the second says that it was running.
+/// The first crash shows only that a worker died holding the delivery, perhaps before starting it.
+/// From then on each start is recorded first, so the second shows that it was running.
 pub(super) const SUSPECT_MIN_CRASHES: u32 = 2;
 
 #[derive(Clone, Copy, Debug)]
@@ -17,9 +18,10 @@ pub(super) struct RetryPolicy {
 }
 
 impl RetryPolicy {
-    /// The wait after a failed `attempt`, or `None` if it was the last.
+    /// Returns the backoff after a failed `attempt`, or `None` if it was the last.
     ///
-    /// `jitter` shortens it by up to half, so that what failed together does not come back together.
+    /// `jitter` shortens it by up to half, so that deliveries that failed together are not retried
+    /// together.
     pub(super) fn backoff_after(&self, attempt: u32, jitter: u8) -> Option<Duration> {
         let doubled = self
             .initial_backoff
@@ -30,8 +32,8 @@ impl RetryPolicy {
 
     /// Whether a delivery is dead before `attempt` starts.
     ///
-    /// A crash may be a neighbour's fault, so it is fatal only to a delivery that was running as the
-    /// one suspect.
+    /// Another handler may have caused a crash, so it is fatal only to a delivery that was running
+    /// as the one suspect.
     pub(super) fn is_exhausted(&self, attempt: u32, crashes: u32) -> bool {
         attempt > self.max_attempts && (crashes == 0 || crashes > SUSPECT_MIN_CRASHES)
     }

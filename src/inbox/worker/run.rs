@@ -18,18 +18,20 @@ use super::{
 };
 use crate::inbox::{Inbox, service::Config};
 
-/// The time after the grace for the last outcomes to reach the store.
+/// The time after the grace period for the last outcomes to reach the store.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Bytes of the large bodies that a worker reads as their jobs start: three of GitHub's largest.
 pub(super) const LARGE_BODY_BUDGET: u32 = 80 * 1024 * 1024;
 
+/// What a running worker's loops and job tasks share.
 pub(super) struct Run {
     pub(super) inbox: Arc<Config>,
     pub(super) settings: Settings,
     pub(super) metrics: WorkerMetrics,
     /// The parent of each job's span. Without it, a job would be a child of the one that ended.
     pub(super) span: Span,
+    /// One permit for each byte of [`LARGE_BODY_BUDGET`].
     pub(super) large_bodies: Semaphore,
     schedule: Mutex<Schedule>,
     /// Wakes the loop that claims.
@@ -66,7 +68,8 @@ impl Run {
         })
     }
 
-    /// The loops never end by themselves, so no call to the store can delay the shutdown.
+    /// Runs the loops until `shutdown` resolves and the worker has shut down. The loops are then
+    /// dropped, so no call to the store can delay the shutdown.
     pub(super) async fn until(self: &Arc<Self>, shutdown: impl Future<Output = ()>) {
         let _guard = StopOnDrop(self);
         let loops = async {
@@ -87,7 +90,7 @@ impl Run {
 
     async fn shut_down(self: &Arc<Self>) {
         self.update_schedule(Schedule::stop_starting);
-        // Each wait ends either way: what is left over is claimed again once its lease runs out.
+        // Timeouts are ignored: whatever is left is claimed again once its lease expires.
         let _ = timeout(
             self.settings.shutdown_grace,
             self.wait_for(Schedule::holds_nothing),
@@ -107,7 +110,7 @@ impl Run {
         }
     }
 
-    /// Changes the schedule, and sets off whatever that has made possible.
+    /// Applies `change`, then starts the jobs that can start and wakes the loops that have work.
     pub(super) fn update_schedule(self: &Arc<Self>, change: impl FnOnce(&mut Schedule)) {
         let (started, has_outcomes) = {
             let (mut schedule, now) = (self.schedule(), Instant::now());

@@ -31,6 +31,7 @@ pub(super) struct Schedule {
     unrecorded: Outcomes,
     /// The suspect that is running, or whose outcome is not recorded yet.
     suspect: Option<Claim>,
+    /// The round-robin cursor: the tenant that the last claim served last.
     last_tenant: String,
     /// Whether anything may have come due since the last claim began.
     maybe_due: bool,
@@ -40,8 +41,9 @@ pub(super) struct Schedule {
     is_stopping: bool,
 }
 
+/// A claimed delivery, whether it is waiting, running or finished but not recorded.
 struct Held {
-    /// When the lease was last asked for, so that it ends here no later than in the store.
+    /// When the lease was last requested, so that it expires here no later than in the store.
     leased_at: Instant,
     /// Set while the handler runs.
     stop: Option<oneshot::Sender<JobOutcome>>,
@@ -101,7 +103,7 @@ impl Schedule {
             return None;
         }
         let ahead = self.prefetch.count(self.concurrency);
-        // When nothing is claimed ahead, a tenant at its limit can use no more at all.
+        // Without prefetch, a tenant at its limit has no use for more deliveries.
         let stuck_after = if ahead == 0 {
             Duration::ZERO
         } else {
@@ -132,13 +134,14 @@ impl Schedule {
         })
     }
 
-    /// Takes in what a claim that began at `requested_at` returned.
+    /// Adds the deliveries from a claim that began at `requested_at`.
     pub(super) fn end_claim(&mut self, requested_at: Instant, claimed: Vec<Claimed>) {
         let now = Instant::now();
         self.is_claiming = false;
         self.maybe_due |= !claimed.is_empty();
         self.prefetch.claim_took(now - requested_at);
-        // Those up to the previous one came after the wrap-around.
+        // Advance the cursor. Names that sort at or before it were served after the wrap-around,
+        // and so last.
         let tenants = claimed.iter().map(tenant_of);
         if let Some(last) = tenants.max_by_key(|&tenant| (tenant <= &*self.last_tenant, tenant)) {
             self.last_tenant = last.to_owned();
@@ -208,7 +211,8 @@ impl Schedule {
         std::mem::take(&mut self.unrecorded)
     }
 
-    /// Lets go of deliveries whose outcomes are recorded. `are_pending` says that they may be due.
+    /// Removes deliveries whose outcomes are recorded. `are_pending` says that they may be due
+    /// again.
     pub(super) fn forget(&mut self, claims: impl Iterator<Item = Claim>, are_pending: bool) {
         for claim in claims {
             let is_ordered = self.held.remove(&claim).is_some_and(|held| held.is_ordered);
@@ -217,7 +221,8 @@ impl Schedule {
         }
     }
 
-    /// Returns the claims whose leases are a third used, with those that soon will be.
+    /// Once any lease is a third used, returns all that are a quarter used, so that they share one
+    /// renewal.
     pub(super) fn due_for_renewal(&self, lease: Duration) -> Vec<Claim> {
         let now = Instant::now();
         let older_than = |age| {
@@ -264,7 +269,7 @@ impl Schedule {
             .for_each(Held::mark_lost);
     }
 
-    /// Hands back what has waited too long for a slot, so that another worker can run it.
+    /// Releases what has waited too long for a slot, so that another worker can run it.
     pub(super) fn release_stale(&mut self) {
         let stale = self.lanes.take_stale(MAX_WAIT);
         if !stale.is_empty() {
@@ -273,7 +278,7 @@ impl Schedule {
         }
     }
 
-    /// Hands back all that has not started, now and from now on.
+    /// Releases every delivery that has not started, and any that a claim still returns.
     pub(super) fn stop_starting(&mut self) {
         self.is_stopping = true;
         let waiting = self.lanes.take_all();
@@ -312,7 +317,7 @@ impl Schedule {
         self.unrecorded.released.extend(claims);
     }
 
-    /// The outcomes that wait for the write before theirs to end.
+    /// The number of finished jobs whose outcomes wait for the next write.
     fn unrecorded_len(&self) -> usize {
         self.unrecorded.done.len() + self.unrecorded.failed.len()
     }

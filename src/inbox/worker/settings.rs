@@ -44,7 +44,7 @@ impl Settings {
         }
     }
 
-    /// The pause before a failed write is tried again, and between looks at the leases.
+    /// The delay before a failed store call is retried, and between checks of the leases.
     pub(super) fn tick(&self) -> Duration {
         (self.lease / 30).clamp(Duration::from_millis(1), Duration::from_millis(250))
     }

@@ -1,4 +1,4 @@
-//! The store's own connections.
+//! The store's own connection pool, and the transaction and retry around each call.
 //!
 //! They are not borrowed from the application's pool, which handlers may use up. Nor are they kept
 //! in a sqlx pool, which pings a connection each time that it is taken and returned, with no
@@ -21,10 +21,10 @@ use super::postgres::Postgres;
 use super::sqlite::Sqlite;
 use crate::delivery::{StoreError, error::StoreErrorKind};
 
-/// A firewall may drop a connection that has been idle for longer, without a word.
+/// A firewall may silently drop a connection that has been idle for longer.
 const MAX_IDLE: Duration = Duration::from_secs(60);
 
-/// The connections for calls that may take long, which therefore cannot hold up the others.
+/// Slow calls have connections of their own, so that they cannot block the quick ones.
 const SLOW_CONNECTIONS: usize = 4;
 
 pub(super) enum Driver {
@@ -36,14 +36,14 @@ pub(super) enum Driver {
 
 pub(super) struct Database {
     pub(super) driver: Driver,
-    /// The one that was used last is at the end.
+    /// Idle connections, most recently used last.
     idle: Mutex<Vec<(Connection, Instant)>>,
     quick: Semaphore,
     slow: Semaphore,
     /// Set if the database's default isolation is not `READ COMMITTED`, which statements rely on.
     pub(super) always_begins: AtomicBool,
-    /// Set from a call that was given up on until one succeeds. Single statements then get a
-    /// transaction's timeouts, so that abandoned sessions do not pile up behind a lock.
+    /// Set from when a call times out until one succeeds. Single statements then run in a
+    /// transaction, whose timeouts keep abandoned sessions from piling up behind a lock.
     is_stalled: AtomicBool,
 }
 
@@ -54,13 +54,14 @@ pub(super) enum Mode {
     Write,
     /// Like `Write`, with many bytes.
     LargeWrite,
+    /// Runs several statements in one transaction.
     Transaction,
-    /// Takes the turn of a writer, without a transaction.
+    /// Queues with SQLite's writers, without a transaction.
     #[cfg(feature = "sqlite")]
     Checkpoint,
     /// Reads one large row, by its key.
     LargeRead,
-    /// Takes care of its own transaction, if it needs one, and may take long.
+    /// Manages its own transaction, if it needs one, and may take long.
     Unmanaged,
 }
 
@@ -113,8 +114,8 @@ pub(super) struct Call<'a> {
 impl Database {
     pub(super) fn new(driver: Driver) -> Self {
         let quick = match driver {
-            // SQLite has one writer, and the others sleep and try again, so that one can starve.
-            // Within a process they queue here instead.
+            // SQLite allows one writer, and the others poll for the lock, so one of them can
+            // starve. Within a process they queue here instead.
             #[cfg(feature = "sqlite")]
             Driver::Sqlite(_) => 1,
             #[cfg(feature = "postgres")]
@@ -159,7 +160,7 @@ impl Database {
         }
     }
 
-    /// Removes the copies of deleted content that the database lets a client remove.
+    /// Purges the remaining copies of deleted content, as far as the database lets a client.
     pub(super) async fn finish_erasing(&self) -> Result<(), StoreError> {
         match self.driver {
             #[cfg(feature = "sqlite")]
@@ -171,7 +172,8 @@ impl Database {
         }
     }
 
-    /// Returns what `error` means, and its text with the remedy if one is known.
+    /// Classifies `error`, and converts it to a `StoreError` that says how to fix it, if that is
+    /// known.
     pub(super) fn classify(&self, error: &sqlx::Error) -> (ErrorClass, StoreError) {
         let (class, remedy): (_, Option<&str>) = match self.driver {
             #[cfg(feature = "sqlite")]
@@ -206,6 +208,7 @@ impl Database {
 }
 
 impl Call<'_> {
+    /// Takes or opens a connection, and begins a transaction if the call needs one.
     pub(super) async fn begin(&mut self) -> sqlx::Result<&mut Connection> {
         let database = self.database;
         let idle = if self.is_retry {
@@ -243,11 +246,12 @@ impl Call<'_> {
 
     /// Returns the call's result, or `None` if it should be made again.
     pub(super) fn end<T>(&mut self, result: sqlx::Result<T>) -> Option<Result<T, StoreError>> {
-        // After an error it is closed, which also ends its transaction.
+        // After an error the connection is closed, which also rolls back its transaction.
         let (database, connection) = (self.database, self.connection.take());
         let (class, error) = match result {
             Ok(value) => {
-                // One that has carried many bytes keeps buffers of that size.
+                // A connection that has carried a large body keeps buffers of that size, so it is
+                // closed.
                 let is_kept = !matches!(self.mode, Mode::LargeWrite | Mode::LargeRead);
                 let kept = connection
                     .filter(|_| is_kept)
@@ -277,7 +281,8 @@ impl Call<'_> {
 }
 
 impl Drop for Call<'_> {
-    /// The server did not answer in time. If it has failed over, every other connection is as silent.
+    /// A call that still has its connection timed out. If the server has failed over, the idle
+    /// connections are dead too.
     fn drop(&mut self) {
         if self.connection.is_some() {
             self.database.is_stalled.store(true, Relaxed);

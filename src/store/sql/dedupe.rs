@@ -98,7 +98,8 @@ async fn try_claim(
     Ok(ClaimOutcome::Running)
 }
 
-/// Makes the key running or done for `lifetime`, if it is open to the claim. Returns whether it was.
+/// Marks the key as running or done for `lifetime`, if it is available to the claim. Returns
+/// whether it was.
 async fn set_if_available(
     connection: &mut Connection,
     claim: Claim,

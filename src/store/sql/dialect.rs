@@ -8,7 +8,7 @@ pub(super) struct Dialect {
     pub(super) kind: SqlDialect,
     /// Begins a transaction that writes.
     pub(super) begin: &'static str,
-    /// Begins a transaction that no other migration runs beside.
+    /// Begins a transaction that excludes other migrations.
     pub(super) begin_migration: &'static str,
     placeholder: fn(&'static str) -> &'static str,
 }
@@ -18,15 +18,15 @@ pub(super) const POSTGRES: Dialect = Dialect {
     // Settings that last only for the transaction also work behind a pooler.
     //
     // A cached plan may have been made while the queue was empty, and must still suit a million
-    // rows, so only index scans are left to choose. The timeouts free the server of a call that was
-    // given up on, and of the locks of a process that froze.
+    // rows, so only index scans are allowed. The timeouts end calls that the client has abandoned,
+    // and free the locks of a process that froze.
     begin: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL plan_cache_mode = force_generic_plan;
         SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
         SET LOCAL jit = off; SET LOCAL lock_timeout = '5s'; SET LOCAL tcp_user_timeout = '30s';
         SET LOCAL idle_in_transaction_session_timeout = '30s'",
-    // The lock's number spells `twebhook`. At a higher isolation level, whoever waited for the lock
-    // would not see what its holder wrote. Inserts queue behind a migration that waits for a table,
-    // so it waits for less than they may.
+    // The lock's number is `twebhook` in ASCII. At a higher isolation level, whoever waited for the
+    // lock would not see what its holder wrote. Inserts queue behind a migration that waits for a
+    // table, so its lock timeout is shorter than theirs.
     begin_migration: "BEGIN ISOLATION LEVEL READ COMMITTED;
         SELECT pg_advisory_xact_lock(x'74776562686f6f6b'::bigint); SET LOCAL lock_timeout = '1s'",
     placeholder: |name| match name {
@@ -50,7 +50,8 @@ pub(super) const POSTGRES: Dialect = Dialect {
         "/json" => "::jsonb)",
         "least" => "least",
         "position" => "strpos",
-        // Whether this transaction may give the turns in the namespace `$1`.
+        // Tries the lock that lets one transaction at a time unblock order keys in the namespace
+        // `$1`.
         "lock_turns" => "pg_try_advisory_xact_lock(x'74777475'::int, hashtext($1))",
         "count_format_tables" => {
             "SELECT count(*) FROM pg_class WHERE relname = 'tower_webhook_format' AND pg_table_is_visible(oid)"
@@ -109,7 +110,7 @@ fn fragment(name: &str) -> Option<&'static str> {
             "((SELECT 1 FROM tower_webhook_queue AS q
                WHERE q.seq = tower_webhook_inbox.seq AND q.key = tower_webhook_inbox.key) IS NOT NULL)"
         }
-        // The inbox rows, or their queue rows, whose keys are end to end in `$1`.
+        // The inbox rows, or their queue rows, whose keys are concatenated in `$1`.
         "keys" => {
             "key {in}(WITH RECURSIVE place (n) AS (SELECT 1 UNION ALL SELECT n + 32 FROM place WHERE n + 32 < length($1))
                       SELECT substr($1, n, 32) FROM place){/in}"
@@ -124,7 +125,7 @@ fn fragment(name: &str) -> Option<&'static str> {
 }
 
 impl Dialect {
-    /// Only literals go in, so no sender's text can become SQL.
+    /// Fills in a template. It takes only literals, so a sender's text cannot become SQL.
     pub(super) fn sql(&self, template: &'static str) -> AssertSqlSafe<String> {
         let mut sql = String::with_capacity(2 * template.len());
         self.fill(template, &mut sql);

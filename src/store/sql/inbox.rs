@@ -1,4 +1,4 @@
-//! What the inbox and its workers do to the tables.
+//! `InboxStore` for `SqlStore`: the statements behind the inbox and its workers.
 //!
 //! Where a statement says `x BETWEEN v AND v ORDER BY x, seq`, a plain `x = v` would let PostgreSQL
 //! walk the whole table in the order of `seq` instead of using the index on both.
@@ -18,12 +18,12 @@ use crate::{
     delivery::{Claim, StoreError, StoreFuture, error::StoreErrorKind},
     inbox::{
         Counts, Delivery, InboxStore,
-        backend::{ClaimRequest, Claimed, Next, Update},
+        backend::{ClaimRequest, Claimed, NextState, Update},
     },
     store::time::millis,
 };
 
-/// A call of more bytes than one batch of the inbox may have takes a connection for slow calls.
+/// A write larger than one batch of the inbox counts as a slow call.
 const MAX_QUICK_WRITE: usize = 4 * MAX_INLINE_SIZE as usize;
 
 const PRUNE_BATCH_LEN: i64 = 1000;
@@ -158,13 +158,14 @@ impl InboxStore for SqlStore {
     fn update<'a>(&'a self, updates: &'a [Update]) -> StoreFuture<'a, u64> {
         Box::pin(async move {
             let (seqs, tokens) = rows::seqs_and_tokens(updates.iter().map(|update| &update.claim));
-            // By token. Unlike a join, a look-up in an object cannot be given a slow plan.
+            // A JSON object of the changes, keyed by token. Unlike a join, a lookup in it cannot
+            // get a slow plan.
             let changes = serde_json::Value::from_iter(updates.iter().map(|update| {
                 let (state, wait) = match update.next {
-                    Next::Run => (None, None),
-                    Next::Retry(Duration::ZERO) => (Some("ready"), None),
-                    Next::Retry(wait) => (Some("waiting"), Some(millis(wait))),
-                    Next::Dead => (Some("dead"), Some(0)),
+                    NextState::Run => (None, None),
+                    NextState::Retry(Duration::ZERO) => (Some("ready"), None),
+                    NextState::Retry(wait) => (Some("waiting"), Some(millis(wait))),
+                    NextState::Dead => (Some("dead"), Some(0)),
                 };
                 let change =
                     serde_json::json!([state, wait, update.attempts, update.crashes, update.error]);
@@ -203,6 +204,7 @@ impl InboxStore for SqlStore {
 
     fn ping(&self) -> StoreFuture<'_, ()> {
         Box::pin(async move {
+            // Changes nothing, but fails on a read-only database or without the privilege.
             let write = "DELETE FROM tower_webhook_inbox WHERE false";
             call!(self.database, Mode::Write, |connection| execute!(
                 connection, write
@@ -216,7 +218,8 @@ impl InboxStore for SqlStore {
     }
 }
 
-/// Makes ready the deliveries whose time or turn has come. Returns `true` if there may be more.
+/// Moves deliveries to `ready` once their backoff has passed or their order key is free. Returns
+/// `true` if there may be more.
 ///
 /// Those that must wait are kept out of the index that a claim walks, so that any number of them
 /// costs it nothing.
@@ -252,11 +255,11 @@ async fn make_ready(connection: &mut Connection, namespace: &str) -> sqlx::Resul
     Ok(changed > 0)
 }
 
-/// For each order key in the table of turns, makes its first blocked delivery ready unless another
-/// is still under way. Returns the number of turns.
+/// For each order key in `tower_webhook_turns`, makes its first blocked delivery ready unless
+/// another is still under way. Returns the number of rows taken from that table.
 ///
-/// One transaction in a namespace does this at a time. The turns are taken by one statement and
-/// acted on by a later one, which therefore sees whatever change each of them was written for.
+/// One transaction in a namespace does this at a time. One statement deletes the rows and a later
+/// one acts on them, so its snapshot includes the changes that they were written for.
 async fn unblock_ordered(connection: &mut Connection, namespace: &str) -> sqlx::Result<u64> {
     let keys: Vec<(i64,)> = fetch!(
         connection,
@@ -313,8 +316,9 @@ async fn prune(connection: &mut Connection, namespace: &str, retention: i64) -> 
             PRUNE_BATCH_LEN,
         )?;
     }
-    // Those that are still in the queue are put off, so that they do not hide the rest. Each waits
-    // as long again as it has, up to an hour, so that a short retention cannot keep this busy.
+    // Expired keys that are still in the queue are postponed, so that they do not fill every batch.
+    // Each waits as long as its age, up to an hour, so that a short retention cannot keep this
+    // busy.
     let postponed = execute!(
         connection,
         "UPDATE tower_webhook_inbox SET due_at = {now} + {least}({now} - received_at + 1000, 3600000)

@@ -14,11 +14,30 @@ use crate::{
     inbox::{DeliverySummary, Filter, State},
 };
 
-/// The deliveries that [`SqlStore::list`](super::SqlStore::list) found, oldest first. That method
-/// has an example.
+/// A stream of the deliveries that [`SqlStore::list`](super::SqlStore::list) found, oldest first.
 ///
-/// It reads ahead by only a few hundred, on a connection of its own that is closed when it is
+/// It buffers only a few hundred, and has a connection of its own that is closed when it is
 /// dropped. Until then the database keeps the listing's snapshot.
+///
+/// ```
+/// # use tower_webhook::inbox::{Delivery, Filter, InboxStore};
+/// # use tower_webhook::{delivery::DeliveryKey, store::SqlStore};
+/// # #[cfg(feature = "sqlite")]
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let url = format!("sqlite://{}/inbox.db", folder.path().display());
+/// let (store, key) = (SqlStore::connect(&url).await?, DeliveryKey::new("forms", None, "1"));
+/// store.enqueue(&[Delivery::new(key, "forms", "{}")]).await?;
+///
+/// let mut listing = store.list(Filter::default().namespace("forms")).await?;
+/// assert_eq!(listing.next().await?.map(|summary| summary.key), Some(key));
+/// assert_eq!(listing.next().await?, None);
+/// # Ok(())
+/// # }
+/// # #[cfg(not(feature = "sqlite"))]
+/// # fn main() {}
+/// ```
 #[derive(Debug)]
 #[must_use = "a listing is read with `next`"]
 pub struct Listing {

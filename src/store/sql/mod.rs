@@ -1,5 +1,8 @@
-//! SQLite and PostgreSQL. A statement is written once where it can be, and a dialect fills in what
-//! differs. `format/2.sql` explains the tables.
+//! The store for SQLite and PostgreSQL.
+//!
+//! A statement is written once where it can be, and `dialect` fills in what differs. `format/2.sql`
+//! explains the tables. `database` owns the connections; `dedupe`, `inbox` and `operator` hold the
+//! statements for each use.
 
 mod connection;
 mod database;

@@ -14,8 +14,9 @@ use crate::delivery::{StoreError, error::StoreErrorKind};
 
 /// A store in SQLite or PostgreSQL, for the inbox and for deduplication.
 ///
-/// Its own methods are for operators. It opens connections of its own as it needs them: two or
-/// three for an inbox and its worker, and at most 12 besides those of [listings](Self::list).
+/// Its inherent methods are for operators, who count, list, retry and remove deliveries. It opens
+/// connections of its own as it needs them: two or three for an inbox and its worker, and at most
+/// 12 besides those of [listings](Self::list).
 ///
 /// ```
 /// # #[cfg(feature = "sqlite")]
@@ -37,7 +38,7 @@ pub struct SqlStore {
     pub(super) database: Database,
     /// The queue's schema in PostgreSQL, quoted, for a handler whose `search_path` lacks it.
     pub(super) schema: Option<Arc<str>>,
-    /// Paces the deletion of expired dedupe rows.
+    /// Counts claims, so that every few of them also delete expired dedupe rows.
     #[cfg(feature = "dedupe")]
     pub(super) claims: std::sync::atomic::AtomicUsize,
 }
@@ -49,8 +50,8 @@ impl SqlStore {
     /// # Errors
     ///
     /// If the URL is malformed or its feature is off, or a later release wrote the tables. Also if
-    /// the database could not take a delivery: it is unreachable, read-only or not durable, a right
-    /// is missing, or a pooler is too old. The message names the remedy.
+    /// the database could not store a delivery: it is unreachable, read-only or not durable, a
+    /// privilege is missing, or a pooler is too old. The message says how to fix it.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
         Self::prepare(driver(url, true)?).await
     }
@@ -61,15 +62,15 @@ impl SqlStore {
     /// # Errors
     ///
     /// If the URL is malformed, the database cannot be reached, the file or the tables are missing,
-    /// or the tables have another format version. Durability and rights are not checked.
+    /// or the tables have another format version. Durability and privileges are not checked.
     pub async fn connect_existing(url: &str) -> Result<Self, StoreError> {
         let database = Database::new(driver(url, false)?);
         format::check(&database).await?;
         Self::from_database(database).await
     }
 
-    /// A store in the database of your own SQLite pool. It switches the file to WAL and creates or
-    /// upgrades the tables.
+    /// Creates a store in the database of your own [`sqlx`](crate::store::sqlx) 0.9 SQLite pool. It
+    /// switches the file to WAL and creates or upgrades the tables.
     ///
     /// It connects with the pool's options and hooks, but takes none of the pool's connections.
     ///
@@ -81,8 +82,8 @@ impl SqlStore {
         Self::prepare(Driver::Sqlite(Sqlite::from_pool(&pool))).await
     }
 
-    /// A store in the database of your own PostgreSQL pool. It creates or upgrades the tables in the
-    /// pool's current schema.
+    /// Creates a store in the database of your own [`sqlx`](crate::store::sqlx) 0.9 PostgreSQL
+    /// pool. It creates or upgrades the tables in the pool's current schema.
     ///
     /// It connects with the pool's options and hooks, but takes none of the pool's connections, so
     /// handlers that use them all up cannot hold up the inbox.

@@ -44,7 +44,7 @@ impl SqlStore {
     ///
     /// If the database fails.
     pub async fn counts(&self) -> Result<Vec<Counts>, StoreError> {
-        // The keys are counted from their index alone, and those in the queue are then taken off.
+        // All keys are counted from their index alone, and those in the queue are then subtracted.
         let groups = call!(self.database, Mode::Unmanaged, |connection| {
             fetch!(
             connection,
@@ -191,7 +191,8 @@ impl SqlStore {
         Ok(dead + done)
     }
 
-    /// Changes the deliveries in `state`. Each is changed once, even if it comes back to that state.
+    /// Changes the deliveries in `state`, in batches. They come from one snapshot, so each is
+    /// changed once even if it returns to that state.
     async fn change(
         &self,
         change: Change,
@@ -219,7 +220,7 @@ impl SqlStore {
     }
 }
 
-/// `keys` is the keys' bytes, end to end. The state is checked again, since it may have changed;
+/// `keys` is the keys' bytes, concatenated. The state is checked again, since it may have changed;
 /// `|| ''` keeps the planner from preferring an index on it to the key.
 async fn apply(
     connection: &mut Connection,
@@ -273,7 +274,7 @@ fn sum_counts(groups: Vec<CountRow>) -> Vec<Counts> {
             State::Done => &mut counts.done,
             State::Dead => &mut counts.dead,
         };
-        // The rows that are taken off may come first.
+        // A negative count may come before the one that it is subtracted from.
         *total = total.wrapping_add_signed(count);
     }
     all.into_values().collect()

@@ -1,4 +1,4 @@
-//! Inbox rows to and from the crate's types.
+//! Converts between inbox rows and the crate's types.
 //!
 //! Senders' text is stored as bytes, because PostgreSQL refuses NUL in text.
 
@@ -21,8 +21,8 @@ use crate::{
 /// A larger delivery is claimed without its body, which is read as its job starts.
 pub(super) const MAX_INLINE_SIZE: i64 = 256 * 1024;
 
-/// A lane is the start of a tenant's name, since an index cannot hold text of any length. The SQL
-/// that inserts a row cuts it likewise.
+/// The column `lane` is a prefix of the tenant's name, since an index entry has a limited size. The
+/// SQL that inserts a row truncates it to the same length.
 const MAX_LANE_LEN: usize = 128;
 
 pub(crate) struct NewRow<'a> {
@@ -93,7 +93,7 @@ impl<'a> ClaimValues<'a> {
     }
 }
 
-/// A claim's token is its row's seq and then the row's token, so that the row is found by its seq.
+/// Splits a claim's token into its row's `seq`, by which the row is found, and the row's `token`.
 pub(super) fn seq_and_token(claim: &Claim) -> (i64, i64) {
     let both = i128::from_be_bytes(claim.token);
     ((both >> 64) as i64, both as i64)
@@ -105,7 +105,7 @@ pub(super) fn seqs_and_tokens<'a>(claims: impl IntoIterator<Item = &'a Claim>) -
     (list(seqs), list(tokens))
 }
 
-/// A JSON array, since SQLite has no other.
+/// Encodes a list parameter as a JSON array, since SQLite has no array type.
 pub(super) fn list(numbers: impl IntoIterator<Item = i64>) -> String {
     serde_json::Value::from_iter(numbers).to_string()
 }

@@ -14,20 +14,41 @@ use crate::{
     store::time::millis,
 };
 
-/// A sqlx transaction on the database of a [`SqlStore`](super::SqlStore).
+/// Exactly-once handling: completes a job in the handler's own transaction.
+///
+/// It is sealed, and implemented for [`sqlx`](crate::store::sqlx) 0.9's SQLite and PostgreSQL
+/// transactions. The transaction must be on the database of the job's
+/// [`SqlStore`](super::SqlStore).
 ///
 /// On SQLite, start it with `pool.begin_with("BEGIN IMMEDIATE")`: one that reads first cannot wait
-/// for its turn to write, and fails.
+/// for the write lock, and fails.
 ///
 /// ```
-/// use tower_webhook::{inbox::{Job, JobError}, store::JobTransaction};
+/// use tower_webhook::inbox::{Job, JobError, Worker};
+/// use tower_webhook::store::{JobTransaction, SqlStore, sqlx};
+/// # use tower_webhook::{delivery::DeliveryKey, inbox::{Delivery, Inbox, InboxStore}};
 ///
-/// # #[cfg(feature = "postgres")]
-/// async fn count_payment(pool: &sqlx::PgPool, job: Job) -> Result<(), JobError> {
-///     let mut transaction = pool.begin().await?;
-///     sqlx::query("UPDATE totals SET payments = payments + 1").execute(&mut *transaction).await?;
+/// # #[cfg(feature = "sqlite")]
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// async fn record_payment(pool: sqlx::SqlitePool, job: Job) -> Result<(), JobError> {
+///     let mut transaction = pool.begin_with("BEGIN IMMEDIATE").await?;
+///     sqlx::query("INSERT INTO payments VALUES (1999)").execute(&mut *transaction).await?;
 ///     Ok(transaction.commit_with(&job).await?)
 /// }
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let url = format!("sqlite://{}/inbox.db", folder.path().display());
+/// # let store = std::sync::Arc::new(SqlStore::connect(&url).await?);
+/// # store.enqueue(&[Delivery::new(DeliveryKey::new("billing", None, "1"), "billing", "")]).await?;
+/// # let (inbox, pool) = (Inbox::new(store.clone(), "billing"), sqlx::SqlitePool::connect(&url).await?);
+/// # sqlx::query("CREATE TABLE payments (cents INTEGER)").execute(&pool).await?;
+/// Worker::new(&inbox, move |job| record_payment(pool.clone(), job)).run_until_idle().await;
+/// assert_eq!(store.counts().await?[0].done, 1);
+/// # Ok(())
+/// # }
+/// # #[cfg(not(feature = "sqlite"))]
+/// # fn main() {}
 /// ```
 pub trait JobTransaction: sealed::Sealed {
     /// Completes `job` in this transaction and commits it. What the transaction did then happens
@@ -47,7 +68,8 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// Takes the row's seq, its token, and the milliseconds for which its content is kept.
+/// Returns the statement that completes a job. Its parameters are the row's seq, its token, and the
+/// milliseconds for which its content is kept.
 fn completion(dialect: &Dialect, job: &Job) -> AssertSqlSafe<String> {
     let schema = job
         .schema
@@ -61,6 +83,7 @@ fn completion(dialect: &Dialect, job: &Job) -> AssertSqlSafe<String> {
             dialect.sql("{set_done}").0
         ),
     };
+    // `$3 >= 0` is always true. It lets both forms take the same three parameters.
     AssertSqlSafe(format!(
         "{change} WHERE seq = $1 AND token = $2 AND $3 >= 0"
     ))

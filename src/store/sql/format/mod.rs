@@ -40,8 +40,8 @@ impl SqlDialect {
     /// The format version of the tables that this release uses.
     pub const FORMAT_VERSION: u32 = VERSION;
 
-    /// The SQL that takes the tables from format version `from` to this release's, for a migration
-    /// tool of your own to run in one transaction. From 0, it creates them.
+    /// Returns the SQL that migrates the tables from format version `from` to this release's, for a
+    /// migration tool of your own to run in one transaction. From 0, it creates them.
     ///
     /// Returns `None` if `from` is later than this release's version.
     pub fn migration(self, from: u32) -> Option<String> {
@@ -90,7 +90,7 @@ pub(super) async fn check(database: &Database) -> Result<(), StoreError> {
     .await)?)
 }
 
-/// Returns the version afterwards, or `None` if the locks were not to be had.
+/// Returns the version afterwards, or `None` after a lock timeout or a deadlock.
 async fn upgrade(connection: &mut Connection) -> sqlx::Result<Option<u32>> {
     let found = version(connection).await?;
     if found >= VERSION {
@@ -108,6 +108,7 @@ async fn upgrade(connection: &mut Connection) -> sqlx::Result<Option<u32>> {
     };
     match upgraded.await {
         Err(sqlx::Error::Database(error))
+            // PostgreSQL's `lock_not_available` and `deadlock_detected`.
             if matches!(error.code().as_deref(), Some("55P03" | "40P01")) =>
         {
             connection.run("ROLLBACK").await.map(|()| None)

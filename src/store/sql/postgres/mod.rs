@@ -1,4 +1,4 @@
-//! Connects to PostgreSQL, checks its set-up and reads its errors.
+//! Connects to PostgreSQL, checks its set-up and classifies its errors.
 
 pub(super) mod queue;
 
@@ -97,6 +97,7 @@ pub(super) async fn prepare(database: &Database) -> Result<(), StoreError> {
     ensure_granted(database).await
 }
 
+/// Fails with the `GRANT` statements for any privileges that the role lacks.
 async fn ensure_granted(database: &Database) -> Result<(), StoreError> {
     let missing: Vec<(String,)> = call!(database, Mode::Unmanaged, |connection| {
         fetch!(
@@ -120,6 +121,7 @@ async fn ensure_granted(database: &Database) -> Result<(), StoreError> {
     )))
 }
 
+/// Returns the quoted name of the schema that holds the queue.
 pub(super) async fn schema(database: &Database) -> Result<Option<Arc<str>>, StoreError> {
     let schemas: Vec<(String,)> = call!(database, Mode::Unmanaged, |connection| fetch!(
         connection,
@@ -132,7 +134,7 @@ fn misconfigured(message: std::fmt::Arguments<'_>) -> StoreError {
     StoreError::new(StoreErrorKind::Misconfigured, message)
 }
 
-/// Returns what an error means, and the remedy if only an operator can end it.
+/// Classifies an error by its SQLSTATE, and says how to fix it if that needs an operator.
 pub(super) fn classify(error: &sqlx::Error) -> (ErrorClass, Option<&'static str>) {
     const UNAVAILABLE: ErrorClass = ErrorClass::Other(StoreErrorKind::Unavailable);
     let code = match error {
@@ -143,10 +145,14 @@ pub(super) fn classify(error: &sqlx::Error) -> (ErrorClass, Option<&'static str>
         _ => return (UNAVAILABLE, None),
     };
     match (code.get(..2).unwrap_or_default(), &*code) {
+        // `read_only_sql_transaction`: after a failover, a new connection may reach the new
+        // primary.
         (_, "25006") => (ErrorClass::Connection, Some(USE_THE_PRIMARY)),
         // The session has been ended, by a shutdown, an operator, a pooler or a timeout.
         ("08", _) | (_, "57P01" | "57P02" | "57P05" | "25P03") => (ErrorClass::Connection, None),
+        // `serialization_failure`.
         (_, "40001") => (ErrorClass::Isolation, None),
+        // A prepared statement exists already, or does not exist.
         (_, "42P05" | "26000") => (
             UNAVAILABLE,
             Some(
@@ -154,6 +160,7 @@ pub(super) fn classify(error: &sqlx::Error) -> (ErrorClass, Option<&'static str>
                  with max_prepared_statements above 0, or its session mode",
             ),
         ),
+        // A privilege is missing, or there is no schema to create tables in.
         (_, "42501" | "3F000") => (
             UNAVAILABLE,
             Some(

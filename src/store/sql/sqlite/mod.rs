@@ -1,4 +1,4 @@
-//! Opens a SQLite file, keeps it durable and private, and reads its errors.
+//! Opens a SQLite file, keeps it durable and private, and classifies its errors.
 
 pub(super) mod queue;
 
@@ -83,7 +83,7 @@ pub(super) async fn prepare(database: &Database) -> Result<(), StoreError> {
         return Err(StoreError::new(StoreErrorKind::NotDurable, message));
     }
     format::migrate(database).await?;
-    // A file that is read-only opens like any other.
+    // A read-only file opens without an error, so only a write detects it.
     call!(database, Mode::Write, |connection| execute!(
         connection,
         "DELETE FROM tower_webhook_turns WHERE false"
@@ -91,8 +91,8 @@ pub(super) async fn prepare(database: &Database) -> Result<(), StoreError> {
     .map(drop)
 }
 
-/// Replaces the mode that SQLite gives a file, which lets every user read it. Any other mode was
-/// chosen by someone. SQLite creates the WAL and its index with the mode of the database.
+/// Changes SQLite's default file mode, the world-readable 0644, to 0600. Any other mode was chosen
+/// on purpose and is kept. SQLite creates the WAL and its index with the mode of the database.
 #[cfg(unix)]
 fn make_private(database: &str) {
     use std::{fs, os::unix::fs::PermissionsExt};
@@ -142,7 +142,7 @@ pub(super) async fn empty_wal(connection: &mut Connection) -> sqlx::Result<()> {
     connection.run(sqlx::AssertSqlSafe(checkpoint)).await
 }
 
-/// Returns what an error means, and the remedy if only an operator can end it.
+/// Classifies an error, and says how to fix it if that needs an operator.
 pub(super) fn classify(error: &sqlx::Error) -> (ErrorClass, Option<&'static str>) {
     let (kind, remedy) = match code(error) {
         Some(READ_ONLY) => (

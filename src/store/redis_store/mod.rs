@@ -26,8 +26,8 @@ const ABSENT: &str = "";
 
 const START_UP_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Every change is this one swap: if the key is absent or holds `ARGV[1]`, set it to `ARGV[2]` for
-/// `ARGV[3]` ms. It returns what the key held.
+/// The compare-and-swap behind every operation: if the key is absent or holds `ARGV[1]`, set it to
+/// `ARGV[2]` for `ARGV[3]` ms, or delete it if that is empty. It returns the previous value.
 static SWAP: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "local held = redis.call('GET', KEYS[1]) or ''
@@ -63,7 +63,16 @@ impl RedisStore {
     ///
     /// # Errors
     ///
-    /// If the URL is malformed, or the server cannot be reached or refuses a trial write.
+    /// If the URL is malformed, or the server cannot be reached or refuses a test write.
+    ///
+    /// ```
+    /// use tower_webhook::store::{RedisStore, StoreErrorKind};
+    ///
+    /// # futures_executor::block_on(async {
+    /// let error = RedisStore::connect("no scheme").await.unwrap_err();
+    /// assert_eq!(error.kind(), StoreErrorKind::InvalidUrl);
+    /// # });
+    /// ```
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
         let client = Client::open(url).map_err(|_| {
             let message = "the Redis URL is malformed, or needs a TLS feature of the crate `redis`";
@@ -72,17 +81,18 @@ impl RedisStore {
         Self::with_client(client).await
     }
 
-    /// A store on a client of your own, such as one with its own certificates.
+    /// Creates a store on a [`redis`](super::redis) 1 client of your own, such as one with its own
+    /// certificates.
     ///
     /// # Errors
     ///
-    /// If the server cannot be reached or refuses a trial write.
+    /// If the server cannot be reached or refuses a test write.
     pub async fn with_client(client: Client) -> Result<Self, StoreError> {
         Self::with_discovery(move || std::future::ready(Ok(client.clone()))).await
     }
 
-    /// A store on a cluster client of your own, such as one with several nodes to start from or
-    /// its own certificates.
+    /// Creates a store on a cluster client of your own, such as one with several seed nodes or its
+    /// own certificates.
     ///
     /// # Errors
     ///
@@ -95,8 +105,8 @@ impl RedisStore {
         .await
     }
 
-    /// A store that calls `find_primary` whenever it connects: at the start, and after a failover.
-    /// This is how to use Sentinel, with the feature `sentinel` of the crate `redis`:
+    /// Creates a store that calls `find_primary` whenever it connects: at the start, and after a
+    /// failover. This is how to use Sentinel, with the feature `sentinel` of the crate `redis`:
     ///
     /// ```no_run
     /// use tower_webhook::store::RedisStore;
@@ -127,7 +137,7 @@ impl RedisStore {
         .await
     }
 
-    /// Claims and releases a random key, which takes every right that the store needs.
+    /// Claims and releases a random key, which exercises every permission that the store needs.
     async fn start(connector: Connector) -> Result<Self, StoreError> {
         let store = Self { connector };
         let claim = Claim {
@@ -152,7 +162,7 @@ impl RedisStore {
     }
 }
 
-/// Adds the remedy to an error that only an operator can end.
+/// Converts the driver's error, and says how to fix one that needs an operator.
 fn to_store_error(error: RedisError) -> StoreError {
     let text = error.to_string();
     let remedy = match error.code() {

@@ -22,7 +22,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub(super) enum Connection {
     Server(MultiplexedConnection),
-    /// The client makes the next connection, since the node that this one began with may be gone.
+    /// The client is kept for reconnecting, since the seed node may be gone by then.
     Cluster(ClusterConnection, Arc<ClusterClient>),
 }
 
@@ -60,8 +60,9 @@ impl Connection {
     }
 }
 
-/// `first`, and the nodes in a reply to `CLUSTER SLOTS` with its settings. Each entry of the reply
-/// is two slot numbers, and then a host and a port for each node that serves them.
+/// Returns `first`, and each node in a reply to `CLUSTER SLOTS` with the settings of `first`. Each
+/// entry of the reply is two slot numbers, and then a host and a port for each node that serves
+/// them.
 fn all_nodes(first: &ConnectionInfo, slots: Vec<Vec<Value>>) -> Vec<ConnectionInfo> {
     let address = |node: &Value| {
         let [host, port] = node.as_sequence()?.first_chunk()?;
@@ -97,7 +98,7 @@ struct Shared {
 }
 
 /// Marks its connection as broken unless it is disarmed. After a failover a socket can stay silent
-/// for many minutes, and the only sign is a call that was given up on.
+/// for many minutes, and the only sign is a call that times out and is dropped.
 struct BrokenOnDrop<'a>(Option<&'a Shared>);
 
 impl Drop for BrokenOnDrop<'_> {
