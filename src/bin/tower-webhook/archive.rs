@@ -1,4 +1,5 @@
-//! The directory of `listen --save`. Files are numbered, so a sender has no say in their names.
+//! Saves deliveries for `listen --save`. Files are numbered, so a sender cannot influence their
+//! names.
 
 use std::{
     fs::{self, File},

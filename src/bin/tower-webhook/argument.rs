@@ -1,4 +1,4 @@
-//! A secret that was given as an argument by mistake. No message may repeat it.
+//! Detects a secret that was passed as an argument, so that no error message repeats it.
 
 use std::{env, ffi::OsStr};
 

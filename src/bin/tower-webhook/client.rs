@@ -17,14 +17,14 @@ use crate::{sender::Delivery, terminal::MAX_EXCERPT_LEN};
 pub(crate) struct Answer {
     pub(crate) status: StatusCode,
     pub(crate) location: Option<String>,
-    /// One byte more than is shown, at most.
+    /// At most one byte more than is printed, which shows that it was truncated.
     pub(crate) body: Vec<u8>,
     /// Why the body ended early.
     pub(crate) cut_off: Option<String>,
     pub(crate) time: Duration,
 }
 
-/// The error says why there is no answer.
+/// Sends `delivery`. The error says why there was no response.
 pub(crate) fn post(delivery: Delivery, timeout: Duration) -> Result<Answer, String> {
     let config = Agent::config_builder()
         .http_status_as_error(false)

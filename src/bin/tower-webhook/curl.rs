@@ -1,4 +1,4 @@
-//! A delivery as a curl command, on one line, for a POSIX shell.
+//! Formats a delivery as a one-line curl command for a POSIX shell.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::Method;

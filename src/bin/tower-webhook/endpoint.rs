@@ -1,4 +1,5 @@
-//! A scheme and its key, from the flags that the commands share.
+//! Builds a verifier or a signer from the flags that the commands share: the scheme, its settings
+//! and its key.
 
 use std::{env, path::PathBuf};
 
@@ -178,17 +179,20 @@ impl Endpoint {
         }
     }
 
-    /// The library refuses a damaged key of a pair by itself, but any text is a shared secret to it.
+    /// Returns what is visibly wrong with a shared secret. The library validates a key pair itself,
+    /// but accepts any text as a shared secret.
     pub(crate) fn secret_problem(&self) -> Option<SecretProblem> {
         secret::find_problem(&self.secret).filter(|_| !self.uses_key_pair())
     }
 
-    /// A hint for after a failure, if the secret looks like more, or other, than a secret.
+    /// Returns a hint to print after a failure, if the secret looks like another credential or has
+    /// other text in it.
     pub(crate) fn secret_hint(&self) -> Option<String> {
         secret::hint(self.scheme.id(), &self.secret).filter(|_| !self.uses_key_pair())
     }
 
-    /// For a command that has no signature at hand to try the secret on.
+    /// Fails if the secret is visibly wrong. This is for commands that have no signature to test it
+    /// against.
     pub(crate) fn require_clean_secret(self) -> Result<Self> {
         match self.secret_problem() {
             Some(SecretProblem { problem, fix }) => Err(Error::new(format!("{problem}; {fix}"))),
@@ -233,7 +237,7 @@ impl Endpoint {
         self.scheme.summary().signature_form == SignatureForm::Token
     }
 
-    /// A receiver's answer without the secret, which it has been sent and may echo.
+    /// Masks the secret in a receiver's response, which may echo the token that it was sent.
     pub(crate) fn redact_secret(&self, answer: Vec<u8>) -> Vec<u8> {
         if !self.sends_the_secret() {
             return answer;
@@ -287,7 +291,8 @@ impl Endpoint {
         }
     }
 
-    /// The library's advice names its own calls, so this names the flags instead.
+    /// Converts a configuration error. The library's advice names Rust functions, so this names
+    /// flags instead.
     fn explain(&self, error: &ConfigError, url: Option<&Url>) -> Error {
         let advice = match error.kind() {
             ConfigErrorKind::InvalidEndpoint if self.endpoint_id.is_some() => {

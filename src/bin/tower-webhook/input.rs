@@ -1,4 +1,4 @@
-//! Files and standard input, read under a limit.
+//! Reads files and standard input, up to a size limit.
 
 use std::{
     fs::File,
@@ -53,7 +53,7 @@ pub(crate) fn read_headers(flags: &[String]) -> Result<Head> {
     Ok(head)
 }
 
-/// A path for a message.
+/// Formats a path for a message, unless it looks like a secret.
 pub(crate) fn display_path(path: &Path) -> String {
     if argument::is_secret(path.as_os_str()) {
         "FILE".to_owned()

@@ -1,4 +1,5 @@
-//! Where a preset keeps things in its body, as far as its `Summary` does not say.
+//! Where presets keep their signature, id, time and account in the body, for those whose `Summary`
+//! does not say.
 
 use std::ops::Range;
 

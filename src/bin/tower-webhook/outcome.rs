@@ -1,4 +1,4 @@
-//! How a command ends.
+//! A command's result and errors, and the exit status of each.
 
 use std::fmt::Display;
 
@@ -37,7 +37,7 @@ impl Error {
 }
 
 pub(crate) trait Context<T> {
-    /// Puts what was being done before the cause.
+    /// Prefixes the error with what was being done, as `anyhow::Context` does.
     fn context(self, doing: impl Display) -> Result<T>;
 }
 

@@ -30,7 +30,7 @@ pub(crate) fn content_type(body: &[u8]) -> &'static str {
     }
 }
 
-/// By its start alone: a receiver may well be tested with broken JSON.
+/// Looks only at the first byte, since a receiver may well be tested with broken JSON.
 pub(crate) fn is_json(body: &[u8]) -> bool {
     matches!(body.trim_ascii_start(), [b'{' | b'[', ..])
 }

@@ -1,4 +1,4 @@
-//! The verdict on a delivery, as `verify` and `listen` print it.
+//! Formats the result of verifying a delivery, for `verify` and `listen`.
 
 use tower_webhook::{Reason, Rejection, Verified, scheme::Coverage};
 

@@ -1,4 +1,4 @@
-//! The secret's text, from the environment or a file, and what its look says about it.
+//! Loads the secret from the environment or a file, and recognises text that cannot be one.
 
 use std::{env, path::Path};
 
@@ -63,7 +63,7 @@ const STRIPE_FIX: &str = "use the endpoint's signing secret, which starts with `
 
 /// Reads `file` if there is one, and the variable if not. Returns `None` if that is unset.
 ///
-/// Any text can be a password, so none is refused for its look before it has been tried.
+/// Any text can be a password, so none is refused for how it looks before it has been tried.
 pub(crate) fn load(file: Option<&Path>) -> Result<Option<Zeroizing<String>>> {
     let (source, bytes) = match (file, env::var_os(VARIABLE)) {
         (Some(path), _) => (
@@ -83,7 +83,8 @@ pub(crate) fn load(file: Option<&Path>) -> Result<Option<Zeroizing<String>>> {
     Ok(Some(text.trim_matches(is_padding).to_owned().into()))
 }
 
-/// What no sender's form for a shared secret would let a person enter.
+/// Detects text that no sender would accept as a shared secret: PEM, several lines or invisible
+/// characters.
 pub(crate) fn find_problem(text: &str) -> Option<SecretProblem> {
     let (problem, fix) = if text.starts_with("-----") {
         (
@@ -113,7 +114,7 @@ pub(crate) fn other_credential(scheme_id: &str, text: &str) -> Option<SecretProb
     Some(*problem)
 }
 
-/// A hint for after a failure, where no signature can show what the secret should be.
+/// Returns a hint to print after a failure, when there is no signature to test the secret against.
 pub(crate) fn hint(scheme_id: &str, text: &str) -> Option<String> {
     if let Some(SecretProblem { problem, fix }) = other_credential(scheme_id, text) {
         return Some(format!("{problem}; {fix}"));

@@ -1,4 +1,4 @@
-//! Signed test deliveries, from the flags that `send` and `check` share.
+//! Builds and signs test deliveries, from the flags that `send` and `check` share.
 
 use std::{
     path::PathBuf,
@@ -120,7 +120,7 @@ impl Sender {
         }
     }
 
-    /// Names the first account that is set, if the scheme looks for it in the body.
+    /// Writes the first configured account into the body, if the scheme looks for it there.
     fn with_account(&self, mut body: Vec<u8>) -> Vec<u8> {
         for (name, accounts) in &self.endpoint.settings {
             if let Some(path) = layout::account_path(&self.endpoint.scheme, name) {

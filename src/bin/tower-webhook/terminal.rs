@@ -1,4 +1,5 @@
-//! All output. Every line is escaped here, so nobody's text can drive the terminal or forge a line.
+//! Writes all output. Every line is escaped here, so that untrusted text cannot inject terminal
+//! control codes or forge a line.
 
 use std::{
     io::{self, Write},
@@ -53,7 +54,8 @@ fn write(mut stream: impl Write, lines: impl IntoIterator<Item: AsRef<str>>) -> 
     stream.flush()
 }
 
-/// `escape_debug`, but for the harmless characters that JSON and shell commands are full of.
+/// Like `escape_debug`, but keeps the quotes and backslashes that JSON and shell commands are full
+/// of.
 fn escaped(text: &str) -> String {
     const HARMLESS: [char; 3] = ['"', '\'', '\\'];
     let mut escaped = String::with_capacity(text.len());

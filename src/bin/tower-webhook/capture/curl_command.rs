@@ -1,11 +1,12 @@
-//! A curl command, from "Copy as cURL" or `send --curl`, read as the request that it would send.
+//! Parses a curl command, from "Copy as cURL" or `send --curl`, into the request that it would
+//! send.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{HeaderValue, Method, header};
 
 use super::{BodyLoss, Capture, Head, MAX_ENTRIES, Result, http_file, shell};
 
-/// The options whose value could be mistaken for the URL or for options, with their letters.
+/// The options whose value could be confused with the URL or with options, and their short forms.
 const OPTIONS_WITH_A_VALUE: [(&str, Option<u8>); 22] = [
     ("header", Some(b'H')),
     ("request", Some(b'X')),

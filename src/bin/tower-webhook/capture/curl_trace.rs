@@ -1,4 +1,4 @@
-//! The output of `curl -v`, in which each line of the request's head follows a `>`.
+//! Parses the output of `curl -v`, in which each line of the request's head follows a `>`.
 
 use super::{Capture, Head, Result, framing, lines, split_before, take_line, text};
 

@@ -1,4 +1,4 @@
-//! Where the body lies, by `Content-Length` or `Transfer-Encoding`.
+//! Finds a captured request's body by its `Content-Length` or `Transfer-Encoding`.
 
 use http::{HeaderMap, header};
 

@@ -53,7 +53,7 @@ impl Head {
         Ok(())
     }
 
-    /// Takes all that `other` has, in place of what this head has under the same names.
+    /// Merges `other` into this head, replacing headers of the same name.
     pub(crate) fn override_with(&mut self, other: Self) {
         self.target = other.target().or(self.target.take());
         self.method = other.method.or(self.method.take());
@@ -75,7 +75,8 @@ impl Head {
             return Err(past_the_limit());
         }
         let value = value.trim_ascii();
-        // Web pages put one after the colon, and it would become part of the signature.
+        // Web pages put a no-break space after the colon, and it would become part of the
+        // signature.
         if value.starts_with("\u{a0}".as_bytes()) || value.ends_with("\u{a0}".as_bytes()) {
             return Err("has a no-break space around its value".into());
         }

@@ -1,4 +1,5 @@
-//! What the `.http` files of VS Code's REST Client and of JetBrains' IDEs add to HTTP as text.
+//! Parses the comments, variables and separators of `.http` files, as VS Code's REST Client and
+//! JetBrains' IDEs write them.
 
 use super::{MAX_ENTRIES, lines, split_before};
 

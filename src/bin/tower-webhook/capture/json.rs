@@ -1,5 +1,5 @@
-//! JSON, read one level at a time. Values stay slices of the file, so a body keeps its own text, and
-//! a large file builds no tree.
+//! Parses JSON lazily, one level at a time. Values stay slices of the file, so a body keeps its
+//! exact text, and a large file builds no tree.
 
 use std::fmt;
 

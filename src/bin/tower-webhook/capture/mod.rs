@@ -1,7 +1,7 @@
-//! Reads a captured request, in whichever form a person or a tool saved it.
+//! Parses a captured request, in whichever format a person or a tool saved it.
 //!
-//! Each form has one reader that returns a [`Capture`]. A reader undoes only its form's own quoting
-//! and framing, and records what the form has lost. No error quotes the file.
+//! Each format has one reader that returns a [`Capture`]. A reader undoes only its format's own
+//! quoting and framing, and records what the format has lost. No error quotes the file.
 //!
 //! This module uses no other module of the binary, so that fuzz targets can include it by path.
 
@@ -56,7 +56,7 @@ pub(crate) enum BodyLoss {
 }
 
 impl Capture {
-    /// A request whose body the file holds apart from its head.
+    /// Creates a capture from a format that stores the body separately from the head.
     fn new(head: Head, body: Vec<u8>) -> Self {
         Self {
             body_loss: wrong_length(&head.headers, body.len()),
@@ -129,7 +129,7 @@ fn without_fence(file: &[u8]) -> &[u8] {
     inside().unwrap_or(file)
 }
 
-/// Tells the form by how the file starts. Returns the text of each request, and their reader.
+/// Detects the format from how the file starts. Returns the text of each request, and their reader.
 fn split(file: &[u8]) -> Result<(Vec<&[u8]>, Reader)> {
     Ok(if exports::is_export(file) {
         (exports::split(file)?, exports::read)

@@ -1,6 +1,6 @@
-//! The words of a shell command. Nothing is run or expanded.
+//! Splits a shell command into words. Nothing is run or expanded.
 //!
-//! `shlex` would do, but for bash's `$'…'`, which browsers use for any body with a `'` or a newline.
+//! `shlex` lacks bash's `$'…'`, which browsers use for any body with a `'` or a newline.
 
 use std::mem;
 

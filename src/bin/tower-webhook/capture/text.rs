@@ -1,5 +1,5 @@
-//! HTTP as text, which people save more loosely than it travels: an optional request line, headers,
-//! a blank line and the body.
+//! Parses HTTP as text: an optional request line, headers, a blank line and the body. It is more
+//! lenient than a server, since people edit what they save.
 
 use http::{header, request::Parts};
 
@@ -12,6 +12,7 @@ use super::{
 pub(super) fn read(file: &[u8]) -> Result<Capture> {
     let mut rest = file;
     let mut head = Head::default();
+    // A page is text copied from GitHub's or Gitea's Recent Deliveries.
     let (mut has_started, mut is_page) = (false, false);
     for number in 1_usize.. {
         let from_this_line = rest;

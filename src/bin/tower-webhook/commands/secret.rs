@@ -1,4 +1,4 @@
-//! `secret`: the only command that prints one.
+//! `secret`: generates a secret or a key pair. No other command prints one.
 
 use tower_webhook::Signer;
 

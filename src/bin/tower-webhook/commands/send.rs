@@ -1,4 +1,4 @@
-//! `send`: one signed delivery.
+//! `send`: signs and posts one delivery, or prints it as a curl command.
 
 use std::time::SystemTime;
 

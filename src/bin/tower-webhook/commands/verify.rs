@@ -1,4 +1,4 @@
-//! `verify`: the verdict on a captured delivery.
+//! `verify`: checks a captured delivery, and diagnoses a failure.
 
 use std::{
     path::{Path, PathBuf},
@@ -107,14 +107,14 @@ fn read_capture(
     Ok((capture, read_at))
 }
 
-/// The capture's URL and `--url` each stand in for the other.
+/// Turns a capture into a request. The capture's URL and `--url` are each the other's default.
 fn receive(
     capture: Capture,
     url: Option<Url>,
     now: SystemTime,
     read_at: Instant,
 ) -> Result<Received> {
-    // A query that a tool took apart yields to the one that was typed.
+    // The query in `--url` wins over one that a tool parsed and rebuilt.
     let is_overruled =
         capture.is_query_rebuilt && url.as_ref().is_some_and(|url| url.uri.query().is_some());
     let target = capture.head.target().filter(|_| !is_overruled);

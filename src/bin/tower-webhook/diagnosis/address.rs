@@ -1,4 +1,5 @@
-//! A signed URL that is not the one that was given.
+//! Diagnoses a signed URL that differs from the one given, in its scheme, host, port, path or
+//! query.
 
 use std::collections::BTreeSet;
 
@@ -67,8 +68,8 @@ impl Address {
         })
     }
 
-    /// The ways in which the scheme, port and final slash of this address, or of the request's own
-    /// `Host` and path, may have been written.
+    /// Returns the URLs to try: this one with other schemes, ports and final slashes, and with the
+    /// request's own `Host` and path.
     fn alternatives(&self, received: &Received) -> Vec<Self> {
         let host_header = received.head.headers.get(header::HOST);
         let authority = host_header.and_then(|host| Authority::try_from(host.as_bytes()).ok());

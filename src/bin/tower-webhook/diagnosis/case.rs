@@ -10,8 +10,8 @@ use tower_webhook::Verifier;
 
 use crate::{endpoint::Endpoint, outcome::Result, received::Received};
 
-/// A trial hashes 25 MB in 15 ms, or in half a second for a dozen Ed25519 signatures. Only a clock
-/// bounds both, on any machine. This leaves room for one more step in two seconds.
+/// One signature check of 25 MB takes 15 ms, or half a second with a dozen Ed25519 signatures, so
+/// only a time limit bounds both on any machine. This leaves room for one more step in two seconds.
 const TIME_LIMIT: Duration = Duration::from_millis(1400);
 
 /// The clock counts only after this much work, so that a usual delivery gets the same diagnosis
@@ -54,7 +54,8 @@ impl<'a> Case<'a> {
         verifier.is_ok_and(|verifier| self.matches(&verifier, head, body))
     }
 
-    /// One trial. Returns `false` without trying once the time is up.
+    /// Checks the signature against one candidate. Returns `false` without trying once the time is
+    /// up.
     pub(super) fn matches(&self, verifier: &Verifier, head: &Parts, body: &[u8]) -> bool {
         self.bytes_tried
             .update(|tried| tried.saturating_add(body.len().max(MIN_TRIAL_BYTES)));

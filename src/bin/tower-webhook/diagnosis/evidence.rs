@@ -1,4 +1,5 @@
-//! Causes that the input shows by itself, for when no signature matched.
+//! Diagnoses causes that are visible in the input itself, for when no candidate matched the
+//! signature.
 
 use http::Method;
 use serde::de::IgnoredAny;

@@ -1,4 +1,4 @@
-//! Signature headers that are another sender's, or for another kind of key.
+//! Diagnoses signature headers that are another sender's, or for another kind of key.
 
 use std::collections::HashSet;
 
@@ -60,7 +60,7 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
     let (endpoint, received) = (case.endpoint, case.received);
     let (ours, prefix) = (endpoint.scheme.summary(), endpoint.signature_prefix());
     let headers = &received.head.headers;
-    // A signature in the body is not for the headers to show.
+    // A scheme that signs in the body has no header to be missing.
     let has_ours = ours.signature_header.is_none() || has_signature(headers, &ours, &prefix);
     let mut others = presets_with_a_signature(headers);
     others.retain(|other| {
@@ -83,7 +83,7 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
         case.is_signed_for(case.verifier_of(&endpoint.with_scheme(other.clone())))
     });
     if let Some(index) = matching {
-        // GitHub's SHA-1 header is also Intercom's, and is no way out.
+        // GitHub's SHA-1 header is also Intercom's, and a weaker scheme must never be the advice.
         if is_beside_ours(&others[index].summary()) && !is_standard_webhooks(&ours) {
             let cause = format!(
                 "another signature in the request matches, so only {} is damaged",

@@ -1,4 +1,4 @@
-//! The right secret, which the sender turned into a key in another way.
+//! Diagnoses a correct secret that the sender decoded differently, or did not decode.
 
 use tower_webhook::{Key, scheme::KeyFormat};
 

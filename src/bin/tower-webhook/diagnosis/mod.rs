@@ -1,7 +1,7 @@
-//! Why a delivery was refused. The usual mistakes are undone in turn until the signature matches.
-//! Failing that, a cause is named only if the input shows it.
+//! Finds out why a delivery was refused. Common causes are undone in turn until the signature
+//! matches. Failing that, a cause is named only if the input shows it.
 //!
-//! A diagnosis starts from a rejection and returns only text, so it cannot lift a refusal.
+//! A diagnosis starts from a rejection and returns only text, so it cannot make a delivery pass.
 
 mod address;
 mod body;
@@ -30,7 +30,7 @@ pub(crate) fn diagnose(
     match rejection.reason() {
         Reason::MissingHeaders => Vec::from_iter(headers::diagnose(&case)),
         Reason::NoMatchingSignature if rejection.is_bare_mismatch() => mismatch(&case),
-        // The rejection itself says what is wrong, but not how it came to be so. It is not the key.
+        // The rejection already names something other than the key, so look only for its cause.
         Reason::NoMatchingSignature => {
             search(&case).unwrap_or_else(|| Vec::from_iter(evidence::in_signed_body(&case)))
         }
@@ -41,7 +41,7 @@ pub(crate) fn diagnose(
                 ])
             })
             .unwrap_or_default(),
-        // The time is checked first, so it can hide a second mistake.
+        // The time is checked first, so it can hide a second cause.
         Reason::TimestampTooOld | Reason::TimestampTooNew => {
             let matches = case.is_signed_for(case.verifier_of(endpoint));
             let time = time::diagnose(&endpoint.scheme.summary(), received.now, rejection, matches);
@@ -53,12 +53,12 @@ pub(crate) fn diagnose(
     }
 }
 
-/// For a text that the scheme cannot read as a key: whether the right secret is inside it.
+/// For a secret that the scheme cannot parse: looks for the right secret inside its text.
 pub(crate) fn diagnose_secret_text(endpoint: &Endpoint, received: &Received) -> Option<Finding> {
     secret_text::diagnose(&Case::new(endpoint, received))
 }
 
-/// For such a text too: whether it is right under another scheme.
+/// For a secret that the scheme cannot parse: tries it under other schemes and encodings.
 pub(crate) fn diagnose_scheme(endpoint: &Endpoint, received: &Received) -> Option<Finding> {
     let case = Case::new(endpoint, received);
     headers::diagnose(&case).or_else(|| key::diagnose(&case))
@@ -70,7 +70,7 @@ fn mismatch(case: &Case<'_>) -> Vec<Finding> {
     })
 }
 
-/// Cheap and single mistakes come first, since a large body leaves no time for all.
+/// Cheap and single causes come first, since a large body leaves no time to try them all.
 fn search(case: &Case<'_>) -> Option<Vec<Finding>> {
     let first_of = |diagnoses: &[fn(&Case<'_>) -> Option<Finding>]| {
         let finding = diagnoses.iter().find_map(|diagnose| diagnose(case));

@@ -1,4 +1,4 @@
-//! The right secret inside other text, or in an encoding.
+//! Diagnoses a correct secret that is encoded, or surrounded by other text.
 //!
 //! No file format is parsed. The text is cut at its punctuation, and each part is tried as the
 //! secret. That finds it in an assignment, in TOML, YAML or JSON, in quotes and beside a comment.
@@ -45,7 +45,8 @@ pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
     try_parts(case, MAX_PARTS)
 }
 
-/// Enough for one usual line, and too little for a password's punctuation to use up the time.
+/// Tries enough parts for one ordinary line, and few enough that a password full of punctuation
+/// cannot use up the time limit.
 pub(super) fn diagnose_briefly(case: &Case<'_>) -> Option<Finding> {
     try_parts(case, 16)
 }
@@ -98,8 +99,8 @@ fn other_text(text: &str, part: &str) -> Finding {
     )
 }
 
-/// Every stretch of a line from one cut to another, those with the fewest cuts inside first.
-/// Longer stretches are needed because a password has punctuation of its own.
+/// Returns every substring of a line between two [`cuts`], those with the fewest cuts inside first.
+/// Longer ones are needed because a password has punctuation of its own.
 fn parts(text: &str, max_parts: usize) -> impl Iterator<Item = &str> {
     let mut lines: Vec<_> = text.lines().map(|line| (line, cuts(line))).collect();
     let mut parts = Vec::new();

@@ -1,4 +1,5 @@
-//! A request that no key could match, whatever the secret is.
+//! Diagnoses signatures that no key could match, because they have the wrong length or are too
+//! many.
 
 use tower_webhook::{
     limits::MAX_PUBLIC_KEY_CHECKS,

@@ -1,4 +1,4 @@
-//! A timestamp in the wrong unit, or outside the tolerance.
+//! Diagnoses a timestamp in the wrong unit, or outside the tolerance.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 

@@ -1,4 +1,4 @@
-//! What to say when no cause was found: what it can be, and no guess at which.
+//! The message for when no cause was found: it lists the possibilities, without guessing.
 
 use super::{case::Case, finding::Finding};
 use crate::{capture::json::Json, endpoint::V2A};
@@ -44,7 +44,8 @@ pub(super) fn describe(case: &Case<'_>) -> Finding {
     Finding::unknown(text, fix)
 }
 
-/// A wrong key would look the same, so this is no cause. But a refusal here is no sign of one.
+/// Recognises a request that its sender signs wrongly on purpose. A wrong key would look the same,
+/// so it is not reported as the cause.
 pub(super) fn deliberate_probe(case: &Case<'_>) -> Option<Finding> {
     let body = || Json(&case.received.body).members().ok();
     let text = match case.endpoint.scheme.id() {

@@ -1,4 +1,4 @@
-//! Requests that a tool exported as JSON. Each tool has a reader in a file of its own.
+//! Parses requests that a tool exported as JSON. Each tool has a reader in a file of its own.
 
 mod github;
 mod har;
@@ -69,7 +69,7 @@ fn without_preamble(file: &[u8]) -> &[u8] {
     rest.strip_prefix(b"data:").unwrap_or(rest)
 }
 
-/// A head from a method, a URL, and names that each have a value or a list of values.
+/// Builds a head from a method, a URL, and headers that each have a value or a list of values.
 fn head_of(method: Option<String>, url: Option<String>, headers: &Members<'_>) -> Result<Head> {
     let mut head = Head::default();
     for (name, value) in pairs(headers)? {
@@ -86,7 +86,7 @@ fn head_of(method: Option<String>, url: Option<String>, headers: &Members<'_>) -
     Ok(head)
 }
 
-/// Each name with each of its values. A number counts as its digits.
+/// Flattens the fields into pairs of a name and a value. A number becomes its text.
 fn pairs<'a>(fields: &'a Members<'_>) -> Result<Vec<(&'a str, String)>> {
     let text = |value: Json<'_>| {
         let digits = || String::from_utf8_lossy(value.0).into_owned();
@@ -109,7 +109,8 @@ fn pairs<'a>(fields: &'a Members<'_>) -> Result<Vec<(&'a str, String)>> {
     Ok(pairs)
 }
 
-/// A request whose `body` is a string with its bytes, or else the JSON that they were parsed into.
+/// Builds a capture from `body`, which is a string with the raw bytes or else the JSON that they
+/// were parsed into.
 fn with_body(head: Head, body: Option<Json<'_>>, is_base64: bool) -> Result<Capture> {
     let body = match body {
         None => Vec::new(),

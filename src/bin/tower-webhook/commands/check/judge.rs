@@ -1,4 +1,4 @@
-//! What a receiver's answer proves.
+//! Grades a receiver's response to each of `check`'s deliveries.
 
 use http::StatusCode;
 use tower_webhook::scheme::Scheme;

@@ -1,4 +1,4 @@
-//! `check`: good and bad deliveries for one's own receiver, and a line on each answer.
+//! `check`: sends valid and invalid deliveries to a receiver, and grades each response.
 
 mod judge;
 mod probe;

@@ -162,7 +162,7 @@ impl Probe {
         Ok(delivery)
     }
 
-    /// For a scheme whose signature is in the body, which stays well-formed.
+    /// Applies this probe's fault to a signature that is in the body, which stays well-formed.
     fn edit_signature_in_body(
         self,
         sender: &Sender,
@@ -191,7 +191,8 @@ impl Probe {
         Ok(())
     }
 
-    /// What is sent in place of the signature header's `line`. A timestamp in it is kept.
+    /// Returns the value to send in place of the signature header's `line`, or `None` to omit the
+    /// header. A timestamp in it is kept.
     fn signature_line(self, line: &str, label: &str) -> Option<String> {
         let (before, signatures) = line.split_once(label)?;
         let first = signatures.split(' ').next()?;
@@ -212,6 +213,8 @@ fn first_half(signature: &str) -> &str {
     signature.get(..signature.len() / 8 * 4).unwrap_or_default()
 }
 
+/// Returns the sample, or `--body` with a nonce, so that the receiver cannot take it for a
+/// duplicate.
 fn unique_body(sender: &Sender, id: &str, time: SystemTime) -> Result<Vec<u8>> {
     let Some(body) = &sender.own_body else {
         return sender.sample(id, time);

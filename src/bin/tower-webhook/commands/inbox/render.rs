@@ -1,4 +1,4 @@
-//! Stored deliveries as lines of text, or of JSON.
+//! Formats stored deliveries as lines of text or of JSON.
 
 use std::{
     fmt::Write,

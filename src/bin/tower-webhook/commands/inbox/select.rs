@@ -1,4 +1,4 @@
-//! Which deliveries a command is about: by filters, by key or by the sender's id.
+//! Selects the deliveries for an `inbox` command: by filters, by key or by the sender's id.
 
 use std::time::SystemTime;
 
@@ -62,7 +62,7 @@ fn time(text: &str) -> std::result::Result<SystemTime, &'static str> {
     let time = match (text.parse::<Timestamp>(), text.parse::<Span>()) {
         (Ok(time), _) => Ok(time),
         (_, Ok(span)) => ago(span).map(|time| time.timestamp()),
-        // As a `Date` reads the start of any time, it would drop a time of day without a word.
+        // Not `parse::<Date>`, which accepts a time of day and silently drops it.
         _ => Date::strptime("%F", text)
             .and_then(|date| Ok(date.to_zoned_datetime(TimeZone::UTC)?.timestamp())),
     };
@@ -89,7 +89,8 @@ impl Filters {
         set(filter, &self.error, Filter::error_contains)
     }
 
-    /// For when nothing was found: a mistyped namespace must not pass for one that is in order.
+    /// Called when nothing was found, so that a mistyped namespace does not look like a healthy
+    /// one.
     pub(super) async fn ensure_namespace_exists(&self, store: &SqlStore) -> Result<()> {
         let Some(name) = &self.namespace else {
             return Ok(());

@@ -55,7 +55,7 @@ pub(super) async fn run(args: Args) -> Result<Outcome> {
         .half_close(true);
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Running out of file descriptors passes, so it must not end the server.
+            // Running out of file descriptors is temporary, so it must not end the server.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };

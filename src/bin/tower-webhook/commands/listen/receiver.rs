@@ -1,4 +1,4 @@
-//! One request to `listen`: read it, let the layer answer it, then save and report it.
+//! Handles one request to `listen`: reads it, lets the layer answer it, then saves and reports it.
 
 use std::{
     convert::Infallible,
@@ -178,7 +178,7 @@ impl Receiver {
     }
 }
 
-/// The layer would drop a refused body, which the diagnosis needs.
+/// Buffers the body here, because the layer would drop a refused one and the diagnosis needs it.
 async fn read_body(body: Incoming) -> std::result::Result<Bytes, (StatusCode, Reason, String)> {
     let too_large = || {
         let detail = format!("the body is past the limit of {MAX_BODY_LEN} bytes");

@@ -1,4 +1,4 @@
-//! A body that was signed before it was compressed.
+//! Diagnoses a body that was compressed after it was signed.
 
 use std::io;
 

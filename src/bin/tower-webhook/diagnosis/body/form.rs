@@ -1,4 +1,4 @@
-//! A form that a parser encoded again, or showed as JSON.
+//! Diagnoses a form body that a parser re-encoded, or showed as JSON.
 
 use http::{HeaderValue, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};

@@ -1,4 +1,4 @@
-//! JSON that a parser wrote out again with other escapes. Each entry is one language's default.
+//! Diagnoses JSON that was re-serialised with other escapes. Each entry is one language's default.
 
 use super::{Alteration, Original};
 use crate::{capture::shell, input::MAX_BODY_LEN, payload};

@@ -1,5 +1,7 @@
-//! JSON in another layout. Only whitespace changes, where a parser would also rewrite numbers and
-//! escapes, which are signed too.
+//! Diagnoses JSON that was pretty-printed or minified.
+//!
+//! Only whitespace is rewritten here. A JSON parser would also rewrite numbers and escapes, which
+//! are signed too.
 
 use std::iter;
 
@@ -96,8 +98,10 @@ fn xero(gap: Gap<'_>, output: &mut Vec<u8>) {
     }
 }
 
-/// Returns `None` if only line ends or the space around the JSON would change, which are other
-/// mistakes, or if deep nesting takes the result past the limit on a body.
+/// Rewrites the whitespace between tokens with `fill`.
+///
+/// Returns `None` if only line ends or the space around the JSON would change, which other
+/// alterations cover, or if deep nesting takes the result past the limit on a body.
 fn lay_out(json: &[u8], fill: impl Fn(Gap<'_>, &mut Vec<u8>)) -> Original<'_> {
     let json = payload::is_json(json).then_some(json.trim_ascii())?;
     let mut output = Vec::with_capacity(json.len());

@@ -1,7 +1,7 @@
-//! A body that changed between the sender and the check.
+//! Diagnoses a body that changed between the sender and the check.
 //!
-//! Each [`Alteration`] proposes the bytes from before it happened. Editors and parsers make several at
-//! once, so the search combines them, at most one from each stage, and the fewest first.
+//! Each [`Alteration`] is one such change, with a function that undoes it. Editors and parsers make
+//! several at once, so the search combines them, at most one from each stage, and the fewest first.
 
 mod compression;
 mod form;
@@ -22,10 +22,10 @@ pub(super) use form::undeclared_form;
 pub(super) const KEEP_THE_BYTES: &str = "verify the bytes as they were sent, before any parser, \
                                          editor or proxy rewrites them; `listen --save` keeps them exactly";
 
-/// The earlier bytes, or `None` if the body shows no sign of the alteration.
+/// The bytes from before an alteration, or `None` if the body shows no sign of it.
 type Original<'a> = Option<Cow<'a, [u8]>>;
 
-/// Something that happens to bodies, and how to undo it.
+/// A change that tools commonly make to a body, and how to undo it.
 struct Alteration {
     /// A whole sentence, which must be true whenever the signature matches after `undo`.
     cause: &'static str,
@@ -68,15 +68,15 @@ fn stages(is_declared_json: bool) -> Vec<Stage> {
     ]
 }
 
-/// Mistakes that were undone in turn, without a match.
+/// Alterations that were undone in turn, without a match.
 #[derive(Default)]
 struct Chain {
     alterations: Vec<&'static Alteration>,
     next_stage: usize,
 }
 
-/// A breadth-first search. It keeps chains and makes their bytes again, so that it holds at most two
-/// copies of the body at a time.
+/// A breadth-first search. It stores chains and recomputes their bytes, so that it holds at most
+/// two copies of the body at a time.
 pub(super) struct Search<'a> {
     case: &'a Case<'a>,
     verifier: Option<Verifier>,

@@ -1,4 +1,4 @@
-//! What editors, shells and character sets do to text.
+//! Diagnoses what editors and shells do to text: byte-order marks, character sets and line ends.
 
 use encoding_rs::{EncoderResult, Encoding, UTF_8, WINDOWS_1252, mem};
 

@@ -1,4 +1,5 @@
-//! The signed body inside something else.
+//! Diagnoses a signed body that is wrapped in something else: an event, a log line, quotes or
+//! base64.
 
 use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
 use serde_json::value::RawValue;
@@ -53,7 +54,7 @@ fn is_not_empty(body: &impl AsRef<[u8]>) -> bool {
     !body.as_ref().is_empty()
 }
 
-/// The names that Express, n8n, queues and EventBridge give it.
+/// Extracts the body from the field in which Express, n8n, queues or EventBridge put it.
 fn event_field(body: &[u8]) -> Original<'_> {
     let event = Json(body).members().ok()?;
     let field = ["rawBody", "raw_body", "body", "payload", "detail"]
