@@ -56,7 +56,8 @@ pub struct Delivery {
     pub path_and_query: String,
     /// The [headers that were kept](super::Inbox::redact). Most senders sign few of them.
     pub headers: HeaderMap,
-    /// The body, byte for byte.
+    /// The body, byte for byte. The exception is a credential that would let its reader forge any
+    /// body: Microsoft Graph's `clientState` and Mailgun's signatures become `""`.
     pub body: Bytes,
 }
 

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use axum::body::Body;
 use http::{HeaderName, Request};
+use serde_json::Value;
 use tower::{Layer, ServiceExt};
 use tower_webhook::{
     ConfigError, Key, Rejection, Signer, Verifier, VerifyWebhookLayer,
@@ -123,4 +124,31 @@ async fn a_rule_of_ones_own_does_not_let_a_presets_token_through() {
         let delivery = stored(|it| it.redact(|_| false), verifier, request).await;
         assert!(!delivery.headers.contains_key(&header), "{header}");
     }
+}
+
+#[tokio::test]
+async fn a_credential_that_is_good_for_any_body_is_blanked_and_the_rest_is_kept() {
+    let graph = |state: &str| {
+        format!(
+            r#" {{"value": [{{"clientState" : {state}, "n": 1.0}},
+                {{"resourceData": {{"clientState": "data"}}, "client\u0053tate":{state}}}]}}"#
+        )
+    };
+    let verifier = Verifier::for_scheme(senders::microsoft_graph(), ["a\"b"]).unwrap();
+    let request = Request::post("/").body(graph(r#""a\"b""#).into()).unwrap();
+    let delivery = stored(|it| it, verifier, request).await;
+    assert_eq!(delivery.body, graph(r#""""#));
+
+    let (signer, verifier) = ends_of(senders::mailgun());
+    let event = r#"{"event-data":{"id":"1","signature":"data"}}"#;
+    let request = Request::post("/").body(event).unwrap();
+    let request = signer.sign_delivery(request, "", SystemTime::now());
+    let mut sent: Value = serde_json::from_slice(request.unwrap().body()).unwrap();
+    sent["signature"]["parent-signature"] = sent["signature"]["signature"].clone();
+    let request = Request::post("/").body(sent.to_string().into()).unwrap();
+    let delivery = stored(|it| it, verifier, request).await;
+    for name in ["signature", "parent-signature"] {
+        sent["signature"][name] = "".into();
+    }
+    assert_eq!(delivery.body, sent.to_string());
 }
