@@ -144,10 +144,23 @@ impl fmt::Debug for DeliverySummary {
 /// ```
 /// use std::time::{Duration, SystemTime};
 /// use tower_webhook::inbox::{Filter, State};
+/// # use tower_webhook::{delivery::DeliveryKey, inbox::{Delivery, InboxStore}, store::SqlStore};
 ///
-/// let an_hour_ago = SystemTime::now() - Duration::from_secs(3600);
-/// let filter = Filter::default().state(State::Dead).tenant("acme").since(an_hour_ago);
-/// assert_ne!(filter, Filter::default());
+/// # #[cfg(feature = "sqlite")]
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let url = format!("sqlite://{}/inbox.db", folder.path().display());
+/// # let store = SqlStore::connect(&url).await?;
+/// store.enqueue(&[Delivery::new(DeliveryKey::new("forms", None, "1"), "forms", "{}")]).await?;
+///
+/// let recent = Filter::default().since(SystemTime::now() - Duration::from_secs(3600));
+/// assert!(store.list(recent.clone().state(State::Pending)).await?.next().await?.is_some());
+/// assert!(store.list(recent.state(State::Dead)).await?.next().await?.is_none());
+/// # Ok(())
+/// # }
+/// # #[cfg(not(feature = "sqlite"))]
+/// # fn main() {}
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]

@@ -43,15 +43,19 @@ static SWAP: LazyLock<Script> = LazyLock::new(|| {
 ///
 /// Whatever Redis loses, to a restart, a failover or eviction, can be handled a second time.
 ///
-/// ```no_run
+/// ```
 /// use std::sync::Arc;
-/// use tower_webhook::{dedupe::DedupeLayer, store::RedisStore};
+/// use tower_webhook::dedupe::DedupeLayer;
+/// use tower_webhook::store::{RedisStore, StoreError, StoreErrorKind};
 ///
-/// # async fn layer() -> Result<(), tower_webhook::store::StoreError> {
-/// let store = RedisStore::connect("redis://127.0.0.1").await?;
-/// let layer = DedupeLayer::new(Arc::new(store), "forms");
-/// # Ok(())
-/// # }
+/// /// `url` is like `redis://127.0.0.1`.
+/// async fn layer(url: &str) -> Result<DedupeLayer, StoreError> {
+///     Ok(DedupeLayer::new(Arc::new(RedisStore::connect(url).await?), "forms"))
+/// }
+///
+/// # futures_executor::block_on(async {
+/// assert_eq!(layer("not a URL").await.unwrap_err().kind(), StoreErrorKind::InvalidUrl);
+/// # });
 /// ```
 pub struct RedisStore {
     connector: Connector,
@@ -64,15 +68,6 @@ impl RedisStore {
     /// # Errors
     ///
     /// If the URL is malformed, or the server cannot be reached or refuses a test write.
-    ///
-    /// ```
-    /// use tower_webhook::store::{RedisStore, StoreErrorKind};
-    ///
-    /// # futures_executor::block_on(async {
-    /// let error = RedisStore::connect("no scheme").await.unwrap_err();
-    /// assert_eq!(error.kind(), StoreErrorKind::InvalidUrl);
-    /// # });
-    /// ```
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
         let client = Client::open(url).map_err(|_| {
             let message = "the Redis URL is malformed, or needs a TLS feature of the crate `redis`";

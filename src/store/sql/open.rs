@@ -1,4 +1,4 @@
-//! The store, and the ways to open it.
+//! [`SqlStore`] and its constructors.
 
 use std::{fmt, sync::Arc};
 
