@@ -1,4 +1,4 @@
-//! The deliveries that a layer is running.
+//! The keys of the deliveries that are running in this process.
 //!
 //! The store knows them too, but only while their leases are renewed. Handlers that block the
 //! runtime's threads stop the renewals, and a retry would then run beside the first attempt.
@@ -13,14 +13,14 @@ use crate::delivery::DeliveryKey;
 #[derive(Debug, Default)]
 pub(super) struct RunningKeys(Mutex<HashSet<DeliveryKey>>);
 
-/// Counts its key as running until it is dropped.
-pub(super) struct Entered<'a>(&'a RunningKeys, DeliveryKey);
+/// Marks its key as running until it is dropped.
+pub(super) struct RunningGuard<'a>(&'a RunningKeys, DeliveryKey);
 
 impl RunningKeys {
     /// Returns `None` if `key` is running already.
-    pub(super) fn enter(&self, key: DeliveryKey) -> Option<Entered<'_>> {
+    pub(super) fn enter(&self, key: DeliveryKey) -> Option<RunningGuard<'_>> {
         let is_new = self.lock().insert(key);
-        is_new.then(|| Entered(self, key))
+        is_new.then(|| RunningGuard(self, key))
     }
 
     fn lock(&self) -> MutexGuard<'_, HashSet<DeliveryKey>> {
@@ -28,7 +28,7 @@ impl RunningKeys {
     }
 }
 
-impl Drop for Entered<'_> {
+impl Drop for RunningGuard<'_> {
     fn drop(&mut self) {
         self.0.lock().remove(&self.1);
     }

@@ -1,4 +1,4 @@
-//! Lets concurrent deliveries share a commit.
+//! Group commit: concurrent deliveries share one write to the store.
 //!
 //! Nothing waits for a batch to fill: a batch is whatever arrived during the commit before it.
 //! Deliveries queue by size, so that a small one never waits for a large one's transfer.
@@ -13,11 +13,13 @@ use std::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{Delivery, InboxStore};
-use crate::delivery::{StoreError, budget::Reservation, error::StoreErrorKind, timeout::within};
+use crate::delivery::{
+    StoreError, budget::Reservation, error::StoreErrorKind, timeout::with_timeout,
+};
 
 const MAX_BATCH_LEN: usize = 256;
 
-/// A larger delivery goes alone.
+/// A larger delivery gets a batch of its own.
 const MAX_BATCH_BYTES: usize = 1024 * 1024;
 
 /// The sizes from which a delivery goes in the second queue, and in the third.
@@ -35,20 +37,22 @@ pub(super) struct Batcher {
 struct Queue {
     store: Arc<dyn InboxStore>,
     timeout: Duration,
-    waiting: Mutex<Waiting>,
+    backlog: Mutex<Backlog>,
     /// Held by the one task that commits. Unlike a flag, it is freed if that task dies.
     committer: Arc<Semaphore>,
 }
 
+/// The writes that wait for the next batch.
 #[derive(Default)]
-struct Waiting {
-    writes: VecDeque<(Delivery, Ticket)>,
+struct Backlog {
+    writes: VecDeque<(Delivery, Waiter)>,
     bytes: usize,
     /// The bytes of the batch that is being committed.
     bytes_in_flight: usize,
 }
 
-struct Ticket {
+/// A request that waits for its delivery's commit.
+struct Waiter {
     size: usize,
     reply: oneshot::Sender<Result<bool, StoreError>>,
     _reservation: Reservation,
@@ -60,14 +64,15 @@ impl Batcher {
             Arc::new(Queue {
                 store: store.clone(),
                 timeout,
-                waiting: Mutex::default(),
+                backlog: Mutex::default(),
                 committer: Arc::new(Semaphore::new(1)),
             })
         });
         Arc::new(Self { queues })
     }
 
-    /// Returns whether `delivery` is new, once it is committed. After an error it may or may not be.
+    /// Returns whether `delivery` is new, once it is committed. After an error it may or may not
+    /// have been stored.
     ///
     /// The write goes on if this future is dropped: some senders that hang up never retry.
     pub(super) async fn write(
@@ -79,15 +84,15 @@ impl Batcher {
         let queue = &self.queues[QUEUE_BOUNDS.partition_point(|&bound| bound <= size)];
         let (reply, replied) = oneshot::channel();
         let bytes_to_send = {
-            let mut waiting = queue.waiting();
-            let ticket = Ticket {
+            let mut backlog = queue.backlog();
+            let waiter = Waiter {
                 size,
                 reply,
                 _reservation: reservation,
             };
-            waiting.writes.push_back((delivery, ticket));
-            waiting.bytes += size;
-            waiting.bytes + waiting.bytes_in_flight
+            backlog.writes.push_back((delivery, waiter));
+            backlog.bytes += size;
+            backlog.bytes + backlog.bytes_in_flight
         };
         if let Ok(permit) = queue.committer.clone().try_acquire_owned() {
             tokio::spawn(queue.clone().commit_all(permit));
@@ -98,38 +103,40 @@ impl Batcher {
             .saturating_mul(2)
             .saturating_add(transfer_time(bytes_to_send));
         let cut_off = |_| StoreError::unavailable("the commit was cut off");
-        within(limit, async { replied.await.map_err(cut_off)? }).await
+        with_timeout(limit, async { replied.await.map_err(cut_off)? }).await
     }
 }
 
 impl Queue {
+    /// Commits batches until the queue is empty.
     async fn commit_all(self: Arc<Self>, permit: OwnedSemaphorePermit) {
         loop {
-            let (deliveries, tickets) = {
-                let mut waiting = self.waiting();
-                let batch = waiting.take_batch();
+            let (deliveries, waiters) = {
+                let mut backlog = self.backlog();
+                let batch = backlog.take_batch();
                 if batch.0.is_empty() {
                     // Under the lock, so that the next write finds the permit free.
                     return drop(permit);
                 }
                 batch
             };
-            let results = self.commit(&deliveries, &tickets).await;
+            let results = self.commit(&deliveries, &waiters).await;
             if results.iter().all(Result::is_err) {
-                self.waiting().drop_abandoned();
+                self.backlog().drop_abandoned();
             }
-            for (ticket, result) in tickets.into_iter().zip(results) {
-                // The sender may have left.
-                let _ = ticket.reply.send(result);
+            for (waiter, result) in waiters.into_iter().zip(results) {
+                // The sender may have hung up.
+                let _ = waiter.reply.send(result);
             }
         }
     }
 
-    /// Commits a batch, halving it for as long as the store blames one of its rows.
+    /// Commits a batch. If the store rejects one of its rows, bisects the batch so that the others
+    /// are stored.
     async fn commit(
         &self,
         deliveries: &[Delivery],
-        tickets: &[Ticket],
+        waiters: &[Waiter],
     ) -> Vec<Result<bool, StoreError>> {
         let mut results = Vec::with_capacity(deliveries.len());
         let mut parts = Vec::from([Range {
@@ -137,9 +144,9 @@ impl Queue {
             end: deliveries.len(),
         }]);
         while let Some(part) = parts.pop() {
-            let bytes = tickets[part.clone()].iter().map(|ticket| ticket.size).sum();
+            let bytes = waiters[part.clone()].iter().map(|waiter| waiter.size).sum();
             let limit = self.timeout.saturating_add(transfer_time(bytes));
-            match within(limit, self.store.enqueue(&deliveries[part.clone()])).await {
+            match with_timeout(limit, self.store.enqueue(&deliveries[part.clone()])).await {
                 Ok(are_new) => results.extend(are_new.into_iter().map(Ok)),
                 Err(error) if error.kind() == StoreErrorKind::InvalidData && part.len() > 1 => {
                     let middle = part.start.midpoint(part.end);
@@ -151,31 +158,31 @@ impl Queue {
         results
     }
 
-    fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    fn backlog(&self) -> MutexGuard<'_, Backlog> {
+        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Waiting {
-    fn take_batch(&mut self) -> (Vec<Delivery>, Vec<Ticket>) {
-        let (mut deliveries, mut tickets, mut bytes) = (Vec::new(), Vec::new(), 0);
+impl Backlog {
+    fn take_batch(&mut self) -> (Vec<Delivery>, Vec<Waiter>) {
+        let (mut deliveries, mut waiters, mut bytes) = (Vec::new(), Vec::new(), 0);
         while self.writes.front().is_some_and(|(_, next)| {
-            tickets.is_empty()
-                || (tickets.len() < MAX_BATCH_LEN && bytes + next.size <= MAX_BATCH_BYTES)
-        }) && let Some((delivery, ticket)) = self.writes.pop_front()
+            waiters.is_empty()
+                || (waiters.len() < MAX_BATCH_LEN && bytes + next.size <= MAX_BATCH_BYTES)
+        }) && let Some((delivery, waiter)) = self.writes.pop_front()
         {
-            bytes += ticket.size;
+            bytes += waiter.size;
             deliveries.push(delivery);
-            tickets.push(ticket);
+            waiters.push(waiter);
         }
         self.bytes -= bytes;
         self.bytes_in_flight = bytes;
-        (deliveries, tickets)
+        (deliveries, waiters)
     }
 
     /// While the store fails, writes that nobody waits for must not hold up those that come later.
     fn drop_abandoned(&mut self) {
-        self.writes.retain(|(_, ticket)| !ticket.reply.is_closed());
-        self.bytes = self.writes.iter().map(|(_, ticket)| ticket.size).sum();
+        self.writes.retain(|(_, waiter)| !waiter.reply.is_closed());
+        self.bytes = self.writes.iter().map(|(_, waiter)| waiter.size).sum();
     }
 }

@@ -1,4 +1,4 @@
-//! Which of a request's headers and query parameters are stored.
+//! Keeps credentials in a request's headers and query out of the store.
 
 use std::sync::Arc;
 
@@ -37,8 +37,8 @@ const CREDENTIAL_WORDS: &[&str] = &[
 /// These count even at the end of a word, as in `accesstoken`.
 const CREDENTIAL_ENDINGS: &[&str] = &["credential", "password", "secret", "signature", "token"];
 
-/// A word that is ambiguous alone, and the words that make it a credential by standing before it.
-/// A proxy's copy of the URL counts, since it repeats the query.
+/// Ambiguous words, each with the words that make it a credential when they precede it, as in
+/// `api_key`. A proxy's copy of the URL counts, since it repeats the query.
 const CREDENTIAL_PAIRS: &[(&[&str], &[&str])] = &[
     (
         &["key"],
@@ -82,11 +82,12 @@ const CREDENTIAL_PAIRS: &[(&[&str], &[&str])] = &[
     ),
 ];
 
-/// The default rule of [`Inbox::redact`](super::Inbox::redact): whether the name of a header or a
-/// query parameter says that it holds a credential, a signature or a copy of the URL.
+/// Returns `true` if the name of a header or a query parameter says that it holds a credential, a
+/// signature or a copy of the URL. This is the default rule of
+/// [`Inbox::redact`](super::Inbox::redact).
 ///
-/// It looks at the words of the name, in any case and however they are joined. A name that could
-/// as well be data counts as data.
+/// It splits the name into words, in any case and with any separator. An ambiguous name, such as
+/// `code`, counts as data.
 ///
 /// ```
 /// use tower_webhook::inbox::is_credential;
@@ -114,7 +115,7 @@ pub fn is_credential(name: &str) -> bool {
     })
 }
 
-/// Splits at whatever is not a letter, and where a capital follows a small letter.
+/// Splits at non-letters and at camelCase boundaries.
 fn words(name: &str) -> impl Iterator<Item = &str> {
     let same_word = |a: &u8, b: &u8| {
         a.is_ascii_alphabetic()
@@ -138,7 +139,7 @@ fn strip_ending<'a>(word: &'a str, ending: &str) -> Option<&'a str> {
 #[derive(Clone)]
 pub(super) struct Redaction {
     pub(super) rule: Arc<dyn Fn(&str) -> bool + Send + Sync>,
-    /// Replaces the rule for headers.
+    /// An allowlist that replaces the rule for headers.
     pub(super) only_headers: Option<Vec<HeaderName>>,
 }
 
@@ -157,8 +158,8 @@ impl Redaction {
             _ if NEVER_KEPT.contains(name) => false,
             Some(only) => only.contains(name),
             None => {
-                !self.leaves_out(name.as_str(), verified)
-                    && !self.quotes_a_credential(value, verified)
+                !self.is_redacted(name.as_str(), verified)
+                    && !self.has_url_with_credential(value, verified)
             }
         };
         (headers.iter())
@@ -187,16 +188,16 @@ impl Redaction {
     }
 
     /// A proxy may copy the URL into a header of any name.
-    fn quotes_a_credential(&self, value: &HeaderValue, verified: &Verified) -> bool {
+    fn has_url_with_credential(&self, value: &HeaderValue, verified: &Verified) -> bool {
         let query = value.as_bytes().splitn(2, |&byte| byte == b'?').nth(1);
         query.is_some_and(|query| self.has_credential(query, verified))
     }
 
     fn has_credential(&self, query: &[u8], verified: &Verified) -> bool {
-        form_urlencoded::parse(query).any(|(name, _)| self.leaves_out(&name, verified))
+        form_urlencoded::parse(query).any(|(name, _)| self.is_redacted(&name, verified))
     }
 
-    fn leaves_out(&self, name: &str, verified: &Verified) -> bool {
+    fn is_redacted(&self, name: &str, verified: &Verified) -> bool {
         verified.may_have_credential_in(name) || (self.rule)(name)
     }
 }

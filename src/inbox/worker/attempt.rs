@@ -11,18 +11,18 @@ use tracing::{Instrument, Span};
 
 use super::{
     run::{LARGE_BODY_BUDGET, Run},
-    schedule::{Ending, Started},
+    schedule::{Disposition, Started},
 };
 use crate::{
-    delivery::{StoreError, error::StoreErrorKind, throttle, timeout::within},
+    delivery::{StoreError, error::StoreErrorKind, throttle, timeout::with_timeout},
     inbox::{
         Job, JobError, JobOutcome, JobReport,
-        backend::{Claimed, Next, Update},
+        backend::{Claimed, NextState, Update},
         batch::transfer_time,
     },
 };
 
-/// Characters kept of a handler's error.
+/// The characters of a handler's error that are stored.
 const MAX_ERROR_LEN: usize = 1024;
 const MAX_CAUSES: usize = 16;
 
@@ -40,20 +40,20 @@ impl Run {
         let (run, span) = (self.clone(), self.span_of(&claimed.job));
         tokio::spawn(async move {
             let (claim, attempts) = (claimed.job.claim, claimed.job.attempt);
-            // The handler's panics are caught further in. This catches those of an error's
-            // `Display` or `Drop`, which would otherwise cost the slot.
+            // `handle` catches the handler's panics. This catches those of an error's `Display` or
+            // `Drop`, which would otherwise leak the slot.
             let attempt = AssertUnwindSafe(run.attempt(claimed, stopped).instrument(span));
-            let (ending, ran_for) = attempt.catch_unwind().await.unwrap_or_else(|_| {
+            let (disposition, ran_for) = attempt.catch_unwind().await.unwrap_or_else(|_| {
                 let error = Some(JobOutcome::Panicked.as_str().to_owned());
                 (
-                    Ending::Failed(Update {
+                    Disposition::Failed(Update {
                         error,
-                        ..Update::new(claim, Next::Dead, attempts)
+                        ..Update::new(claim, NextState::Dead, attempts)
                     }),
                     None,
                 )
             });
-            run.change(|schedule| schedule.finish(&tenant, ending, ran_for));
+            run.update_schedule(|schedule| schedule.finish(&tenant, disposition, ran_for));
         });
     }
 
@@ -79,17 +79,17 @@ impl Run {
         )
     }
 
-    /// Returns what to record, and the time that it held its slot if the handler started.
+    /// Returns what to record in the store and, if the handler started, how long it held its slot.
     async fn attempt(
         &self,
         mut claimed: Claimed,
         mut stopped: oneshot::Receiver<JobOutcome>,
-    ) -> (Ending, Option<Duration>) {
+    ) -> (Disposition, Option<Duration>) {
         let (Job { claim, attempt, .. }, crashes) = (&claimed.job, claimed.crashes);
         let (claim, attempt) = (*claim, *attempt);
-        let is_used_up = self.settings.retries.is_used_up(attempt, crashes);
+        let is_exhausted = self.settings.retries.is_exhausted(attempt, crashes);
         let (slot_taken, mut _memory) = (Instant::now(), None);
-        if !is_used_up && (crashes > 0 || claimed.unread_body.is_some()) {
+        if !is_exhausted && (crashes > 0 || claimed.unread_body.is_some()) {
             // Boxed, since it is rare and would make every job's task larger.
             let prepared = tokio::select! {
                 prepared = Box::pin(self.prepare(&mut claimed)) => Some(prepared),
@@ -99,11 +99,12 @@ impl Run {
                 Some(Ok(permit)) => _memory = permit,
                 Some(Err(error)) => {
                     error.log("start a delivery");
-                    // With a wait, or the same delivery would come straight back.
-                    let retry = Update::new(claim, Next::Retry(self.settings.pause()), attempt - 1);
-                    return (Ending::Failed(Update { crashes, ..retry }), None);
+                    // Without a delay, the same delivery would be claimed again at once.
+                    let retry =
+                        Update::new(claim, NextState::Retry(self.settings.tick()), attempt - 1);
+                    return (Disposition::Failed(Update { crashes, ..retry }), None);
                 }
-                None => return (Ending::Released(claim), None),
+                None => return (Disposition::Released(claim), None),
             }
         }
 
@@ -115,7 +116,7 @@ impl Run {
             .as_ref()
             .map(|callback| (callback, job.delivery.clone()));
         let started = Instant::now();
-        let result = match is_used_up {
+        let result = match is_exhausted {
             true => Err(failure(JobOutcome::AttemptsUsedUp)),
             false => self.handle(job, stopped).await,
         };
@@ -127,18 +128,21 @@ impl Run {
         };
         let update = error.map(|error| {
             // The token is random, so it serves as the jitter.
-            let backoff = self.settings.retries.wait_after(attempt, claim.token[15]);
-            let update = match (outcome, backoff.zip(error.least_wait)) {
-                (JobOutcome::AttemptsUsedUp, _) => Update::new(claim, Next::Dead, attempt - 1),
+            let backoff = self
+                .settings
+                .retries
+                .backoff_after(attempt, claim.token[15]);
+            let update = match (outcome, backoff.zip(error.min_delay)) {
+                (JobOutcome::AttemptsUsedUp, _) => Update::new(claim, NextState::Dead, attempt - 1),
                 // Neither is the delivery's fault.
                 (JobOutcome::ShutDown | JobOutcome::LeaseLost, _) => Update {
                     crashes,
-                    ..Update::new(claim, Next::Retry(Duration::ZERO), attempt - 1)
+                    ..Update::new(claim, NextState::Retry(Duration::ZERO), attempt - 1)
                 },
                 (_, Some((backoff, least))) => {
-                    Update::new(claim, Next::Retry(backoff.max(least)), attempt)
+                    Update::new(claim, NextState::Retry(backoff.max(least)), attempt)
                 }
-                (_, None) => Update::new(claim, Next::Dead, attempt),
+                (_, None) => Update::new(claim, NextState::Dead, attempt),
             };
             log(outcome, update.next);
             Update {
@@ -148,7 +152,7 @@ impl Run {
         });
         let is_dead = update
             .as_ref()
-            .is_some_and(|update| update.next == Next::Dead);
+            .is_some_and(|update| update.next == NextState::Dead);
         self.metrics.job_ended(outcome, is_dead, elapsed);
         if let Some((callback, delivery)) = &for_report {
             let report = JobReport {
@@ -163,13 +167,13 @@ impl Run {
             let _ = std::panic::catch_unwind(AssertUnwindSafe(|| callback(&report)));
         }
         (
-            update.map_or(Ending::Done(claim), Ending::Failed),
-            (!is_used_up).then(|| started - slot_taken + elapsed),
+            update.map_or(Disposition::Done(claim), Disposition::Failed),
+            (!is_exhausted).then(|| started - slot_taken + elapsed),
         )
     }
 
-    /// Reads a large body. After a crash, it also counts the attempt before it starts, so that a
-    /// payload that kills the process uses up its attempts.
+    /// Reads a body that the claim left out. After a crash, it also records the attempt before it
+    /// starts, so that a poison message exhausts its attempts.
     async fn prepare(
         &self,
         claimed: &mut Claimed,
@@ -186,14 +190,14 @@ impl Run {
             // The bodies that are being read share the link.
             let in_memory = LARGE_BODY_BUDGET as usize - self.large_bodies.available_permits();
             let limit = timeout.saturating_add(transfer_time(in_memory.max(len)));
-            claimed.job.delivery.body = within(limit, store.read_body(claim)).await?;
+            claimed.job.delivery.body = with_timeout(limit, store.read_body(claim)).await?;
         }
         if claimed.crashes > 0 {
             let start = Update {
                 crashes: claimed.crashes.saturating_add(1),
-                ..Update::new(claim, Next::Run, claimed.job.attempt)
+                ..Update::new(claim, NextState::Run, claimed.job.attempt)
             };
-            if within(timeout, store.update(&[start])).await? == 0 {
+            if with_timeout(timeout, store.update(&[start])).await? == 0 {
                 let message = "another worker has taken the delivery";
                 return Err(StoreError::new(StoreErrorKind::LeaseLost, message));
             }
@@ -201,6 +205,7 @@ impl Run {
         Ok(permit)
     }
 
+    /// Runs the handler until it returns, panics, times out or is told to stop.
     async fn handle(
         &self,
         job: Job,
@@ -242,10 +247,11 @@ fn panic_message(panic: &(dyn Any + Send)) -> String {
     }
 }
 
-/// Every death is logged. Retries are not, since an outage of what the handlers call fails them all.
-fn log(outcome: JobOutcome, next: Next) {
+/// Always logs a dead delivery. Retries are rate-limited, since a downstream outage fails every
+/// handler.
+fn log(outcome: JobOutcome, next: NextState) {
     let reason = outcome.as_str();
-    let Next::Retry(wait) = next else {
+    let NextState::Retry(wait) = next else {
         return tracing::error!(target: "tower_webhook", reason, "delivery is dead");
     };
     match throttle::may_log(reason) {
@@ -256,8 +262,8 @@ fn log(outcome: JobOutcome, next: Next) {
     }
 }
 
-/// An error and its causes. PostgreSQL refuses NUL in text, and a terminal obeys other control
-/// characters.
+/// Formats an error and its causes without control characters: PostgreSQL refuses NUL in text, and
+/// a terminal would interpret the others.
 fn one_line(error: &(dyn Error + 'static)) -> String {
     let mut text = error.to_string();
     for cause in iter::successors(error.source(), |&cause| cause.source()).take(MAX_CAUSES) {

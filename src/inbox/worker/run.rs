@@ -18,22 +18,24 @@ use super::{
 };
 use crate::inbox::{Inbox, service::Config};
 
-/// The time after the grace for the last outcomes to reach the store.
-const LAST_WRITES: Duration = Duration::from_secs(2);
+/// The time after the grace period for the last outcomes to reach the store.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Bytes of the large bodies that a worker reads as their jobs start: three of GitHub's largest.
 pub(super) const LARGE_BODY_BUDGET: u32 = 80 * 1024 * 1024;
 
+/// What a running worker's loops and job tasks share.
 pub(super) struct Run {
     pub(super) inbox: Arc<Config>,
     pub(super) settings: Settings,
     pub(super) metrics: WorkerMetrics,
     /// The parent of each job's span. Without it, a job would be a child of the one that ended.
     pub(super) span: Span,
+    /// One permit for each byte of [`LARGE_BODY_BUDGET`].
     pub(super) large_bodies: Semaphore,
     schedule: Mutex<Schedule>,
     /// Wakes the loop that claims.
-    pub(super) room_made: Notify,
+    pub(super) schedule_changed: Notify,
     /// Wakes the loop that records.
     pub(super) outcomes_ready: Notify,
     /// Wakes [`Run::wait_for`].
@@ -60,13 +62,14 @@ impl Run {
             large_bodies: Semaphore::new(LARGE_BODY_BUDGET as usize),
             schedule: Mutex::new(Schedule::new(settings.concurrency)),
             settings,
-            room_made: Notify::new(),
+            schedule_changed: Notify::new(),
             outcomes_ready: Notify::new(),
             store_answered: Notify::new(),
         })
     }
 
-    /// The loops never end by themselves, so no call to the store can delay the shutdown.
+    /// Runs the loops until `shutdown` resolves and the worker has shut down. The loops are then
+    /// dropped, so no call to the store can delay the shutdown.
     pub(super) async fn until(self: &Arc<Self>, shutdown: impl Future<Output = ()>) {
         let _guard = StopOnDrop(self);
         let loops = async {
@@ -86,19 +89,19 @@ impl Run {
     }
 
     async fn shut_down(self: &Arc<Self>) {
-        self.change(Schedule::stop_starting);
-        // Each wait ends either way: what is left over is claimed again once its lease runs out.
+        self.update_schedule(Schedule::stop_starting);
+        // Timeouts are ignored: whatever is left is claimed again once its lease expires.
         let _ = timeout(
             self.settings.shutdown_grace,
             self.wait_for(Schedule::holds_nothing),
         )
         .await;
-        self.change(Schedule::stop_handlers);
-        let last_writes = async {
+        self.update_schedule(Schedule::stop_handlers);
+        let flush = async {
             self.wait_for(Schedule::has_ended).await;
             self.prune().await;
         };
-        let _ = timeout(LAST_WRITES, last_writes).await;
+        let _ = timeout(FLUSH_TIMEOUT, flush).await;
     }
 
     pub(super) async fn wait_for(&self, holds: fn(&Schedule) -> bool) {
@@ -107,8 +110,8 @@ impl Run {
         }
     }
 
-    /// Changes the schedule, and sets off whatever that has made possible.
-    pub(super) fn change(self: &Arc<Self>, change: impl FnOnce(&mut Schedule)) {
+    /// Applies `change`, then starts the jobs that can start and wakes the loops that have work.
+    pub(super) fn update_schedule(self: &Arc<Self>, change: impl FnOnce(&mut Schedule)) {
         let (started, has_outcomes) = {
             let (mut schedule, now) = (self.schedule(), Instant::now());
             change(&mut schedule);
@@ -121,7 +124,7 @@ impl Run {
         if has_outcomes {
             self.outcomes_ready.notify_one();
         }
-        self.room_made.notify_one();
+        self.schedule_changed.notify_one();
     }
 
     pub(super) fn schedule(&self) -> MutexGuard<'_, Schedule> {

@@ -1,4 +1,4 @@
-//! What the inbox and its workers do to the tables.
+//! `InboxStore` for `SqlStore`: the statements behind the inbox and its workers.
 //!
 //! Where a statement says `x BETWEEN v AND v ORDER BY x, seq`, a plain `x = v` would let PostgreSQL
 //! walk the whole table in the order of `seq` instead of using the index on both.
@@ -18,15 +18,15 @@ use crate::{
     delivery::{Claim, StoreError, StoreFuture, error::StoreErrorKind},
     inbox::{
         Counts, Delivery, InboxStore,
-        backend::{ClaimRequest, Claimed, Next, Update},
+        backend::{ClaimRequest, Claimed, NextState, Update},
     },
     store::time::millis,
 };
 
-/// A call of more bytes than one batch of the inbox may have takes a connection for slow calls.
+/// A write larger than one batch of the inbox counts as a slow call.
 const MAX_QUICK_WRITE: usize = 4 * MAX_INLINE_SIZE as usize;
 
-const PRUNED_AT_ONCE: i64 = 1000;
+const PRUNE_BATCH_LEN: i64 = 1000;
 
 impl InboxStore for SqlStore {
     fn enqueue<'a>(&'a self, deliveries: &'a [Delivery]) -> StoreFuture<'a, Vec<bool>> {
@@ -158,13 +158,14 @@ impl InboxStore for SqlStore {
     fn update<'a>(&'a self, updates: &'a [Update]) -> StoreFuture<'a, u64> {
         Box::pin(async move {
             let (seqs, tokens) = rows::seqs_and_tokens(updates.iter().map(|update| &update.claim));
-            // By token. Unlike a join, a look-up in an object cannot be given a slow plan.
+            // A JSON object of the changes, keyed by token. Unlike a join, a lookup in it cannot
+            // get a slow plan.
             let changes = serde_json::Value::from_iter(updates.iter().map(|update| {
                 let (state, wait) = match update.next {
-                    Next::Run => (None, None),
-                    Next::Retry(Duration::ZERO) => (Some("ready"), None),
-                    Next::Retry(wait) => (Some("waiting"), Some(millis(wait))),
-                    Next::Dead => (Some("dead"), Some(0)),
+                    NextState::Run => (None, None),
+                    NextState::Retry(Duration::ZERO) => (Some("ready"), None),
+                    NextState::Retry(wait) => (Some("waiting"), Some(millis(wait))),
+                    NextState::Dead => (Some("dead"), Some(0)),
                 };
                 let change =
                     serde_json::json!([state, wait, update.attempts, update.crashes, update.error]);
@@ -193,7 +194,7 @@ impl InboxStore for SqlStore {
             let pruned = call!(self.database, Mode::Transaction, |connection| {
                 prune(connection, namespace, millis(retention)).await
             })?;
-            let may_be_more = pruned >= PRUNED_AT_ONCE.unsigned_abs();
+            let may_be_more = pruned >= PRUNE_BATCH_LEN.unsigned_abs();
             if !may_be_more {
                 self.database.finish_erasing().await?;
             }
@@ -203,6 +204,7 @@ impl InboxStore for SqlStore {
 
     fn ping(&self) -> StoreFuture<'_, ()> {
         Box::pin(async move {
+            // Changes nothing, but fails on a read-only database or without the privilege.
             let write = "DELETE FROM tower_webhook_inbox WHERE false";
             call!(self.database, Mode::Write, |connection| execute!(
                 connection, write
@@ -216,7 +218,8 @@ impl InboxStore for SqlStore {
     }
 }
 
-/// Makes ready the deliveries whose time or turn has come. Returns `true` if there may be more.
+/// Moves deliveries to `ready` once their backoff has passed or their order key is free. Returns
+/// `true` if there may be more.
 ///
 /// Those that must wait are kept out of the index that a claim walks, so that any number of them
 /// costs it nothing.
@@ -247,17 +250,17 @@ async fn make_ready(connection: &mut Connection, namespace: &str) -> sqlx::Resul
         )?;
     }
     if has_turns {
-        changed += give_turns(connection, namespace).await?;
+        changed += unblock_ordered(connection, namespace).await?;
     }
     Ok(changed > 0)
 }
 
-/// For each order key in the table of turns, makes its first blocked delivery ready unless another
-/// is still under way. Returns the number of turns.
+/// For each order key in `tower_webhook_turns`, makes its first blocked delivery ready unless
+/// another is still under way. Returns the number of rows taken from that table.
 ///
-/// One transaction in a namespace does this at a time. The turns are taken by one statement and
-/// acted on by a later one, which therefore sees whatever change each of them was written for.
-async fn give_turns(connection: &mut Connection, namespace: &str) -> sqlx::Result<u64> {
+/// One transaction in a namespace does this at a time. One statement deletes the rows and a later
+/// one acts on them, so its snapshot includes the changes that they were written for.
+async fn unblock_ordered(connection: &mut Connection, namespace: &str) -> sqlx::Result<u64> {
     let keys: Vec<(i64,)> = fetch!(
         connection,
         "DELETE FROM tower_webhook_turns WHERE seq {in}(
@@ -300,7 +303,7 @@ async fn prune(connection: &mut Connection, namespace: &str, retention: i64) -> 
            SELECT seq FROM tower_webhook_queue WHERE state = 'done' AND namespace = $1 AND due_at <= {now}
            ORDER BY due_at LIMIT $2 {skip_locked}){/in}",
         namespace,
-        PRUNED_AT_ONCE,
+        PRUNE_BATCH_LEN,
     )?;
     // Format version 1 left its done rows in a state of their own.
     for state in ["stored", "done"] {
@@ -310,19 +313,20 @@ async fn prune(connection: &mut Connection, namespace: &str, retention: i64) -> 
             namespace,
             state,
             retention,
-            PRUNED_AT_ONCE,
+            PRUNE_BATCH_LEN,
         )?;
     }
-    // Those that are still in the queue are put off, so that they do not hide the rest. Each waits
-    // as long again as it has, up to an hour, so that a short retention cannot keep this busy.
-    let put_off = execute!(
+    // Expired keys that are still in the queue are postponed, so that they do not fill every batch.
+    // Each waits as long as its age, up to an hour, so that a short retention cannot keep this
+    // busy.
+    let postponed = execute!(
         connection,
         "UPDATE tower_webhook_inbox SET due_at = {now} + {least}({now} - received_at + 1000, 3600000)
          WHERE key {in}({expired}){/in} AND {is_queued}",
         namespace,
         "stored",
         retention,
-        PRUNED_AT_ONCE,
+        PRUNE_BATCH_LEN,
     )?;
-    Ok(changed + put_off)
+    Ok(changed + postponed)
 }

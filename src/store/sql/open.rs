@@ -1,4 +1,4 @@
-//! The store, and the ways to open it.
+//! [`SqlStore`] and its constructors.
 
 use std::{fmt, sync::Arc};
 
@@ -14,8 +14,9 @@ use crate::delivery::{StoreError, error::StoreErrorKind};
 
 /// A store in SQLite or PostgreSQL, for the inbox and for deduplication.
 ///
-/// Its own methods are for operators. It opens connections of its own as it needs them: two or
-/// three for an inbox and its worker, and at most 12 besides those of [listings](Self::list).
+/// Its inherent methods are for operators, who count, list, retry and remove deliveries. It opens
+/// connections of its own as it needs them: two or three for an inbox and its worker, and at most
+/// 12 besides those of [listings](Self::list).
 ///
 /// ```
 /// # #[cfg(feature = "sqlite")]
@@ -37,7 +38,7 @@ pub struct SqlStore {
     pub(super) database: Database,
     /// The queue's schema in PostgreSQL, quoted, for a handler whose `search_path` lacks it.
     pub(super) schema: Option<Arc<str>>,
-    /// Paces the deletion of expired dedupe rows.
+    /// Counts claims, so that every few of them also delete expired dedupe rows.
     #[cfg(feature = "dedupe")]
     pub(super) claims: std::sync::atomic::AtomicUsize,
 }
@@ -49,8 +50,8 @@ impl SqlStore {
     /// # Errors
     ///
     /// If the URL is malformed or its feature is off, or a later release wrote the tables. Also if
-    /// the database could not take a delivery: it is unreachable, read-only or not durable, a right
-    /// is missing, or a pooler is too old. The message names the remedy.
+    /// the database could not store a delivery: it is unreachable, read-only or not durable, a
+    /// privilege is missing, or a pooler is too old. The message says how to fix it.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
         Self::prepare(driver(url, true)?).await
     }
@@ -61,15 +62,15 @@ impl SqlStore {
     /// # Errors
     ///
     /// If the URL is malformed, the database cannot be reached, the file or the tables are missing,
-    /// or the tables have another format version. Durability and rights are not checked.
+    /// or the tables have another format version. Durability and privileges are not checked.
     pub async fn connect_existing(url: &str) -> Result<Self, StoreError> {
         let database = Database::new(driver(url, false)?);
         format::check(&database).await?;
-        Self::on(database).await
+        Self::from_database(database).await
     }
 
-    /// A store in the database of your own SQLite pool. It switches the file to WAL and creates or
-    /// upgrades the tables.
+    /// Creates a store in the database of your own [`sqlx`](crate::store::sqlx) 0.9 SQLite pool. It
+    /// switches the file to WAL and creates or upgrades the tables.
     ///
     /// It connects with the pool's options and hooks, but takes none of the pool's connections.
     ///
@@ -78,11 +79,11 @@ impl SqlStore {
     /// As for [`connect`](Self::connect). The pool's `synchronous` must be `FULL`, SQLite's default.
     #[cfg(feature = "sqlite")]
     pub async fn sqlite(pool: sqlx::SqlitePool) -> Result<Self, StoreError> {
-        Self::prepare(Driver::Sqlite(Sqlite::like(&pool))).await
+        Self::prepare(Driver::Sqlite(Sqlite::from_pool(&pool))).await
     }
 
-    /// A store in the database of your own PostgreSQL pool. It creates or upgrades the tables in the
-    /// pool's current schema.
+    /// Creates a store in the database of your own [`sqlx`](crate::store::sqlx) 0.9 PostgreSQL
+    /// pool. It creates or upgrades the tables in the pool's current schema.
     ///
     /// It connects with the pool's options and hooks, but takes none of the pool's connections, so
     /// handlers that use them all up cannot hold up the inbox.
@@ -92,7 +93,7 @@ impl SqlStore {
     /// As for [`connect`](Self::connect). The pool's `synchronous_commit` must not be `off`.
     #[cfg(feature = "postgres")]
     pub async fn postgres(pool: sqlx::PgPool) -> Result<Self, StoreError> {
-        Self::prepare(Driver::Postgres(Postgres::like(pool))).await
+        Self::prepare(Driver::Postgres(Postgres::from_pool(pool))).await
     }
 
     async fn prepare(driver: Driver) -> Result<Self, StoreError> {
@@ -103,10 +104,10 @@ impl SqlStore {
             #[cfg(feature = "postgres")]
             Driver::Postgres(_) => postgres::prepare(&database).await?,
         }
-        Self::on(database).await
+        Self::from_database(database).await
     }
 
-    async fn on(database: Database) -> Result<Self, StoreError> {
+    async fn from_database(database: Database) -> Result<Self, StoreError> {
         Ok(Self {
             schema: match database.driver {
                 #[cfg(feature = "sqlite")]
@@ -129,11 +130,11 @@ fn driver(url: &str, create: bool) -> Result<Driver, StoreError> {
     // The URL may hold a password, so no message repeats any of it.
     let driver = match url.split_once(':').map(|(scheme, _)| scheme) {
         #[cfg(feature = "sqlite")]
-        Some("sqlite") => Sqlite::at(url, create)
+        Some("sqlite") => Sqlite::from_url(url, create)
             .map(Driver::Sqlite)
             .ok_or("the SQLite URL is malformed"),
         #[cfg(feature = "postgres")]
-        Some("postgres" | "postgresql") => Postgres::at(url)
+        Some("postgres" | "postgresql") => Postgres::from_url(url)
             .map(Driver::Postgres)
             .ok_or("the PostgreSQL URL is malformed"),
         #[cfg(not(feature = "sqlite"))]

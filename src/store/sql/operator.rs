@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Deliveries changed in one transaction, so that a large change holds up no receiver.
-const CHANGED_AT_ONCE: usize = 500;
+const CHANGE_BATCH_LEN: usize = 500;
 
 /// A namespace, a state, its deliveries and the age of the oldest.
 type CountRow = (String, String, i64, Option<i64>);
@@ -44,8 +44,8 @@ impl SqlStore {
     ///
     /// If the database fails.
     pub async fn counts(&self) -> Result<Vec<Counts>, StoreError> {
-        // The keys are counted from their index alone, and those in the queue are then taken off.
-        let groups = call!(self.database, Mode::Alone, |connection| {
+        // All keys are counted from their index alone, and those in the queue are then subtracted.
+        let groups = call!(self.database, Mode::Unmanaged, |connection| {
             fetch!(
             connection,
             "WITH queued AS (
@@ -59,11 +59,11 @@ impl SqlStore {
                WHERE state IN ('pending', 'running') GROUP BY state, namespace"
         )
         })?;
-        Ok(add_up(groups))
+        Ok(sum_counts(groups))
     }
 
     pub(super) async fn count_unfinished(&self, namespace: &str) -> Result<Counts, StoreError> {
-        let groups = call!(self.database, Mode::Alone, |connection| {
+        let groups = call!(self.database, Mode::Unmanaged, |connection| {
             fetch!(
             connection,
             "SELECT namespace, {state}, count(*), {now} - min(received_at) FROM tower_webhook_queue AS q
@@ -73,7 +73,7 @@ impl SqlStore {
             namespace,
         )
         })?;
-        Ok(add_up(groups).pop().unwrap_or_default())
+        Ok(sum_counts(groups).pop().unwrap_or_default())
     }
 
     /// Lists the deliveries that `filter` selects, oldest first, in constant memory.
@@ -97,7 +97,7 @@ impl SqlStore {
         let filter = filter.into();
         let connection = self.database.connect().await;
         Ok(Listing::start(
-            connection.map_err(|error| self.database.explain(&error).1)?,
+            connection.map_err(|error| self.database.classify(&error).1)?,
             filter,
         ))
     }
@@ -111,7 +111,7 @@ impl SqlStore {
     pub async fn delivery(&self, key: DeliveryKey) -> Result<Option<Delivery>, StoreError> {
         let (namespaces, mut found): (Vec<(String,)>, Vec<JobRow>) = call!(
             self.database,
-            Mode::Alone,
+            Mode::Unmanaged,
             |connection| {
                 let namespaces = fetch!(
                     connection,
@@ -191,7 +191,8 @@ impl SqlStore {
         Ok(dead + done)
     }
 
-    /// Changes the deliveries in `state`. Each is changed once, even if it comes back to that state.
+    /// Changes the deliveries in `state`, in batches. They come from one snapshot, so each is
+    /// changed once even if it returns to that state.
     async fn change(
         &self,
         change: Change,
@@ -204,7 +205,7 @@ impl SqlStore {
         let (mut listing, mut changed) = (self.list(filter.state(state)).await?, 0);
         loop {
             let mut keys = Vec::new();
-            while keys.len() < CHANGED_AT_ONCE * size_of::<DeliveryKey>()
+            while keys.len() < CHANGE_BATCH_LEN * size_of::<DeliveryKey>()
                 && let Some(delivery) = listing.next().await?
             {
                 keys.extend(delivery.key.0);
@@ -219,7 +220,7 @@ impl SqlStore {
     }
 }
 
-/// `keys` is the keys' bytes, end to end. The state is checked again, since it may have changed;
+/// `keys` is the keys' bytes, concatenated. The state is checked again, since it may have changed;
 /// `|| ''` keeps the planner from preferring an index on it to the key.
 async fn apply(
     connection: &mut Connection,
@@ -256,7 +257,7 @@ async fn apply(
     )
 }
 
-fn add_up(groups: Vec<CountRow>) -> Vec<Counts> {
+fn sum_counts(groups: Vec<CountRow>) -> Vec<Counts> {
     let mut all = BTreeMap::new();
     for (namespace, state, count, age) in groups {
         let counts = all.entry(namespace.clone()).or_insert(Counts {
@@ -273,7 +274,7 @@ fn add_up(groups: Vec<CountRow>) -> Vec<Counts> {
             State::Done => &mut counts.done,
             State::Dead => &mut counts.dead,
         };
-        // The rows that are taken off may come first.
+        // A negative count may come before the one that it is subtracted from.
         *total = total.wrapping_add_signed(count);
     }
     all.into_values().collect()

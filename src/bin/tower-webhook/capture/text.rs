@@ -1,5 +1,5 @@
-//! HTTP as text, which people save more loosely than it travels: an optional request line, headers,
-//! a blank line and the body.
+//! Parses HTTP as text: an optional request line, headers, a blank line and the body. It is more
+//! lenient than a server, since people edit what they save.
 
 use http::{header, request::Parts};
 
@@ -12,6 +12,7 @@ use super::{
 pub(super) fn read(file: &[u8]) -> Result<Capture> {
     let mut rest = file;
     let mut head = Head::default();
+    // A page is text copied from GitHub's or Gitea's Recent Deliveries.
     let (mut has_started, mut is_page) = (false, false);
     for number in 1_usize.. {
         let from_this_line = rest;
@@ -48,10 +49,10 @@ pub(super) fn read(file: &[u8]) -> Result<Capture> {
         return Err("it is empty".into());
     }
     let has_length = head.headers.contains_key(header::CONTENT_LENGTH);
-    let (body, body_loss) = if !has_length && http_file::names_a_file(rest) {
+    let (body, body_loss) = if !has_length && http_file::is_file_reference(rest) {
         (Vec::new(), Some(BodyLoss::InAnotherFile))
     } else {
-        framing::unframe(&head.headers, rest)
+        framing::extract_body(&head.headers, rest)
     };
     Ok(Capture {
         head,

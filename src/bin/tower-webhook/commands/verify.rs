@@ -1,4 +1,4 @@
-//! `verify`: the verdict on a captured delivery.
+//! `verify`: checks a captured delivery, and diagnoses a failure.
 
 use std::{
     path::{Path, PathBuf},
@@ -71,7 +71,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     let verifier = endpoint
         .verifier(received.url.as_ref())
         .map_err(|error| report::unusable_key(&endpoint, &received, error))?;
-    let verifier = received.on_arrival(verifier);
+    let verifier = received.with_arrival_clock(verifier);
     let verdict = verifier.verify_request(&received.head, &received.body);
     let mut lines = match &verdict {
         Ok(verified) => report::accepted(&endpoint, &received, verified),
@@ -94,27 +94,27 @@ fn read_capture(
     entry: Option<usize>,
     endpoint: &Endpoint,
 ) -> Result<(Capture, Instant)> {
-    let file = input::read(path, MAX_FILE_LEN).context(input::name(path))?;
+    let file = input::read(path, MAX_FILE_LEN).context(input::display_path(path))?;
     let read_at = Instant::now();
     let names = signature_headers(&endpoint.scheme.summary());
     let capture = capture::read(&file, entry, |headers| {
         names.iter().any(|name| headers.contains_key(name))
     });
-    let capture = capture.context(input::name(path))?;
+    let capture = capture.context(input::display_path(path))?;
     if capture.body.len() > MAX_BODY_LEN {
         return Err(input::past_the_limit(MAX_BODY_LEN)).context("the body");
     }
     Ok((capture, read_at))
 }
 
-/// The capture's URL and `--url` each stand in for the other.
+/// Turns a capture into a request. The capture's URL and `--url` are each the other's default.
 fn receive(
     capture: Capture,
     url: Option<Url>,
     now: SystemTime,
     read_at: Instant,
 ) -> Result<Received> {
-    // A query that a tool took apart yields to the one that was typed.
+    // The query in `--url` wins over one that a tool parsed and rebuilt.
     let is_overruled =
         capture.is_query_rebuilt && url.as_ref().is_some_and(|url| url.uri.query().is_some());
     let target = capture.head.target().filter(|_| !is_overruled);

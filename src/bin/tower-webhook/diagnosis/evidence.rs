@@ -1,4 +1,5 @@
-//! Causes that the input shows by itself, for when no signature matched.
+//! Diagnoses causes that are visible in the input itself, for when no candidate matched the
+//! signature.
 
 use http::Method;
 use serde::de::IgnoredAny;
@@ -158,7 +159,7 @@ fn malformed_json(case: &Case<'_>) -> Option<Finding> {
 }
 
 fn damaged_secret(case: &Case<'_>) -> Option<Finding> {
-    let damage = case.endpoint.damage_to_secret()?;
+    let damage = case.endpoint.secret_problem()?;
     Some(Finding::cause(damage.problem, damage.fix))
 }
 

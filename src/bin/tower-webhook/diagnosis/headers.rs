@@ -1,4 +1,4 @@
-//! Signature headers that are another sender's, or for another kind of key.
+//! Diagnoses signature headers that are another sender's, or for another kind of key.
 
 use std::collections::HashSet;
 
@@ -60,7 +60,7 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
     let (endpoint, received) = (case.endpoint, case.received);
     let (ours, prefix) = (endpoint.scheme.summary(), endpoint.signature_prefix());
     let headers = &received.head.headers;
-    // A signature in the body is not for the headers to show.
+    // A scheme that signs in the body has no header to be missing.
     let has_ours = ours.signature_header.is_none() || has_signature(headers, &ours, &prefix);
     let mut others = presets_with_a_signature(headers);
     others.retain(|other| {
@@ -83,7 +83,7 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
         case.is_signed_for(case.verifier_of(&endpoint.with_scheme(other.clone())))
     });
     if let Some(index) = matching {
-        // GitHub's SHA-1 header is also Intercom's, and is no way out.
+        // GitHub's SHA-1 header is also Intercom's, and a weaker scheme must never be the advice.
         if is_beside_ours(&others[index].summary()) && !is_standard_webhooks(&ours) {
             let cause = format!(
                 "another signature in the request matches, so only {} is damaged",
@@ -102,7 +102,7 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
     if has_ours {
         return None;
     }
-    others.retain(|other| stands_out(&other.summary(), &ours));
+    others.retain(|other| is_distinctive(&other.summary(), &ours));
     let Some(other) = others.first().map(Scheme::summary) else {
         return has_signature(headers, &ours, "").then(|| {
             Finding::cause(
@@ -133,7 +133,7 @@ pub(super) fn of_another_sender(case: &Case<'_>) -> Option<Finding> {
         return None;
     }
     let mut others = presets_with_a_signature(headers);
-    others.retain(|other| stands_out(&other.summary(), &ours));
+    others.retain(|other| is_distinctive(&other.summary(), &ours));
     if headers.contains_key(SHA256_HEADER) {
         others.retain(|other| other.id() != "intercom");
     }
@@ -143,7 +143,7 @@ pub(super) fn of_another_sender(case: &Case<'_>) -> Option<Finding> {
 
 /// Whether the header of `theirs` is evidence of that sender. Anyone may add `Authorization`, and
 /// in our own header only another label counts.
-fn stands_out(theirs: &Summary, ours: &Summary) -> bool {
+fn is_distinctive(theirs: &Summary, ours: &Summary) -> bool {
     theirs.signature_header.as_ref().is_some_and(|name| {
         let is_ours = signature_headers(ours).contains(name);
         name != AUTHORIZATION && !(is_ours && theirs.signature_prefix.is_empty())

@@ -1,4 +1,4 @@
-//! What to say when no cause was found: what it can be, and no guess at which.
+//! The message for when no cause was found: it lists the possibilities, without guessing.
 
 use super::{case::Case, finding::Finding};
 use crate::{capture::json::Json, endpoint::V2A};
@@ -32,19 +32,20 @@ pub(super) fn describe(case: &Case<'_>) -> Finding {
     };
     let mut text = format!("either this is not the {key} for this delivery, or {change}");
     if case.was_cut_short() {
-        text.push_str("; the search stopped at its time limit, before all mistakes were tried");
+        text.push_str("; the search stopped at its time limit, before all causes were tried");
     }
     let mut fix = format!(
         "to tell which, send the delivery again to `listen`, which checks the exact bytes; if it \
          fails there too, compare the {key} with the sender's for this endpoint and mode{also}"
     );
-    if let Some(doubt) = endpoint.doubt_about_secret() {
-        fix = format!("{fix}; {doubt}");
+    if let Some(hint) = endpoint.secret_hint() {
+        fix = format!("{fix}; {hint}");
     }
     Finding::unknown(text, fix)
 }
 
-/// A wrong key would look the same, so this is no cause. But a refusal here is no sign of one.
+/// Recognises a request that its sender signs wrongly on purpose. A wrong key would look the same,
+/// so it is not reported as the cause.
 pub(super) fn deliberate_probe(case: &Case<'_>) -> Option<Finding> {
     let body = || Json(&case.received.body).members().ok();
     let text = match case.endpoint.scheme.id() {

@@ -1,4 +1,4 @@
-//! Opens a SQLite file, keeps it durable and private, and reads its errors.
+//! Opens a SQLite file, keeps it durable and private, and classifies its errors.
 
 pub(super) mod queue;
 
@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     connection::{Connection, execute, fetch},
-    database::{Database, Fault, Mode, call},
+    database::{Database, ErrorClass, Mode, call},
     format,
 };
 use crate::delivery::{StoreError, error::StoreErrorKind};
@@ -27,34 +27,34 @@ const CONSTRAINT: i32 = 19;
 pub(super) struct Sqlite {
     /// Only ever opens connections, which are then detached from it. A pool is what runs the
     /// application's `after_connect` hook.
-    opener: SqlitePool,
+    connector: SqlitePool,
 }
 
 impl Sqlite {
-    pub(super) fn at(url: &str, create: bool) -> Option<Self> {
+    pub(super) fn from_url(url: &str, create: bool) -> Option<Self> {
         let options: SqliteConnectOptions = url.parse().ok()?;
         let options = options
             .create_if_missing(create)
             .synchronous(SqliteSynchronous::Full);
-        Some(Self::like(&SqlitePool::connect_lazy_with(options)))
+        Some(Self::from_pool(&SqlitePool::connect_lazy_with(options)))
     }
 
-    pub(super) fn like(model: &SqlitePool) -> Self {
+    pub(super) fn from_pool(app_pool: &SqlitePool) -> Self {
         // Without it, deleted content stays in the file until its page is used again.
         let options =
-            SqliteConnectOptions::clone(&model.connect_options()).pragma("secure_delete", "ON");
-        let pool = model
+            SqliteConnectOptions::clone(&app_pool.connect_options()).pragma("secure_delete", "ON");
+        let pool = app_pool
             .options()
             .clone()
             .min_connections(0)
             .max_connections(8);
         Self {
-            opener: pool.connect_lazy_with(options),
+            connector: pool.connect_lazy_with(options),
         }
     }
 
     pub(super) async fn connect(&self) -> sqlx::Result<SqliteConnection> {
-        Ok(self.opener.acquire().await?.detach())
+        Ok(self.connector.acquire().await?.detach())
     }
 }
 
@@ -73,7 +73,7 @@ pub(super) async fn prepare(database: &Database) -> Result<(), StoreError> {
         }
         make_private(&file);
     }
-    if call!(database, Mode::Alone, |connection| switch_to_wal(
+    if call!(database, Mode::Unmanaged, |connection| switch_to_wal(
         connection
     )
     .await)?
@@ -83,7 +83,7 @@ pub(super) async fn prepare(database: &Database) -> Result<(), StoreError> {
         return Err(StoreError::new(StoreErrorKind::NotDurable, message));
     }
     format::migrate(database).await?;
-    // A file that is read-only opens like any other.
+    // A read-only file opens without an error, so only a write detects it.
     call!(database, Mode::Write, |connection| execute!(
         connection,
         "DELETE FROM tower_webhook_turns WHERE false"
@@ -91,8 +91,8 @@ pub(super) async fn prepare(database: &Database) -> Result<(), StoreError> {
     .map(drop)
 }
 
-/// Replaces the mode that SQLite gives a file, which lets every user read it. Any other mode was
-/// chosen by someone. SQLite creates the WAL and its index with the mode of the database.
+/// Changes SQLite's default file mode, the world-readable 0644, to 0600. Any other mode was chosen
+/// on purpose and is kept. SQLite creates the WAL and its index with the mode of the database.
 #[cfg(unix)]
 fn make_private(database: &str) {
     use std::{fs, os::unix::fs::PermissionsExt};
@@ -142,8 +142,8 @@ pub(super) async fn empty_wal(connection: &mut Connection) -> sqlx::Result<()> {
     connection.run(sqlx::AssertSqlSafe(checkpoint)).await
 }
 
-/// Returns what an error means, and the remedy if only an operator can end it.
-pub(super) fn explain(error: &sqlx::Error) -> (Fault, Option<&'static str>) {
+/// Classifies an error, and says how to fix it if that needs an operator.
+pub(super) fn classify(error: &sqlx::Error) -> (ErrorClass, Option<&'static str>) {
     let (kind, remedy) = match code(error) {
         Some(READ_ONLY) => (
             StoreErrorKind::Unavailable,
@@ -158,7 +158,7 @@ pub(super) fn explain(error: &sqlx::Error) -> (Fault, Option<&'static str>) {
         Some(TOO_BIG | CONSTRAINT) => (StoreErrorKind::InvalidData, None),
         _ => (StoreErrorKind::Unavailable, None),
     };
-    (Fault::Other(kind), remedy)
+    (ErrorClass::Other(kind), remedy)
 }
 
 fn code(error: &sqlx::Error) -> Option<i32> {

@@ -34,7 +34,7 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> Result<Outcome> {
-    let mut endpoint = args.endpoint.load()?.with_whole_secret()?;
+    let mut endpoint = args.endpoint.load()?.require_clean_secret()?;
     if let Some(token) = verify_token() {
         endpoint.scheme = endpoint.scheme.verify_token(&token);
     }
@@ -55,7 +55,7 @@ pub(super) async fn run(args: Args) -> Result<Outcome> {
         .half_close(true);
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Running out of file descriptors passes, so it must not end the server.
+            // Running out of file descriptors is temporary, so it must not end the server.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };

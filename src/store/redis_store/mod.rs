@@ -15,8 +15,8 @@ use super::time::millis;
 use crate::{
     dedupe::{ClaimOutcome, DedupeStore},
     delivery::{
-        Claim, DeliveryKey, StoreError, StoreFuture, claim::random, error::StoreErrorKind,
-        timeout::within,
+        Claim, DeliveryKey, StoreError, StoreFuture, claim::random_bytes, error::StoreErrorKind,
+        timeout::with_timeout,
     },
 };
 
@@ -26,8 +26,8 @@ const ABSENT: &str = "";
 
 const START_UP_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Every change is this one swap: if the key is absent or holds `ARGV[1]`, set it to `ARGV[2]` for
-/// `ARGV[3]` ms. It returns what the key held.
+/// The compare-and-swap behind every operation: if the key is absent or holds `ARGV[1]`, set it to
+/// `ARGV[2]` for `ARGV[3]` ms, or delete it if that is empty. It returns the previous value.
 static SWAP: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "local held = redis.call('GET', KEYS[1]) or ''
@@ -43,15 +43,19 @@ static SWAP: LazyLock<Script> = LazyLock::new(|| {
 ///
 /// Whatever Redis loses, to a restart, a failover or eviction, can be handled a second time.
 ///
-/// ```no_run
+/// ```
 /// use std::sync::Arc;
-/// use tower_webhook::{dedupe::DedupeLayer, store::RedisStore};
+/// use tower_webhook::dedupe::DedupeLayer;
+/// use tower_webhook::store::{RedisStore, StoreError, StoreErrorKind};
 ///
-/// # async fn layer() -> Result<(), tower_webhook::store::StoreError> {
-/// let store = RedisStore::connect("redis://127.0.0.1").await?;
-/// let layer = DedupeLayer::new(Arc::new(store), "forms");
-/// # Ok(())
-/// # }
+/// /// `url` is like `redis://127.0.0.1`.
+/// async fn layer(url: &str) -> Result<DedupeLayer, StoreError> {
+///     Ok(DedupeLayer::new(Arc::new(RedisStore::connect(url).await?), "forms"))
+/// }
+///
+/// # futures_executor::block_on(async {
+/// assert_eq!(layer("not a URL").await.unwrap_err().kind(), StoreErrorKind::InvalidUrl);
+/// # });
 /// ```
 pub struct RedisStore {
     connector: Connector,
@@ -63,7 +67,7 @@ impl RedisStore {
     ///
     /// # Errors
     ///
-    /// If the URL is malformed, or the server cannot be reached or refuses a trial write.
+    /// If the URL is malformed, or the server cannot be reached or refuses a test write.
     pub async fn connect(url: &str) -> Result<Self, StoreError> {
         let client = Client::open(url).map_err(|_| {
             let message = "the Redis URL is malformed, or needs a TLS feature of the crate `redis`";
@@ -72,17 +76,18 @@ impl RedisStore {
         Self::with_client(client).await
     }
 
-    /// A store on a client of your own, such as one with its own certificates.
+    /// Creates a store on a [`redis`](super::redis) 1 client of your own, such as one with its own
+    /// certificates.
     ///
     /// # Errors
     ///
-    /// If the server cannot be reached or refuses a trial write.
+    /// If the server cannot be reached or refuses a test write.
     pub async fn with_client(client: Client) -> Result<Self, StoreError> {
         Self::with_discovery(move || std::future::ready(Ok(client.clone()))).await
     }
 
-    /// A store on a cluster client of your own, such as one with several nodes to start from or
-    /// its own certificates.
+    /// Creates a store on a cluster client of your own, such as one with several seed nodes or its
+    /// own certificates.
     ///
     /// # Errors
     ///
@@ -95,8 +100,8 @@ impl RedisStore {
         .await
     }
 
-    /// A store that calls `find_primary` whenever it connects: at the start, and after a failover.
-    /// This is how to use Sentinel, with the feature `sentinel` of the crate `redis`:
+    /// Creates a store that calls `find_primary` whenever it connects: at the start, and after a
+    /// failover. This is how to use Sentinel, with the feature `sentinel` of the crate `redis`:
     ///
     /// ```no_run
     /// use tower_webhook::store::RedisStore;
@@ -127,15 +132,15 @@ impl RedisStore {
         .await
     }
 
-    /// Claims and releases a random key, which takes every right that the store needs.
+    /// Claims and releases a random key, which exercises every permission that the store needs.
     async fn start(connector: Connector) -> Result<Self, StoreError> {
         let store = Self { connector };
         let claim = Claim {
-            key: DeliveryKey(random()?),
-            token: random()?,
+            key: DeliveryKey(random_bytes()?),
+            token: random_bytes()?,
         };
-        within(START_UP_TIMEOUT, store.claim(claim, START_UP_TIMEOUT)).await?;
-        within(START_UP_TIMEOUT, store.release(claim)).await?;
+        with_timeout(START_UP_TIMEOUT, store.claim(claim, START_UP_TIMEOUT)).await?;
+        with_timeout(START_UP_TIMEOUT, store.release(claim)).await?;
         Ok(store)
     }
 
@@ -148,12 +153,12 @@ impl RedisStore {
     ) -> Result<String, StoreError> {
         let mut swap = SWAP.key(format!("tower-webhook:1:{key}"));
         swap.arg(from).arg(to).arg(millis(lifetime).max(1));
-        self.connector.invoke(&swap).await.map_err(explain)
+        self.connector.invoke(&swap).await.map_err(to_store_error)
     }
 }
 
-/// Adds the remedy to an error that only an operator can end.
-fn explain(error: RedisError) -> StoreError {
+/// Converts the driver's error, and says how to fix one that needs an operator.
+fn to_store_error(error: RedisError) -> StoreError {
     let text = error.to_string();
     let remedy = match error.code() {
         _ if error.kind() == redis::ErrorKind::AuthenticationFailed => {
