@@ -54,9 +54,6 @@ pub enum StoreErrorKind {
     /// The store is read-only, a password or a privilege is missing, or a pooler is too old. The
     /// message says how to fix it.
     Misconfigured,
-    /// The store works, but rejected the content of one of the call's deliveries. The inbox then
-    /// splits the batch, so that the others are stored.
-    InvalidData,
     /// The database is set up to lose commits in a crash.
     NotDurable,
     /// The database has no tables of this crate, or holds data that it did not write.
@@ -65,6 +62,9 @@ pub enum StoreErrorKind {
     NewerFormat,
     /// The claim has ended: the delivery is done, or another worker has taken it.
     LeaseLost,
+    /// The store works, but rejected the content of one of the call's deliveries. The inbox then
+    /// splits the batch, so that the others are stored.
+    InvalidData,
 }
 
 impl StoreError {

@@ -8,8 +8,6 @@
 
 pub mod backend;
 mod batch;
-#[cfg_attr(not(feature = "senders"), path = "no_body_credentials.rs")]
-mod body_credentials;
 mod health;
 mod job;
 mod records;

@@ -15,10 +15,7 @@ use tokio::sync::Notify;
 use tower::Service;
 use tracing::Instrument;
 
-use super::{
-    Delivery, Health, InboxStore, batch::Batcher, body_credentials, health::Heartbeats,
-    redact::Redaction,
-};
+use super::{Delivery, Health, InboxStore, batch::Batcher, health::Heartbeats, redact::Redaction};
 use crate::{
     Rejection,
     delivery::{
@@ -258,11 +255,7 @@ impl Config {
             }),
             path_and_query: self.redaction.path_and_query(&head.uri, verified),
             headers: self.redaction.headers(&head.headers, verified),
-            ..Delivery::new(
-                key,
-                namespace.clone(),
-                body_credentials::redact(body, verified),
-            )
+            ..Delivery::new(key, namespace.clone(), verified.without_credentials(body))
         })
     }
 }

@@ -53,6 +53,9 @@ pub(crate) struct Profile {
     /// The headers and query parameters that hold a signature or a token, or `None` if a custom
     /// sender did not list them.
     pub(crate) credentials: Option<Vec<String>>,
+    /// Returns a verified body without a token in it that would be good for any other body.
+    #[allow(dead_code, reason = "the presets set it, and only the inbox reads it")]
+    pub(crate) redacted_body: Option<BodyReader<Vec<u8>>>,
 }
 
 pub(crate) type BodyReader<T> = Arc<dyn Fn(&[u8]) -> Option<T> + Send + Sync>;
@@ -153,6 +156,7 @@ impl Scheme {
             event_key: EventKey::Id,
             id_in_body: None,
             stable_body: None,
+            redacted_body: None,
             credentials: None,
         };
         let factory = Arc::new(factory);

@@ -168,6 +168,15 @@ impl Verified {
         }
     }
 
+    /// The verified `body` as it may be stored: without a token that would let its reader forge others.
+    #[cfg(feature = "inbox")]
+    pub(crate) fn without_credentials(&self, body: Bytes) -> Bytes {
+        let redact = self.origin.profile.redacted_body.as_ref();
+        redact
+            .and_then(|redact| redact(&body))
+            .map_or(body, Bytes::from)
+    }
+
     /// The index of the matching key in the list of keys; the first, if several match.
     pub fn key_index(&self) -> usize {
         self.origin.key_index

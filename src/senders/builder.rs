@@ -229,6 +229,16 @@ impl Scheme {
         self.setting(setting.name, value)
     }
 
+    /// The JSON fields that `find` returns hold a token that is good for any body, so the inbox must
+    /// not store them.
+    pub(super) fn credentials_in_body(
+        mut self,
+        find: for<'a> fn(&json::Object<'a>) -> Option<Vec<&'a str>>,
+    ) -> Self {
+        self.profile.redacted_body = Some(Arc::new(move |body| json::blanked(body, find)));
+        self
+    }
+
     pub(super) fn declare_setting(self, setting: Setting) -> Self {
         self.edit(|it| it.settings.push((setting, None)))
     }

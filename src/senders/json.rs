@@ -202,3 +202,22 @@ pub(crate) fn without_field(json: &[u8], name: &str) -> Option<Vec<u8>> {
     kept.extend_from_slice(rest);
     Some(kept)
 }
+
+/// `json` with `""` in place of each raw value that `find` returns, and every other byte as it was.
+pub(crate) fn blanked<'a>(
+    json: &'a [u8],
+    find: impl Fn(&Object<'a>) -> Option<Vec<&'a str>>,
+) -> Option<Vec<u8>> {
+    let mut values = find(&Object::parse(json)?)?;
+    values.sort_unstable_by_key(|value| value.as_ptr());
+    let (mut kept, mut copied) = (Vec::with_capacity(json.len()), 0);
+    for value in values {
+        // A raw value is a slice of `json`.
+        let start = value.as_ptr().addr() - json.as_ptr().addr();
+        kept.extend_from_slice(&json[copied..start]);
+        kept.extend_from_slice(b"\"\"");
+        copied = start + value.len();
+    }
+    kept.extend_from_slice(&json[copied..]);
+    Some(kept)
+}

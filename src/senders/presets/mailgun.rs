@@ -35,16 +35,27 @@ pub fn mailgun() -> Scheme {
     )
     .id_in_body("event-data.id")
     .changes_on_retry("signature")
+    .credentials_in_body(|body| {
+        let block = body.object("signature")?;
+        Some(
+            SIGNATURES
+                .iter()
+                .filter_map(|name| block.raw(name))
+                .collect(),
+        )
+    })
     // Its SDK allows 15 minutes, but a retry is reported to keep its signature.
     .default_tolerance(covering_retries(8 * HOUR + 5 * MINUTE))
 }
+
+/// A subaccount's event is also signed with the parent account's key.
+const SIGNATURES: [&str; 2] = ["signature", "parent-signature"];
 
 struct Mailgun;
 
 struct Signed {
     text: String,
     time: Timestamp,
-    /// A subaccount's event also has one by the parent account's key.
     signatures: Vec<Signature>,
 }
 
@@ -68,9 +79,7 @@ impl Sender for Mailgun {
     ) -> Result<(), Rejection> {
         let read = |block: Object<'_>| {
             let timestamp = block.text("timestamp")?;
-            let signatures = ["signature", "parent-signature"]
-                .into_iter()
-                .filter_map(|name| block.string(name));
+            let signatures = SIGNATURES.iter().filter_map(|name| block.string(name));
             Some(Signed {
                 time: TimeFormat::Seconds.parse(timestamp.as_bytes())?,
                 text: timestamp + &block.string("token")?,

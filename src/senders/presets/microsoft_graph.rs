@@ -44,6 +44,10 @@ pub fn microsoft_graph() -> Scheme {
     Preset::with_code::<Graph>("microsoft_graph", "nothing", Coverage::Caller, |it| {
         it.form = SignatureForm::Token
     })
+    .credentials_in_body(|body| {
+        let items = body.objects("value")?;
+        items.iter().map(|item| item.raw("clientState")).collect()
+    })
     .event_key(EventKey::Nothing)
     .acknowledgement(StatusCode::ACCEPTED, "")
     .handshake(validation)
