@@ -299,6 +299,14 @@ async fn asana_gets_its_secret_back_which_never_becomes_the_key() {
         ),
         ("200 ", &b"planted"[..])
     );
+    for (len, status) in [(MAX_HANDSHAKE_LEN, 200), (MAX_HANDSHAKE_LEN + 1, 400)] {
+        let request = with_header(
+            Request::new(String::new()),
+            "x-hook-secret",
+            &"x".repeat(len),
+        );
+        assert_eq!(send(&layer, request).await.status(), status);
+    }
     let planted = signed_by(
         &Signer::for_scheme(asana(), ["planted"]).unwrap(),
         "/",
@@ -340,12 +348,14 @@ async fn microsoft_graph_gets_its_token_decoded() {
 #[tokio::test]
 async fn wises_test_is_answered_although_it_names_no_subscription() {
     let body = r#"{"subscription_id":"00000000-0000-0000-0000-000000000000"}"#;
-    assert_eq!(
-        when_signed(wise("ours"), ("x-test-notification", "true"), body).await,
-        "200 "
-    );
-    assert_eq!(
-        when_signed(wise("ours"), JSON, body).await,
-        "400 wrong_account"
-    );
+    let (private, public) = presets::keys_for(&wise("ours"));
+    let signer = Signer::for_scheme(wise("ours"), [private]).unwrap();
+    let layer = VerifyWebhookLayer::new(Verifier::for_scheme(wise("ours"), [public]).unwrap());
+    for ((name, value), expected) in [
+        (("x-test-notification", "true"), "200 "),
+        (JSON, "400 wrong_account"),
+    ] {
+        let request = with_header(signed_by(&signer, "/", body), name, value);
+        assert_eq!(outcome(&send(&layer, request).await), expected);
+    }
 }

@@ -14,6 +14,7 @@ pub(crate) fn configured(scheme: Scheme) -> Scheme {
         scheme.public_url(PUBLIC_URL),
         |scheme, setting| match setting.name {
             "topic_arn" => scheme.setting("topic_arn", TOPIC),
+            "subscription_id" | "broadcaster_user_id" => scheme.setting(setting.name, "*"),
             "environment" if setting.is_required => scheme.setting("environment", "Production"),
             name if setting.is_required || name == "app_apple_id" => scheme.setting(name, "1"),
             _ => scheme,

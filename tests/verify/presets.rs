@@ -475,9 +475,11 @@ fn a_preset_without_its_account_makes_no_verifier() {
             "app_store",
             "braintree",
             "google_pubsub",
+            "kick",
             "livekit",
             "paypal",
             "sns",
+            "wise",
         ]
         .contains(&scheme.id());
         assert_eq!(needed.is_some(), is_bound);

@@ -31,6 +31,11 @@ impl Vector {
     fn scheme(&self) -> Option<Scheme> {
         #[cfg(feature = "senders")]
         return tower_webhook::senders::by_id(&self.scheme).map(|scheme| {
+            // Wise's and Kick's vectors are for no account in particular.
+            let scheme = match &*self.scheme {
+                "wise" | "kick" => presets::configured(scheme),
+                _ => scheme,
+            };
             let settings = self.settings.iter();
             settings.fold(scheme.public_url(&self.url), |it, (name, value)| {
                 it.setting(name, value)

@@ -14,6 +14,7 @@ use zeroize::Zeroizing;
 
 use crate::{
     argument::SECRET_VARIABLE,
+    layout,
     outcome::{Error, Result},
     secret::{self, SecretProblem},
     url::Url,
@@ -102,7 +103,6 @@ fn read_setting(scheme: &Scheme, flag: &str) -> Result<(String, String)> {
         )));
     }
     if value.trim().is_empty() {
-        // An optional account would otherwise go unchecked.
         return Err(Error::new(format!(
             "--setting {name} is empty; is its variable unset?"
         )));
@@ -113,6 +113,12 @@ fn read_setting(scheme: &Scheme, flag: &str) -> Result<(String, String)> {
 impl EndpointFlags {
     pub(crate) fn load(self) -> Result<Endpoint> {
         let mut scheme = self.preset.scheme;
+        for setting in scheme.summary().settings {
+            if layout::account_path(&scheme, setting.name).is_some() {
+                // A signature can be checked without the account, and the report says so.
+                scheme = scheme.setting(setting.name, "*");
+            }
+        }
         let mut settings = Vec::new();
         for flag in &self.setting {
             let (name, value) = read_setting(&scheme, flag)?;

@@ -198,9 +198,10 @@ impl Described {
         setting: &Setting,
         body: &[u8],
     ) -> Result<(), Rejection> {
-        let Some(accounts) = self.preset.value(setting) else {
+        let accounts = self.preset.value(setting).unwrap_or_default();
+        if accounts == "*" {
             return Ok(());
-        };
+        }
         let account =
             json::text_at(body, path).filter(|it| setting::list(accounts).any(|ours| ours == it));
         account.map(drop).ok_or_else(|| wrong_account(path))

@@ -13,7 +13,7 @@ use crate::{
 /// Wise. The key is the PEM that Wise publishes for the environment.
 ///
 /// All customers share it, so deliveries must be for one of `subscription_ids`, with commas between
-/// them. `by_id("wise")` leaves that check to the handler unless it is given the setting.
+/// them. `*` accepts every account, and leaves that check to the handler.
 pub fn wise(subscription_ids: &str) -> Scheme {
     wise_unbound().with(SUBSCRIPTION, subscription_ids)
 }
@@ -33,7 +33,7 @@ pub(crate) fn wise_unbound() -> Scheme {
 /// Kick. The key is the PEM that Kick publishes.
 ///
 /// All apps share it, so deliveries must be for the channel of one of `broadcaster_user_ids`, with
-/// commas between them. An app for many channels takes `by_id("kick")`, and checks in its handler.
+/// commas between them. An app for many channels passes `*`, and checks in its handler.
 pub fn kick(broadcaster_user_ids: &str) -> Scheme {
     kick_unbound().with(BROADCASTER, broadcaster_user_ids)
 }
@@ -51,11 +51,13 @@ pub(crate) fn kick_unbound() -> Scheme {
     .default_tolerance(covering_retries(24 * HOUR))
 }
 
-const SUBSCRIPTION: Setting =
-    Setting::optional("subscription_id", "your subscriptions' ids, with commas");
-const BROADCASTER: Setting = Setting::optional(
+const SUBSCRIPTION: Setting = Setting::required(
+    "subscription_id",
+    "your subscriptions' ids, with commas, or * for any",
+);
+const BROADCASTER: Setting = Setting::required(
     "broadcaster_user_id",
-    "your channels' user ids, with commas",
+    "your channels' user ids, with commas, or * for any",
 );
 
 fn rsa(id: &str, header: &str, account_path: &'static str, account: Setting) -> Scheme {
