@@ -143,3 +143,14 @@ fn an_empty_body_says_that_it_has_ended() {
     assert!(BufferedBody::default().is_end_stream());
     assert!(tower_webhook::middleware::ResponseBody::<Full<Bytes>>::default().is_end_stream());
 }
+
+#[cfg(feature = "senders")]
+#[tokio::test]
+async fn the_signing_layer_keeps_an_id_in_a_presets_own_header() {
+    let (signer, verifier) = presets::ends_of(tower_webhook::senders::github());
+    let receiver = VerifyWebhookLayer::new(verifier).layer(service_fn(echo));
+    let client = SignWebhookLayer::new(signer).layer(receiver);
+    let request = with_header(Request::new("{}".to_owned()), "x-github-delivery", "again");
+    let response = collected(client.oneshot(request).await.unwrap()).await;
+    assert_eq!(handled(&response).unwrap().id(), Some("again"));
+}

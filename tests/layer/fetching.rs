@@ -136,6 +136,10 @@ async fn concurrent_deliveries_share_one_fetch_from_the_configured_host() {
             "https://sns.cn-north-1.amazonaws.com.cn/SimpleNotificationService-test.pem".into(),
         ),
         (
+            senders::sns("arn:aws-eusc:sns:eusc-de-east-1:1:a"),
+            "https://sns.eusc-de-east-1.amazonaws.eu/SimpleNotificationService-test.pem".into(),
+        ),
+        (
             senders::paypal("WH1"),
             "https://api.paypal.com/v1/notifications/certs/CERT-test".into(),
         ),
@@ -424,4 +428,19 @@ async fn it_can_be_served_by_axum() {
             .status(),
         200
     );
+}
+
+#[tokio::test]
+async fn the_log_has_the_cause_of_a_failed_fetch() {
+    let scheme = senders::sns(TOPIC);
+    let request = Setup::new(scheme.clone()).signed("{}");
+    let client = service_fn(async |_| Err::<Response<String>, _>("connection refused"));
+    let layer = VerifyWebhookLayer::new(Verifier::fetching(scheme, client).unwrap());
+    let response = send(&layer, request).await;
+    let logged = response
+        .extensions()
+        .get::<tower_webhook::Rejection>()
+        .unwrap()
+        .to_string();
+    assert!(logged.contains("connection refused"), "{logged}");
 }

@@ -193,3 +193,65 @@ fn a_uuid_that_ends_in_digits_is_not_taken_for_a_time() {
     let headers = signer.sign(id, at(NOW), "{}").unwrap();
     assert_eq!(verdict(verifier.verify_at(&headers, "{}", at(NOW))), "ok");
 }
+
+#[test]
+fn only_an_id_that_could_hold_the_next_part_is_refused() {
+    for (template, format, id, is_signed) in [
+        ("{id}{timestamp}{body}", TimeFormat::Rfc3339, "a:b", false),
+        ("{id}{timestamp}{body}", TimeFormat::Rfc3339, "a[1]", true),
+        ("{id}{timestamp}{body}", TimeFormat::Seconds, "a:b", true),
+        ("{id}{timestamp}{body}", TimeFormat::Seconds, "a[1]", false),
+        (
+            "{id}{method}.{timestamp}{body}",
+            TimeFormat::Rfc3339,
+            "a:b",
+            true,
+        ),
+        (
+            "{id}{method}.{timestamp}{body}",
+            TimeFormat::Rfc3339,
+            "a.b",
+            false,
+        ),
+        (
+            "{id}.{timestamp}.{body}",
+            TimeFormat::Seconds,
+            "a.1800000000",
+            false,
+        ),
+        (
+            "{id}.{timestamp}.{body}",
+            TimeFormat::Seconds,
+            "a.1800000000x",
+            true,
+        ),
+        (
+            "{id}.{timestamp}.{body}",
+            TimeFormat::Seconds,
+            "a.18.b",
+            true,
+        ),
+    ] {
+        let signed = ends(template, format).0.sign(id, at(NOW), "{}");
+        assert_eq!(signed.is_ok(), is_signed, "{template} with {id}");
+    }
+}
+
+#[test]
+fn a_url_cannot_hold_the_start_of_a_json_body() {
+    let scheme = tower_webhook::senders::square().public_url("https://example.com/w");
+    let verifier = Verifier::for_scheme(scheme.clone(), ["key"]).unwrap();
+    let signer = Signer::for_scheme(scheme, ["key"]).unwrap();
+    for (body, uri, rest) in [("[[1]]", "/w?a=[", "[1]]"), ("{x{}", "/w?a={x", "{}")] {
+        let (mut request, ()) = http::Request::post("/w?a=").body(()).unwrap().into_parts();
+        signer
+            .sign_request(&mut request, "", at(NOW), body)
+            .unwrap();
+        assert_eq!(verdict(verifier.verify_request(&request, body)), "ok");
+        request.uri = uri.parse().unwrap();
+        assert_eq!(
+            verdict(verifier.verify_request(&request, rest)),
+            "no_matching_signature"
+        );
+    }
+}

@@ -48,7 +48,12 @@ fn an_unsafe_or_incomplete_description_is_an_error() {
             acme().signature_list(SignatureList::NumberedHeaders),
             "end in 1",
         ),
+        (
+            acme().signature_list(SignatureList::PrimaryAndSecondary),
+            "end in primary",
+        ),
         (acme().refusal_status(StatusCode::OK), "4xx"),
+        (acme().acknowledgement(StatusCode::FOUND, ""), "2xx"),
         (list(b'a'), "punctuation"),
         (list(b',').signature_prefix("v1,"), "separator"),
     ] {
@@ -158,4 +163,66 @@ fn key_pairs_need_a_key_format() {
         verdict(verifier.verify(&signer.sign("", at(NOW), "{}").unwrap(), "{}")),
         "ok"
     );
+}
+
+#[test]
+fn the_builder_starts_from_all_that_a_standard_preset_accepts() {
+    use tower_webhook::senders::{openai, svix};
+
+    for (scheme, key, family) in [
+        (svix(), SECRET, "svix-"),
+        (openai(), "plain text of 22 bytes", "webhook-"),
+    ] {
+        let signer = Signer::for_scheme(scheme.clone(), [OTHER_SECRET, key]).unwrap();
+        let headers = signer.sign("msg_1", at(NOW), "{}").unwrap();
+        assert!(headers.keys().all(|name| name.as_str().starts_with(family)));
+        let verifier = Verifier::for_scheme(scheme.json_body(), [key]).unwrap();
+        for other in ["svix-", "webhook-"] {
+            let renamed = (headers.iter()).map(|(name, value)| {
+                (
+                    name.as_str().replace(family, other).parse().unwrap(),
+                    value.clone(),
+                )
+            });
+            let outcome = verifier.verify_at(&renamed.collect(), "{}", at(NOW));
+            assert_eq!(verdict(outcome), "ok", "{family} as {other}");
+        }
+    }
+}
+
+#[cfg(feature = "ecdsa")]
+#[test]
+fn a_long_list_of_public_key_signatures_is_not_checked() {
+    use tower_webhook::{limits::MAX_PUBLIC_KEY_CHECKS, senders};
+
+    let scheme = senders::sendgrid().signature_list(SignatureList::Separated(b','));
+    let name = scheme.summary().signature_header.unwrap();
+    let (signer, verifier) = presets::ends_of(scheme);
+    let mut headers = signer.sign("", at(NOW), "{}").unwrap();
+    let signature = headers[&name].to_str().unwrap().to_owned();
+    for (count, expected) in [
+        (MAX_PUBLIC_KEY_CHECKS, "ok"),
+        (MAX_PUBLIC_KEY_CHECKS + 1, "no_matching_signature"),
+    ] {
+        headers.insert(&name, vec![&*signature; count].join(",").parse().unwrap());
+        assert_eq!(
+            verdict(verifier.verify_at(&headers, "{}", at(NOW))),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_list_of_tiny_signatures_takes_no_memory() {
+    let (signer, verifier) =
+        presets::ends_of(acme().signature_list(SignatureList::Separated(b',')));
+    let mut headers = signer.sign("", at(NOW), "{}").unwrap();
+    *headers.values_mut().next().unwrap() = "AAAA,".repeat(200).parse().unwrap();
+    let allocations = allocation_counter::measure(|| {
+        assert_eq!(
+            verdict(verifier.verify(&headers, "{}")),
+            "no_matching_signature"
+        );
+    });
+    assert_eq!(allocations.count_total, 0);
 }

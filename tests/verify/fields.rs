@@ -99,6 +99,11 @@ fn signed_fields_cannot_be_cut_anew() {
             [(r#""shop""#, r#""shop:a""#), (r#""a:b""#, r#""b""#)],
         ),
         (
+            "adyen",
+            r#"{"merchantAccountCode":"[1]","merchantReference":"a"}"#,
+            [(r#""[1]""#, "[1]"), ("", "")],
+        ),
+        (
             "sns",
             sns_subject,
             [
@@ -206,6 +211,66 @@ fn mercado_pagos_resource_is_the_one_that_was_signed() {
 }
 
 #[test]
+fn a_header_that_makes_the_signed_text_ambiguous_is_refused() {
+    let list = "x-contentful-signed-headers";
+    let sorted = "x-contentful-signed-headers,x-contentful-timestamp";
+    for (id, name, value) in [
+        ("mercadopago", "x-request-id", "a;ts:1".to_owned()),
+        ("paypal", "paypal-transmission-id", "a|b".to_owned()),
+        ("contentful", list, list.to_owned()),
+        (
+            "contentful",
+            list,
+            format!("X-CONTENTFUL-TIMESTAMP,{sorted}"),
+        ),
+        (
+            "contentful",
+            list,
+            format!("{sorted},x-contentful-timestamp"),
+        ),
+        ("contentful", list, format!("x-contentful-timestamp,{list}")),
+    ] {
+        let Some((verifier, mut request, body)) = delivery(id, "/", "{}") else {
+            continue;
+        };
+        request.headers.insert(name, value.parse().unwrap());
+        let outcome = verifier.verify_request(&request, body);
+        assert_eq!(verdict(outcome), "invalid_headers", "{id}: {value}");
+    }
+}
+
+#[test]
+fn mercado_pagos_time_may_be_in_milliseconds() {
+    use hmac::{KeyInit, Mac};
+
+    let text = format!("id:1;request-id:r;ts:{NOW}000;");
+    let mac = hmac::Hmac::<sha2::Sha256>::new_from_slice(b"key").unwrap();
+    let mac = const_hex::encode(mac.chain_update(text).finalize().into_bytes());
+    let request = Request::post("/?data.id=1")
+        .header("x-request-id", "r")
+        .header("x-signature", format!("ts={NOW}000,v1={mac}"));
+    let verifier = Verifier::for_scheme(senders::mercadopago(), ["key"]).unwrap();
+    let (request, ()) = request.body(()).unwrap().into_parts();
+    let verified = verifier.clock(|| at(NOW)).verify_request(&request, "{}");
+    assert_eq!(verified.unwrap().timestamp(), Some(at(NOW)));
+}
+
+#[cfg(feature = "rsa")]
+#[test]
+fn a_raw_sns_message_is_told_why_it_has_no_signature() {
+    let (verifier, mut request, body) = delivery("sns", "/", "{}").unwrap();
+    request
+        .headers
+        .insert("x-amz-sns-rawdelivery", "false".parse().unwrap());
+    assert_eq!(verdict(verifier.verify_request(&request, body)), "ok");
+    request
+        .headers
+        .insert("x-amz-sns-rawdelivery", "true".parse().unwrap());
+    let rejection = verifier.verify_request(&request, "hello").unwrap_err();
+    assert!(rejection.to_string().contains("raw message delivery"));
+}
+
+#[test]
 fn a_signature_in_the_body_needs_the_whole_request() {
     let error = ends_of(senders::mailgun())
         .0
@@ -246,6 +311,11 @@ fn a_pem_key_works_as_people_save_it() {
     let (signer, pem) = (
         Signer::for_scheme(scheme.clone(), [pair.private_key()]).unwrap(),
         pair.public_key(),
+    );
+    assert!(pem.starts_with("-----BEGIN PUBLIC KEY-----"));
+    assert!(
+        pair.private_key()
+            .starts_with("-----BEGIN PRIVATE KEY-----")
     );
     let bare: String = pem.lines().filter(|line| !line.starts_with('-')).collect();
     for key in [
@@ -290,7 +360,7 @@ fn each_kind_of_apples_notifications_names_its_app() {
         (r#"{"summary":{}}"#, "ok"),
         (r#"{"appData":{}}"#, "ok"),
         (
-            r#"{"externalPurchaseToken":{"externalPurchaseId":"1"}}"#,
+            r#"{"externalPurchaseToken":{"externalPurchaseId":"1","environment":null}}"#,
             "ok",
         ),
         (
@@ -316,6 +386,53 @@ fn each_kind_of_apples_notifications_names_its_app() {
                 "no_matching_signature"
             );
         }
+    }
+}
+
+#[cfg(feature = "rsa")]
+#[test]
+fn an_rsa_key_needs_at_least_2048_bits() {
+    // From `openssl genrsa`.
+    let bits_1024 = "MIGfMA0GCSqGSIb3DQEBAQUAA4GNADCBiQKBgQC9gcMjKAF9f4p/hUvEjCfykLb5\
+        zpGedqglDxC2IA+1UQgH2hCY9srcwGLalz2vO5M87L/mCjLRRmYp73exYyEUeFUH\
+        /DEf4gyuthGOwkGXgSjmjXM6DCwQAthq2xQkfS+/vQd9PHh5K7YvWLIz/vcqSa6f\
+        wTfE9NinY5ksoaRaxQIDAQAB";
+    let bits_3072 = "MIIBojANBgkqhkiG9w0BAQEFAAOCAY8AMIIBigKCAYEA8euz0BHOfgJI1tIFXrEz\
+        AsiiGtjjEbeLWGTcs5mfJRchr34k5GCTlsuCrO3BaA9lulwCQXlOt7MTLEcFclK8\
+        x9GzT9Z94KJdgPY+1jbxmG0u+kAZRgTbnl2Cr26LghVwAWt8rG2FejxtJjWstGW6\
+        rZhqz1MYjNrg6Ldbw1njMciDh2E0BvPlZUJE3eqqsivrAse63ZRU1lUmhspeCSuv\
+        dl13S+HrW0MtegZptT/ExQiiCtBie2KTpgPqJf5F2qq/vUXsEH2vEQJNnI9Oscib\
+        u71nGVbAYNGSGYA2eHMYKhUgCOmAzOsq6NxWvlyb5Cn/M8MdMGxpD54RLxg9t7A0\
+        OSkLNFg/Mvhb1I0d4me89Sh2BwmzaQMcG+jdKJqm9QslmvCIoe0ngZPWZes2gsfI\
+        1a9zgTuaOYhiZU1nXQ+We+tid9FWPw71qbhr8KfVmlIpvipN2Zig37TsmRkeNShM\
+        pqb5fksj1NZCxrBuPRy0dHuB2nNHUL04A30+UAugeenxAgMBAAE=";
+    let verifier = |key| Verifier::for_scheme(senders::wise("*"), [key]);
+    assert_eq!(
+        verifier(bits_1024).unwrap_err().kind(),
+        tower_webhook::scheme::ConfigErrorKind::WeakKey
+    );
+    assert!(verifier(bits_3072).is_ok());
+}
+
+#[cfg(feature = "app_store")]
+#[test]
+fn each_of_apples_chains_is_checked_with_its_own_key_once_they_are_cached() {
+    let scheme = senders::app_store("1", 1);
+    let (root, other_root) = (presets::key_pair(&scheme), presets::key_pair(&scheme));
+    let verifier = Verifier::for_scheme(scheme.clone(), [root.public_key()]).unwrap();
+    let deliveries = [&root, &root, &other_root].map(|root| {
+        let signer = tower_webhook::Signer::for_scheme(scheme.clone(), [root.private_key()]);
+        let now = std::time::SystemTime::now();
+        signer
+            .unwrap()
+            .sign_delivery(Request::new("{}"), "uuid", now)
+            .unwrap()
+    });
+    for _ in ["checked", "cached"] {
+        let verdicts = deliveries
+            .each_ref()
+            .map(|it| verdict(verifier.verify(it.headers(), it.body())));
+        assert_eq!(verdicts, ["ok", "ok", "no_matching_signature"]);
     }
 }
 

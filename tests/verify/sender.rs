@@ -2,7 +2,7 @@
 
 use std::{future::ready, time::Duration};
 
-use http::{HeaderName, Request, StatusCode};
+use http::{HeaderName, Request};
 use tower_webhook::{
     ConfigError, Key, Rejection, Signer, Verifier, VerifyWebhookLayer,
     limits::{MAX_FIELD_LEN, MAX_SIGNATURE_HEADER_LEN},
@@ -144,17 +144,6 @@ async fn its_key_can_be_looked_up_by_the_id_that_a_request_names() {
             handled(&response).map(|it| (it.key_name(), it.tenant())),
             (status == 200).then_some((Some("k1"), None))
         );
-    }
-}
-
-#[test]
-fn a_status_that_would_mislead_the_sender_is_refused() {
-    for scheme in [
-        scheme().refusal_status(StatusCode::OK),
-        scheme().acknowledgement(StatusCode::FOUND, ""),
-    ] {
-        let error = Verifier::for_scheme(scheme, ["key"]).unwrap_err();
-        assert_eq!(error.kind(), ConfigErrorKind::InvalidScheme);
     }
 }
 

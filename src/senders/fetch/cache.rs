@@ -214,10 +214,16 @@ impl Entry {
 
 #[cfg(test)]
 mod tests {
-    use http::Response;
+    use std::time::SystemTime;
+
+    use http::{Request, Response};
+    use tower::{Layer, ServiceExt};
 
     use super::*;
-    use crate::{Signer, senders};
+    use crate::{
+        Signer, Verifier, VerifyWebhookLayer, middleware::BufferedBody, senders,
+        verify::keys::KeySource,
+    };
 
     // A unit test, since the public API cannot move the cache's clock by a day.
     #[tokio::test]
@@ -241,5 +247,40 @@ mod tests {
         // The expired key is fetched again, and is no fallback if that fails.
         let step = cache.next_step("/real", later);
         assert!(matches!(step, Ok(Step::Await(_, None))));
+    }
+
+    // A unit test, since the rate limit would make a flood through the public API take minutes.
+    #[tokio::test]
+    async fn a_flood_of_real_certificates_does_not_evict_the_one_in_use() {
+        let scheme = senders::paypal("WH1");
+        let pair = Signer::generate_key_pair(&scheme).unwrap();
+        let signer = Signer::for_scheme(scheme.clone(), [pair.private_key()]).unwrap();
+        let host = tower::service_fn(move |_| {
+            std::future::ready(Response::builder().body(pair.public_key().to_owned()))
+        });
+        let verifier = Verifier::fetching(scheme, host).unwrap();
+        let KeySource::Lookup(keys) = &verifier.keys else {
+            panic!("the keys are not fetched");
+        };
+        let cache = keys.0.clone();
+        let handler = tower::service_fn(async |_| Response::builder().body(String::new()));
+        let service = VerifyWebhookLayer::new(verifier).layer(handler);
+        let request = signer
+            .sign_delivery(Request::new("{}"), "1", SystemTime::now())
+            .unwrap();
+        let url = request.headers()["paypal-cert-url"]
+            .to_str()
+            .unwrap()
+            .to_owned();
+        let response = service.oneshot(request.map(BufferedBody::from)).await;
+        assert_eq!(response.unwrap().status(), 200);
+
+        for number in 0..2 * CAPACITY {
+            cache.lock().busy_until = Instant::now();
+            cache.clone().get(format!("/{number}")).await.unwrap();
+        }
+        let state = cache.lock();
+        assert!(state.entries.contains_key(&url));
+        assert_eq!((state.entries.len(), state.in_flight.len()), (CAPACITY, 0));
     }
 }
