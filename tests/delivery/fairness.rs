@@ -110,3 +110,32 @@ async fn claims_go_round_every_tenant(backend: Backend) {
             .all(|skipped| !served.contains(skipped))
     );
 }
+
+#[tokio::test]
+async fn a_worker_takes_tenants_in_turn() {
+    let backend = Backend::sqlite();
+    let ((inbox, store), starts) = (backend.inbox().await, Notes::default());
+    for tenant in ["a", "b", "c"] {
+        enqueue(
+            &store,
+            (0..3).map(|number| format!("{tenant}{number}")),
+            of(tenant),
+        )
+        .await;
+    }
+    let noted = starts.clone();
+    let worker = Worker::new(&inbox, move |job: Job| {
+        noted.add(job.delivery.tenant.unwrap());
+        // Slow enough that nothing is claimed ahead.
+        async {
+            sleep(ms(150)).await;
+            Ok(())
+        }
+    });
+    worker.concurrency(1).run_until_idle().await;
+    assert!(
+        starts.get()[..5].contains(&"c".into()),
+        "{:?}",
+        starts.get()
+    );
+}

@@ -14,6 +14,7 @@ mod crashes;
 mod credentials;
 mod dedupe;
 mod examples;
+mod failed_calls;
 mod failover;
 mod fairness;
 mod format;

@@ -1,14 +1,19 @@
 //! What a running inbox tells its operators: outcomes, spans, health and logs.
 
-use std::{fs, sync::Arc};
+use std::{fmt, fs, sync::Arc};
 
-use tower_webhook::inbox::{Job, JobError, Worker};
+use tower::Layer;
+use tower_webhook::{
+    dedupe::DedupeLayer,
+    inbox::{Filter, Job, JobError, State, Worker},
+    store::MemoryStore,
+};
 use tracing::Instrument;
 
 use crate::{
     fixture::{
-        Backend, NAMESPACE, Notes, Running, answer, delivery, enqueue, eventually, id_of, ms,
-        states,
+        Backend, Counter, LONG, NAMESPACE, Notes, Running, answer, delivery, enqueue, eventually,
+        id_of, listed, ms, states,
     },
     support::with_header,
 };
@@ -48,7 +53,7 @@ async fn the_callback_gets_every_outcome_with_its_error() {
     });
     worker
         .deadline(ms(50))
-        .backoff(crate::fixture::LONG, crate::fixture::LONG)
+        .backoff(LONG, LONG)
         .run_until_idle()
         .await;
     assert_eq!(
@@ -149,4 +154,49 @@ async fn an_outage_logs_a_bounded_number_of_lines() {
         log.lines().count() as u64 <= 6 * (1 + started.elapsed().as_secs() / 5),
         "{log}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_memory_store_warns_once_and_only_when_it_forgets_early() {
+    for (pause, warnings) in [(ms(0), 1), (2 * LONG, 0)] {
+        let log = log_of(tracing::Level::WARN, async {
+            let dedupe = DedupeLayer::new(Arc::new(MemoryStore::with_capacity(2)), NAMESPACE);
+            let service = dedupe
+                .retention(LONG)
+                .layer(Counter::default().handler(ms(0)));
+            for id in ["a", "b", "c", "d", "e"] {
+                assert_eq!(answer(&service, delivery(id, "")).await, "200 handled");
+                tokio::time::sleep(pause).await;
+            }
+        });
+        assert_eq!(log.await.matches("is full").count(), warnings);
+    }
+}
+
+#[tokio::test]
+async fn a_dead_delivery_is_logged_and_an_error_that_panics_is_survived() {
+    #[derive(Debug)]
+    struct Unprintable;
+    impl std::error::Error for Unprintable {}
+    impl fmt::Display for Unprintable {
+        fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
+            panic!("the error's own fault")
+        }
+    }
+
+    let backend = Backend::sqlite();
+    let (inbox, store) = backend.inbox().await;
+    enqueue(&store, ["hopeless", "unprintable"], |_| {}).await;
+    let worker = Worker::new(&inbox, |job: Job| async move {
+        match &*id_of(&job) {
+            "hopeless" => Err(JobError::permanent("hopeless")),
+            _ => Err(Unprintable.into()),
+        }
+    });
+    let log = log_of(tracing::Level::ERROR, worker.run_until_idle()).await;
+    assert_eq!(log.matches("delivery is dead").count(), 2, "{log}");
+    let dead = listed(&store, Filter::default().state(State::Dead)).await;
+    let mut errors: Vec<_> = dead.into_iter().map(|it| it.error.unwrap()).collect();
+    errors.sort();
+    assert_eq!(errors, ["handler_panicked", "hopeless"]);
 }

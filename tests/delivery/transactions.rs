@@ -10,7 +10,7 @@ use tower_webhook::{
 };
 
 use crate::fixture::{
-    Backend, Counter, LEASE, LONG, NAMESPACE, Running, answer, backend::Application, claim,
+    Backend, Counter, LEASE, LONG, NAMESPACE, Notes, Running, answer, backend::Application, claim,
     delivery, enqueue, eventually, ms, states, wait_for_states,
 };
 
@@ -43,9 +43,13 @@ async fn only_one_transaction_has_an_effect(backend: Backend) {
             Err("too late to matter".into())
         }
     });
+    let outcomes = Notes::default();
+    let noted = outcomes.clone();
+    let worker = worker.on_outcome(move |report| noted.add(format!("{:?}", report.outcome)));
     let worker = Running::start(worker.backoff(ms(1), ms(1)));
     wait_for_states(&store, [0, 0, 2, 0]).await;
     worker.stop().await;
+    assert_eq!(outcomes.get(), ["Failed", "Succeeded"]);
     assert_eq!(states(&store).await, [0, 0, 2, 0]);
     assert_eq!(application.effects().await, ["a", "b"]);
 }

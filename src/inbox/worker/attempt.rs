@@ -42,8 +42,9 @@ impl Run {
             let (claim, attempts) = (claimed.job.claim, claimed.job.attempt);
             // `handle` catches the handler's panics. This catches those of an error's `Display` or
             // `Drop`, which would otherwise leak the slot.
-            let attempt = AssertUnwindSafe(run.attempt(claimed, stopped).instrument(span));
+            let attempt = AssertUnwindSafe(run.attempt(claimed, stopped).instrument(span.clone()));
             let (disposition, ran_for) = attempt.catch_unwind().await.unwrap_or_else(|_| {
+                span.in_scope(|| log(JobOutcome::Panicked, NextState::Dead));
                 let error = Some(JobOutcome::Panicked.as_str().to_owned());
                 (
                     Disposition::Failed(Update {
