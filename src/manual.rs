@@ -27,9 +27,11 @@ pub(crate) use links;
 /// Every page is shown, but one that uses features is tested only when they are on.
 macro_rules! pages {
     ($($name:ident $(needs $($feature:literal)+)?;)*) => {$(
-        #[cfg(any(not(doctest), all($($(feature = $feature),+)?)))]
         #[doc = links!()]
-        #[doc = include_str!(concat!("../docs/", stringify!($name), ".md"))]
+        #[cfg_attr(
+            any(not(doctest), all($($(feature = $feature),+)?)),
+            doc = include_str!(concat!("../docs/", stringify!($name), ".md"))
+        )]
         pub mod $name {}
     )*};
 }

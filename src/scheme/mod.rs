@@ -32,5 +32,8 @@ pub use proof::{Coverage, Match, Proof};
 pub use sender::Sender;
 pub use time::Timestamp;
 
+// Listed by name, since rustdoc shows no feature on what a glob re-exports.
 #[cfg(feature = "senders")]
-pub use crate::senders::types::*;
+pub use crate::senders::types::{
+    Algorithm, Encoding, KeyFormat, Setting, SignatureForm, SignatureList, Summary, TimeFormat,
+};
