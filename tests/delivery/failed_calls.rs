@@ -16,24 +16,25 @@ use tower_webhook::{
 };
 
 use crate::fixture::{
-    Backend, Counter, LONG, NAMESPACE, Notes, Running, answer, claim, delivery, enqueue,
+    Backend, Counter, LEASE, LONG, NAMESPACE, Notes, Running, answer, claim, delivery, enqueue,
     eventually, faulty::Faulty, id_of, ms, states, wait_for_states,
 };
 
-const LEASE: Duration = Duration::from_secs(9);
+/// For tests on a paused clock, which take no real time.
+const PAUSED_LEASE: Duration = Duration::from_secs(9);
 
 /// Sends the same delivery through a layer of its own, as another process would get it.
 async fn deliver(store: Arc<impl dedupe::DedupeStore>, runs: &Counter, takes: Duration) -> String {
-    let dedupe = DedupeLayer::new(store, NAMESPACE).lease(LEASE);
+    let dedupe = DedupeLayer::new(store, NAMESPACE).lease(PAUSED_LEASE);
     answer(&dedupe.layer(runs.handler(takes)), delivery("a", "")).await
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_lease_outlasts_a_few_failed_renewals() {
     let (store, runs) = (Arc::new(MemoryStore::default()), Counter::default());
-    let first = deliver(Faulty::failing(&store, "renew", 3), &runs, 3 * LEASE);
+    let first = deliver(Faulty::failing(&store, "renew", 3), &runs, 3 * PAUSED_LEASE);
     let second = async {
-        sleep(2 * LEASE).await;
+        sleep(2 * PAUSED_LEASE).await;
         deliver(store.clone(), &runs, ms(0)).await
     };
     let (first, second) = tokio::join!(first, second);
@@ -44,8 +45,12 @@ async fn a_lease_outlasts_a_few_failed_renewals() {
 async fn a_handler_is_cancelled_once_its_lease_may_be_anothers() {
     let (store, runs) = (Arc::new(MemoryStore::default()), Counter::default());
     let store = Faulty::failing(&store, "renew", usize::MAX);
-    assert!(deliver(store, &runs, 2 * LEASE).await.starts_with("503"));
-    sleep(2 * LEASE).await;
+    assert!(
+        deliver(store, &runs, 2 * PAUSED_LEASE)
+            .await
+            .starts_with("503")
+    );
+    sleep(2 * PAUSED_LEASE).await;
     assert_eq!(runs.get(), 0);
 }
 
@@ -53,7 +58,7 @@ async fn a_handler_is_cancelled_once_its_lease_may_be_anothers() {
 async fn a_completion_that_failed_is_made_up_for() {
     let (store, runs) = (Arc::new(MemoryStore::default()), Counter::default());
     let first = deliver(Faulty::failing(&store, "complete", 3), &runs, ms(0)).await;
-    sleep(2 * LEASE).await;
+    sleep(2 * PAUSED_LEASE).await;
     assert_eq!(
         [first, deliver(store, &runs, ms(0)).await],
         ["200 handled", "200"]
@@ -224,4 +229,49 @@ async fn a_delivery_that_was_lost_while_it_waited_for_a_slot_never_starts() {
     wait_for_states(&store, [0, 0, 1, 1]).await;
     worker.stop().await;
     assert_eq!(starts.get(), ["first"]);
+}
+
+#[tokio::test]
+async fn one_failed_renewal_does_not_cancel_a_handler_that_is_past_its_first_lease() {
+    let backend = Backend::sqlite();
+    let (store, renewals) = (backend.inbox().await.1, Counter::default());
+    enqueue(&store, ["a"], |_| {}).await;
+    let counted = renewals.clone();
+    let faulty = Faulty::new(&store, move |name, _| {
+        (name == "renew" && counted.add() == 2).then_some(StoreErrorKind::Unavailable)
+    });
+    let (inbox, starts) = (
+        Inbox::new(faulty, NAMESPACE).store_timeout(LONG),
+        Counter::default(),
+    );
+    let started = starts.clone();
+    let worker = Worker::new(&inbox, move |_| {
+        started.add();
+        let renewals = renewals.clone();
+        async move {
+            while renewals.get() <= 3 {
+                sleep(ms(10)).await;
+            }
+            Ok(())
+        }
+    });
+    worker.lease(LEASE).run_until_idle().await;
+    assert_eq!((starts.get(), states(&store).await), (1, [0, 0, 1, 0]));
+}
+
+#[tokio::test]
+async fn a_worker_that_cannot_record_its_work_takes_little_more() {
+    let backend = Backend::sqlite();
+    let (store, starts) = (backend.inbox().await.1, Counter::default());
+    enqueue(&store, 0..40, |_| {}).await;
+    let inbox = Inbox::new(Faulty::failing(&store, "complete", usize::MAX), NAMESPACE);
+    let started = starts.clone();
+    let worker = Worker::new(&inbox, move |_| {
+        started.add();
+        sleep(ms(100)).map(Ok)
+    });
+    let _worker = Running::start(worker.concurrency(1));
+    eventually("one started", async || starts.get() > 0).await;
+    sleep(ms(2000)).await;
+    assert!(starts.get() < 15, "{}", starts.get());
 }

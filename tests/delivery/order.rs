@@ -8,7 +8,8 @@ use tower_webhook::inbox::{
 };
 
 use crate::fixture::{
-    Backend, LONG, Notes, Running, answer, claim, delivery, enqueue, id_of, ms, wait_for_states,
+    Backend, LONG, Notes, Running, answer, claim, delivery, enqueue, id_of, ms, states,
+    wait_for_states,
 };
 
 on_stores!([sqlite, postgres]:
@@ -136,4 +137,17 @@ async fn a_long_line_hides_no_other_key(backend: Backend) {
             [id]
         );
     }
+}
+
+#[tokio::test]
+async fn the_next_in_line_does_not_wait_for_a_poll() {
+    let backend = Backend::sqlite();
+    let (inbox, store) = backend.inbox().await;
+    enqueue(&store, 0..3, |delivery| delivery.order_key = Some(1)).await;
+    let worker = Worker::new(&inbox, |_| async {
+        sleep(ms(50)).await;
+        Ok(())
+    });
+    worker.poll_interval(LONG).run_until_idle().await;
+    assert_eq!(states(&store).await, [0, 0, 3, 0]);
 }

@@ -30,6 +30,8 @@ async fn only_one_transaction_has_an_effect(backend: Backend) {
     assert!(application.transact(&owner, false).await.is_err());
     assert!(application.effects().await.is_empty());
     application.transact(&owner, true).await.unwrap();
+    let kept = application.texts("SELECT id FROM tower_webhook_content");
+    assert!(kept.await.is_empty());
     assert!(application.transact(&owner, true).await.is_err());
     assert_eq!(application.effects().await, ["a"]);
 
