@@ -12,10 +12,11 @@ use tower_webhook::{
     },
 };
 
-use crate::fixture::{Backend, LONG, NAMESPACE, claim, enqueue, ms, states};
+use crate::fixture::{Backend, LONG, NAMESPACE, claim, enqueue, id_of, ms, states};
 
 on_stores!([memory, sqlite, postgres, redis]: dedupe_fences_out_a_claim_that_was_taken_over);
-on_stores!([sqlite, postgres]: the_inbox_fences_out_a_claim_that_was_taken_over, concurrent_claims_share_nothing);
+on_stores!([sqlite, postgres]: the_inbox_fences_out_a_claim_that_was_taken_over, concurrent_claims_share_nothing, a_claim_stays_in_its_namespace);
+on_stores!([postgres]: a_locked_row_holds_up_no_other);
 
 async fn dedupe_fences_out_a_claim_that_was_taken_over(backend: Backend) {
     let (_, store) = backend.dedupe().await;
@@ -116,4 +117,28 @@ async fn concurrent_claims_share_nothing(backend: Backend) {
     keys.sort();
     keys.dedup();
     assert_eq!(keys.len(), 1500);
+}
+
+async fn a_claim_stays_in_its_namespace(backend: Backend) {
+    let (_, store) = backend.inbox().await;
+    enqueue(&store, ["theirs"], |it| it.namespace = "other".into()).await;
+    enqueue(&store, ["ours"], |_| {}).await;
+    let ids: Vec<_> = claim(&store, LONG).await.iter().map(id_of).collect();
+    assert_eq!(ids, ["ours"]);
+}
+
+/// A handler's transaction locks its delivery's row until it commits.
+async fn a_locked_row_holds_up_no_other(backend: Backend) {
+    let (_, store) = backend.inbox().await;
+    enqueue(&store, ["locked", "renewed", "expired"], |_| {}).await;
+    let claims: Vec<_> = claim(&store, ms(0))
+        .await
+        .iter()
+        .map(|job| job.claim)
+        .collect();
+    let lock = "BEGIN; SELECT FROM tower_webhook_queue ORDER BY seq LIMIT 1 FOR UPDATE";
+    let _transaction = backend.sql(lock).await;
+    assert_eq!(store.renew(&claims[..2], LONG).await, Ok(vec![]));
+    let ids: Vec<_> = claim(&store, LONG).await.iter().map(id_of).collect();
+    assert_eq!(ids, ["expired"]);
 }
