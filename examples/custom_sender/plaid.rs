@@ -62,7 +62,7 @@ impl Sender for Plaid {
             || Rejection::for_header(Reason::InvalidHeaders, &HEADER, "is not an ES256 JWT");
         let token = parse_token(head.header(&HEADER)?).ok_or_else(malformed)?;
         // A stale token then costs no lookup.
-        head.check_time(Timestamp::from_seconds(token.claims.iat))?;
+        head.check_timestamp(Timestamp::from_seconds(token.claims.iat))?;
         Ok(token)
     }
 
@@ -87,7 +87,7 @@ impl Sender for Plaid {
     }
 
     fn finish<'a>(&self, token: &'a Token, _: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> {
-        Ok(Proof::new(Coverage::Body).signed_time(Timestamp::from_seconds(token.claims.iat)))
+        Ok(Proof::new(Coverage::Body).signed_timestamp(Timestamp::from_seconds(token.claims.iat)))
     }
 }
 

@@ -23,7 +23,7 @@ use super::{Timestamp, headers::HeaderLines, rejection::Rejection, time::Window}
 ///         let name = http::HeaderName::from_static("acme-time");
 ///         let seconds = str::from_utf8(head.header(&name)?).ok().and_then(|it| it.parse().ok());
 ///         let invalid = || Rejection::for_header(Reason::InvalidTimestamp, &name, "is not a number");
-///         head.check_time(Timestamp::from_seconds(seconds.ok_or_else(invalid)?))
+///         head.check_timestamp(Timestamp::from_seconds(seconds.ok_or_else(invalid)?))
 ///     }
 ///     // …
 /// }
@@ -84,7 +84,7 @@ impl<'a> Head<'a> {
     ///
     /// If `time` is further from the time of arrival than the tolerance.
     #[inline]
-    pub fn check_time(&self, time: Timestamp) -> Result<(), Rejection> {
+    pub fn check_timestamp(&self, time: Timestamp) -> Result<(), Rejection> {
         self.window.check(Some(time), None)
     }
 }

@@ -168,14 +168,14 @@ impl<'a> Proof<'a> {
     /// Sets the signed timestamp. The delivery is refused unless that is within the tolerance.
     #[inline]
     #[must_use]
-    pub fn signed_time(mut self, time: Timestamp) -> Self {
+    pub fn signed_timestamp(mut self, time: Timestamp) -> Self {
         (self.details.time, self.details.time_is_signed) = (Some(time), true);
         self
     }
 
     /// Sets a timestamp that the signature does not cover. It is reported, and not checked.
     #[must_use]
-    pub fn unsigned_time(mut self, time: Timestamp) -> Self {
+    pub fn unsigned_timestamp(mut self, time: Timestamp) -> Self {
         (self.details.time, self.details.time_is_signed) = (Some(time), false);
         self
     }

@@ -87,7 +87,7 @@ pub trait Sender: Send + Sync + 'static {
     ///
     /// # Errors
     ///
-    /// If a header is missing or malformed, or [its time is stale](Head::check_time).
+    /// If a header is missing or malformed, or [its time is stale](Head::check_timestamp).
     fn read_head(&self, head: &Head<'_>) -> Result<Self::Pending, Rejection>;
 
     /// Reads what the check needs from the body, for a sender that signs fields or puts its

@@ -103,7 +103,7 @@ impl Sender for Standard {
 
         let timestamp = timestamp.single(timestamp_name)?;
         let time = parse_seconds(timestamp).ok_or_else(|| invalid_timestamp(timestamp_name))?;
-        head.check_time(time)?;
+        head.check_timestamp(time)?;
 
         Ok(Signed {
             id: Id::from_slice(id),
@@ -152,7 +152,7 @@ impl Sender for Standard {
     ) -> Result<Proof<'a>, Rejection> {
         Ok(Proof::new(Coverage::Body)
             .signed_id(&*signed.id)
-            .signed_time(signed.time))
+            .signed_timestamp(signed.time))
     }
 
     fn may_be_handshake(&self, head: &Head<'_>) -> bool {

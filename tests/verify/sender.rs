@@ -56,7 +56,7 @@ impl Sender for Careless {
         };
         let proof = Proof::new(Coverage::Caller)
             .signed_id(text(head, "id").unwrap_or_default().into_bytes());
-        let proof = time("iat").into_iter().fold(proof, Proof::signed_time);
+        let proof = time("iat").into_iter().fold(proof, Proof::signed_timestamp);
         Ok(time("exp").into_iter().fold(proof, Proof::expires))
     }
 }

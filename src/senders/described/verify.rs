@@ -105,7 +105,7 @@ impl Sender for Described {
             });
         if self.signs_timestamp {
             text.ok_or_else(|| invalid(name, "has timestamps that differ"))?;
-            head.check_time(time.ok_or_else(|| invalid_timestamp(name))?)?;
+            head.check_timestamp(time.ok_or_else(|| invalid_timestamp(name))?)?;
         }
         let timestamp = SmallVec::from_slice(text.filter(|_| time.is_some()).unwrap_or_default());
         let mut signatures = SmallVec::new();
@@ -178,7 +178,7 @@ impl Sender for Described {
                 format!("the body has no valid {path}"),
             )
         };
-        Ok(proof.signed_time(time.ok_or_else(invalid)?))
+        Ok(proof.signed_timestamp(time.ok_or_else(invalid)?))
     }
 
     fn may_be_handshake(&self, head: &Head<'_>) -> bool {

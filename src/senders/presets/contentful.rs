@@ -84,7 +84,7 @@ impl Sender for Contentful {
         let time = TimeFormat::Milliseconds
             .parse(head.header(&TIMESTAMP)?)
             .ok_or_else(|| invalid_timestamp(&TIMESTAMP))?;
-        head.check_time(time)?;
+        head.check_timestamp(time)?;
         let names = signed_names(head.header(&SIGNED_HEADERS)?)?;
         Ok(Signed {
             start: self.start(head.method(), head.uri(), head.headers(), &names)?,
@@ -119,7 +119,7 @@ impl Sender for Contentful {
         _: &[u8],
     ) -> Result<Proof<'a>, Rejection> {
         let proof = Proof::new(Coverage::Body)
-            .signed_time(signed.time)
+            .signed_timestamp(signed.time)
             .signed_query();
         Ok(if signed.id_is_signed {
             proof.signed_id(&signed.id)

@@ -151,7 +151,7 @@ impl Sender for PubSub {
 
     fn finish<'a>(&self, token: &'a Token, _: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> {
         Ok(Proof::new(Coverage::Caller)
-            .signed_time(token.issued)
+            .signed_timestamp(token.issued)
             .expires(token.expires))
     }
 }

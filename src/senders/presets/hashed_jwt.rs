@@ -219,7 +219,7 @@ impl<D: Dialect> Sender for HashedJwt<D> {
         } else {
             proof
         };
-        let proof = claims.sent.into_iter().fold(proof, Proof::signed_time);
+        let proof = claims.sent.into_iter().fold(proof, Proof::signed_timestamp);
         Ok(claims.expires.into_iter().fold(proof, Proof::expires))
     }
 }

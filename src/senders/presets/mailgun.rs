@@ -92,7 +92,7 @@ impl Sender for Mailgun {
         let signed = signed.ok_or_else(|| {
             invalid_body("the body has no signature with a timestamp and a token")
         })?;
-        head.check_time(pending.insert(signed).time)
+        head.check_timestamp(pending.insert(signed).time)
     }
 
     async fn check(
@@ -114,7 +114,7 @@ impl Sender for Mailgun {
         _: &[u8],
     ) -> Result<Proof<'a>, Rejection> {
         let signed = pending.as_ref().ok_or_else(Rejection::no_match)?;
-        Ok(Proof::new(Coverage::Caller).signed_time(signed.time))
+        Ok(Proof::new(Coverage::Caller).signed_timestamp(signed.time))
     }
 }
 

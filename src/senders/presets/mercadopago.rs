@@ -76,7 +76,7 @@ impl Sender for MercadoPago {
         let time = format
             .parse(timestamp)
             .ok_or_else(|| invalid_timestamp(&SIGNATURE))?;
-        head.check_time(time)?;
+        head.check_timestamp(time)?;
 
         let request_id = HeaderLines::read(head.headers(), &REQUEST_ID)
             .unambiguous()
@@ -126,7 +126,7 @@ impl Sender for MercadoPago {
     ) -> Result<Proof<'a>, Rejection> {
         Ok(Proof::new(Coverage::Caller)
             .signed_id(&signed.request_id)
-            .signed_time(signed.time))
+            .signed_timestamp(signed.time))
     }
 }
 

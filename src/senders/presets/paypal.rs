@@ -108,7 +108,7 @@ impl Sender for PayPal {
         let time = TimeFormat::Rfc3339
             .parse(timestamp)
             .ok_or_else(|| invalid_timestamp(&TIME))?;
-        head.check_time(time)?;
+        head.check_timestamp(time)?;
         Ok(Signed {
             start: self.start(id, timestamp),
             signature,
@@ -144,7 +144,7 @@ impl Sender for PayPal {
         _: &Head<'_>,
         _: &[u8],
     ) -> Result<Proof<'a>, Rejection> {
-        Ok(Proof::new(Coverage::Checksum).signed_time(signed.time))
+        Ok(Proof::new(Coverage::Checksum).signed_timestamp(signed.time))
     }
 }
 

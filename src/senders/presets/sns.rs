@@ -150,7 +150,7 @@ impl Sender for Sns {
         let time = TimeFormat::Rfc3339
             .parse(field("Timestamp")?.as_bytes())
             .ok_or_else(malformed)?;
-        head.check_time(time)?;
+        head.check_timestamp(time)?;
         *pending = Some(Signed {
             hash: hash(&message).ok_or_else(malformed)?,
             signature: Encoding::Base64
@@ -191,7 +191,7 @@ impl Sender for Sns {
         let signed = pending.as_ref().ok_or_else(Rejection::no_match)?;
         Ok(Proof::new(Coverage::Fields)
             .signed_id(signed.id.as_bytes())
-            .signed_time(signed.time))
+            .signed_timestamp(signed.time))
     }
 
     fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {

@@ -156,7 +156,7 @@ impl Sender for AppStore {
             id,
             signed_at,
         });
-        head.check_time(signed_at)
+        head.check_timestamp(signed_at)
     }
 
     async fn check(
@@ -188,7 +188,7 @@ impl Sender for AppStore {
             pending.as_ref().ok_or_else(Rejection::no_match)?;
         Ok(Proof::new(Coverage::Fields)
             .signed_id(id.as_bytes())
-            .signed_time(*signed_at))
+            .signed_timestamp(*signed_at))
     }
 }
 
