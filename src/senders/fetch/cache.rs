@@ -104,22 +104,24 @@ impl Cache {
         };
         let mut state = self.lock();
         let cached = state.entries.get_mut(url).filter(|it| it.has(key_id));
-        let is_known = cached.is_some();
-        let stale = match cached.filter(|it| now < it.fetched + MAX_STALE) {
-            Some(entry) if now < entry.refresh_at => return Ok(Step::Use(entry.keys.clone())),
-            // Other requests go on with the old key meanwhile.
-            Some(entry) => {
+        let (mut is_refresh, mut stale) = (false, None);
+        if let Some(entry) = cached {
+            is_refresh = now >= entry.refresh_at;
+            if is_refresh {
+                // Other requests go on with the old key meanwhile, and after a failure.
                 entry.refresh_at = now + RETRY_PAUSE;
-                Some(entry.keys.clone())
             }
-            None => None,
-        };
+            stale = (now < entry.fetched + MAX_STALE).then(|| entry.keys.clone());
+        }
+        if !is_refresh && let Some(keys) = stale {
+            return Ok(Step::Use(keys));
+        }
         if let Some(fetch) = state.in_flight.get(url).and_then(WeakShared::upgrade) {
             return Ok(Step::Await(fetch, stale));
         }
-        // A key that was fetched before, however long ago, is not made up. It is exempt from the rate
-        // limit, so that a flood cannot block its refresh.
-        if !is_known {
+        // A key that was fetched before, however long ago, is not made up. Its refresh has a pause of
+        // its own, and is exempt from the rate limit so that a flood cannot block it.
+        if !is_refresh {
             if state.busy_until > now + INTERVAL * (BURST - 1) {
                 return Err("the rate limit on fetching unknown keys was reached".into());
             }
@@ -247,6 +249,10 @@ mod tests {
         // The expired key is fetched again, and is no fallback if that fails.
         let step = cache.next_step("/real", later);
         assert!(matches!(step, Ok(Step::Await(_, None))));
+
+        // If that fetch comes to nothing, the key is no way around the rate limit.
+        drop(step);
+        assert!(cache.next_step("/real", later).is_err());
     }
 
     // A unit test, since the rate limit would make a flood through the public API take minutes.
