@@ -199,15 +199,13 @@ impl Preset {
                 ),
             }));
         };
-        match trimmed(value) {
-            "" => {
-                return Err(invalid_setting(format!(
-                    "the setting {} is empty",
-                    setting.name
-                )));
-            }
-            value => *slot = Some(value.to_owned().into()),
+        let value = trimmed(value);
+        // Commas alone are a list of unset variables.
+        if super::setting::list(value).next().is_none() {
+            let message = format!("the setting {} is empty", setting.name);
+            return Err(invalid_setting(message));
         }
+        *slot = Some(value.to_owned().into());
         Ok(())
     }
 

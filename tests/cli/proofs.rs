@@ -124,6 +124,7 @@ fn an_account_is_never_left_unchecked_in_silence() {
     let good = vector("wise", "ok");
     verify_vector(&good).exits(0).says("no account was checked");
     let with = |value: &str| verify_vector(&good).arg(format!("--setting=subscription_id={value}"));
+    with("*").exits(0).says("no account was checked");
     with("other")
         .exits(1)
         .says("wrong_account")

@@ -347,15 +347,23 @@ async fn microsoft_graph_gets_its_token_decoded() {
 #[cfg(feature = "rsa")]
 #[tokio::test]
 async fn wises_test_is_answered_although_it_names_no_subscription() {
-    let body = r#"{"subscription_id":"00000000-0000-0000-0000-000000000000"}"#;
-    let (private, public) = presets::keys_for(&wise("ours"));
-    let signer = Signer::for_scheme(wise("ours"), [private]).unwrap();
-    let layer = VerifyWebhookLayer::new(Verifier::for_scheme(wise("ours"), [public]).unwrap());
-    for ((name, value), expected) in [
-        (("x-test-notification", "true"), "200 "),
-        (JSON, "400 wrong_account"),
+    let (nil, test) = (
+        "00000000-0000-0000-0000-000000000000",
+        ("x-test-notification", "true"),
+    );
+    let (private, public) = presets::keys_for(&wise("*"));
+    let signer = Signer::for_scheme(wise("*"), [private]).unwrap();
+    for (accounts, account, (name, value), expected) in [
+        ("ours", nil, test, "200 "),
+        ("ours", nil, JSON, "400 wrong_account"),
+        ("ours", "ours", test, "handled"),
+        ("*", nil, test, "200 "),
+        ("ours, *", "theirs", test, "handled"),
     ] {
+        let verifier = Verifier::for_scheme(wise(accounts), [public.clone()]).unwrap();
+        let body = format!(r#"{{"subscription_id":"{account}"}}"#);
         let request = with_header(signed_by(&signer, "/", body), name, value);
-        assert_eq!(outcome(&send(&layer, request).await), expected);
+        let response = send(&VerifyWebhookLayer::new(verifier), request).await;
+        assert_eq!(outcome(&response), expected, "{account} among {accounts}");
     }
 }

@@ -484,7 +484,8 @@ fn a_preset_without_its_account_makes_no_verifier() {
         .contains(&scheme.id());
         assert_eq!(needed.is_some(), is_bound);
         let Some(needed) = needed else { continue };
-        for scheme in [scheme.clone(), configured(scheme).setting(needed.name, " ")] {
+        let empty = [" ", " ,"].map(|it| configured(scheme.clone()).setting(needed.name, it));
+        for scheme in empty.into_iter().chain([scheme]) {
             let error = Verifier::for_scheme(scheme, [key.clone()]).unwrap_err();
             assert_eq!(error.kind(), ConfigErrorKind::InvalidSetting);
             assert!(error.to_string().contains(needed.name), "{error}");

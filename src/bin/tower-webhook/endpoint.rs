@@ -23,6 +23,8 @@ use crate::{
 pub(crate) const V1A: &str = "v1a,";
 pub(crate) const V2A: &str = "v2a,";
 
+const ANY_ACCOUNT: &str = "*";
+
 /// The one setting that is a secret, and the variable that it comes from.
 pub(crate) const VERIFY_TOKEN_SETTING: &str = "verify_token";
 pub(crate) const VERIFY_TOKEN_VARIABLE: &str = "WEBHOOK_VERIFY_TOKEN";
@@ -110,15 +112,18 @@ fn read_setting(scheme: &Scheme, flag: &str) -> Result<(String, String)> {
     Ok((name, value.trim().to_owned()))
 }
 
+/// Wise's and Kick's signatures can be checked without an account. The report says if none was.
+fn for_any_account(scheme: Scheme) -> Scheme {
+    let mut accounts = scheme.summary().settings.into_iter();
+    match accounts.find(|setting| layout::account_path(&scheme, setting.name).is_some()) {
+        Some(account) => scheme.setting(account.name, ANY_ACCOUNT),
+        None => scheme,
+    }
+}
+
 impl EndpointFlags {
     pub(crate) fn load(self) -> Result<Endpoint> {
-        let mut scheme = self.preset.scheme;
-        for setting in scheme.summary().settings {
-            if layout::account_path(&scheme, setting.name).is_some() {
-                // A signature can be checked without the account, and the report says so.
-                scheme = scheme.setting(setting.name, "*");
-            }
-        }
+        let mut scheme = for_any_account(self.preset.scheme);
         let mut settings = Vec::new();
         for flag in &self.setting {
             let (name, value) = read_setting(&scheme, flag)?;
@@ -130,6 +135,8 @@ impl EndpointFlags {
             scheme = scheme.setting(&name, &value);
             settings.push((name, value));
         }
+        // That checks no account, so it is reported as if it were not given.
+        settings.retain(|(_, value)| !value.split(',').any(|it| it.trim() == ANY_ACCOUNT));
         let summary = scheme.summary();
         let has_v2a = is_standard_webhooks(&summary) && summary.signature_prefix != V1A;
         if self.endpoint_id.is_some() && !has_v2a {
@@ -169,9 +176,15 @@ impl Endpoint {
             .map_err(|error| self.explain(&error, Some(url)))
     }
 
+    /// Whether the scheme has anything that `--setting` takes.
+    pub(crate) fn takes_settings(&self) -> bool {
+        let settings = self.scheme.summary().settings;
+        settings.iter().any(|it| it.name != VERIFY_TOKEN_SETTING)
+    }
+
     pub(crate) fn with_scheme(&self, scheme: Scheme) -> Self {
         Self {
-            scheme,
+            scheme: for_any_account(scheme),
             ..self.clone()
         }
     }

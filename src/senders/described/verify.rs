@@ -199,7 +199,7 @@ impl Described {
         body: &[u8],
     ) -> Result<(), Rejection> {
         let accounts = self.preset.value(setting).unwrap_or_default();
-        if accounts == "*" {
+        if setting::list(accounts).any(|ours| ours == "*") {
             return Ok(());
         }
         let account =

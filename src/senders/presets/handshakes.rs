@@ -125,15 +125,18 @@ fn asana(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     Some(HandshakeResponse::new(response))
 }
 
-/// Wise tests an endpoint before the subscription has an id, so the test fails the account check.
+/// Wise tests an endpoint before the subscription has an id, so the test has the nil UUID and may
+/// fail the account check. The header is unsigned, so alone it must not hide a real delivery.
 #[cfg(feature = "rsa")]
 fn wise(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
-    let is_test = request
-        .head
-        .headers()
+    let headers = request.head.headers();
+    headers
         .get("x-test-notification")
-        .is_some_and(|it| it == "true");
-    (is_test && request.matched.is_none()).then(|| HandshakeResponse::echo(""))
+        .filter(|it| *it == "true")?;
+    let is_test = request.matched.is_none()
+        || Object::parse(request.body)?.string("subscription_id")?
+            == "00000000-0000-0000-0000-000000000000";
+    is_test.then(|| HandshakeResponse::echo(""))
 }
 
 #[cfg(feature = "ed25519")]

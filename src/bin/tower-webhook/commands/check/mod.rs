@@ -25,9 +25,9 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         } else {
             "the secret"
         };
-        let settings = match sender.endpoint.settings.is_empty() {
-            true => "",
-            false => ", each --setting",
+        let settings = match sender.endpoint.takes_settings() {
+            true => ", each --setting",
+            false => "",
         };
         let stopped = format!(
             "stopped: refusals prove nothing until a good delivery passes; check the URL, --scheme{settings} and {key}, and give --body if the handler needs a real event"
