@@ -38,7 +38,9 @@ use crate::{
 /// use std::{sync::Arc, time::SystemTime};
 /// use axum::{Router, body::Body, http::Request, routing::post_service};
 /// use tower::ServiceExt;
-/// use tower_webhook::{Signer, Verifier, VerifyWebhookLayer, inbox::Inbox, store::SqlStore};
+/// use tower_webhook::{Signer, Verifier, VerifyWebhookLayer, inbox::Inbox};
+/// # #[cfg(feature = "sqlite")]
+/// use tower_webhook::store::SqlStore;
 ///
 /// # #[cfg(feature = "sqlite")]
 /// # #[tokio::main(flavor = "current_thread")]
@@ -243,6 +245,12 @@ impl Config {
             .order_by
             .as_ref()
             .and_then(|key_of| key_of(&head, &body));
+        let mut headers = self.redaction.headers(&head.headers, verified);
+        let body = verified.without_credentials(body);
+        // A handler may forward the headers with the body, whose length may have changed.
+        if let Some(len) = headers.get_mut(http::header::CONTENT_LENGTH) {
+            *len = body.len().into();
+        }
         Ok(Delivery {
             scheme: Some(verified.scheme().to_owned()),
             tenant: tenant.map(str::to_owned),
@@ -254,8 +262,8 @@ impl Config {
                 hash.first_chunk().copied().map(i64::from_be_bytes)
             }),
             path_and_query: self.redaction.path_and_query(&head.uri, verified),
-            headers: self.redaction.headers(&head.headers, verified),
-            ..Delivery::new(key, namespace.clone(), verified.without_credentials(body))
+            headers,
+            ..Delivery::new(key, namespace.clone(), body)
         })
     }
 }

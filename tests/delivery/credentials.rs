@@ -135,9 +135,15 @@ async fn a_credential_that_is_good_for_any_body_is_blanked_and_the_rest_is_kept(
         )
     };
     let verifier = Verifier::for_scheme(senders::microsoft_graph(), ["a\"b"]).unwrap();
-    let request = Request::post("/").body(graph(r#""a\"b""#).into()).unwrap();
+    let sent = graph(r#""a\"b""#);
+    let request = Request::post("/").header("content-length", sent.len());
+    let request = request.body(sent.into()).unwrap();
     let delivery = stored(|it| it, verifier, request).await;
     assert_eq!(delivery.body, graph(r#""""#));
+    assert_eq!(
+        delivery.headers["content-length"],
+        delivery.body.len().to_string()
+    );
 
     let (signer, verifier) = ends_of(senders::mailgun());
     let event = r#"{"event-data":{"id":"1","signature":"data"}}"#;
