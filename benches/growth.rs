@@ -56,7 +56,7 @@ fn main() {
         let [usual, tenfold] = SIZES.map(|len| forgeries(&small, len));
         let pairs = usual.into_iter().zip(tenfold).map(<[_; 2]>::from);
         if let Some(worst) = pairs.max_by_key(|[_, tenfold]| peak_heap(&layer, tenfold)) {
-            measure(&id, "largest forgery", &layer, &worst);
+            measure(&id, "forged, most heap", &layer, &worst);
         }
     }
 }
@@ -90,7 +90,8 @@ fn send(layer: &VerifyWebhookLayer, request: &Request<Bytes>) -> StatusCode {
     response.status()
 }
 
-/// `valid` with each of its JSON values in turn replaced by `len` bytes that are costly to parse.
+/// `valid` with each of its JSON values in turn replaced by `len` bytes that are costly to parse. A
+/// preset that does not sign that value accepts it, and a body that is not JSON has none.
 fn forgeries(valid: &Request<Bytes>, len: usize) -> Vec<Request<Bytes>> {
     let Ok(json) = serde_json::from_slice::<Value>(valid.body()) else {
         return Vec::new();

@@ -1,4 +1,5 @@
-//! Makes a webhook handler idempotent, by skipping deliveries that it has already handled.
+//! Skips deliveries that a webhook handler has already handled. Each still runs at least once, and
+//! after a crash it may run again.
 //!
 //! [`DedupeLayer`] claims each verified delivery in a [store](crate::store), runs the handler, and
 //! records a success. After a failure it releases the claim, so that the sender's retry runs. A

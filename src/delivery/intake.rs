@@ -163,7 +163,7 @@ async fn read<B: Body>(
     })
 }
 
-/// SHA-256, yielding between slices so that a large body does not block the runtime.
+/// SHA-256, yielding between chunks so that a large body does not block the runtime.
 async fn digest(bytes: &[u8]) -> [u8; 32] {
     let mut hash = Sha256::new();
     for chunk in bytes.chunks(SLICE_LEN) {

@@ -13,7 +13,9 @@ use crate::delivery::StoreError;
 ///
 /// ```
 /// # use std::sync::Arc;
-/// # use tower_webhook::{inbox::Inbox, store::SqlStore};
+/// # use tower_webhook::inbox::Inbox;
+/// # #[cfg(feature = "sqlite")]
+/// # use tower_webhook::store::SqlStore;
 /// # #[cfg(feature = "sqlite")]
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -47,7 +47,9 @@ impl State {
 ///
 /// ```
 /// # use tower_webhook::inbox::{Delivery, InboxStore};
-/// # use tower_webhook::{delivery::DeliveryKey, store::SqlStore};
+/// # use tower_webhook::delivery::DeliveryKey;
+/// # #[cfg(feature = "sqlite")]
+/// # use tower_webhook::store::SqlStore;
 /// # #[cfg(feature = "sqlite")]
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -86,7 +88,9 @@ pub struct Counts {
 ///
 /// ```
 /// # use tower_webhook::inbox::{Delivery, InboxStore, State};
-/// # use tower_webhook::{delivery::DeliveryKey, store::SqlStore};
+/// # use tower_webhook::delivery::DeliveryKey;
+/// # #[cfg(feature = "sqlite")]
+/// # use tower_webhook::store::SqlStore;
 /// # #[cfg(feature = "sqlite")]
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -144,7 +148,9 @@ impl fmt::Debug for DeliverySummary {
 /// ```
 /// use std::time::{Duration, SystemTime};
 /// use tower_webhook::inbox::{Filter, State};
-/// # use tower_webhook::{delivery::DeliveryKey, inbox::{Delivery, InboxStore}, store::SqlStore};
+/// # use tower_webhook::{delivery::DeliveryKey, inbox::{Delivery, InboxStore}};
+/// # #[cfg(feature = "sqlite")]
+/// # use tower_webhook::store::SqlStore;
 ///
 /// # #[cfg(feature = "sqlite")]
 /// # #[tokio::main(flavor = "current_thread")]

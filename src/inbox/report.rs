@@ -9,7 +9,9 @@ use super::{Delivery, JobError};
 /// ```
 /// # use std::sync::{Arc, mpsc};
 /// # use tower_webhook::inbox::{Delivery, Inbox, InboxStore, JobError, JobOutcome, JobReport, Worker};
-/// # use tower_webhook::{delivery::DeliveryKey, store::SqlStore};
+/// # use tower_webhook::delivery::DeliveryKey;
+/// # #[cfg(feature = "sqlite")]
+/// # use tower_webhook::store::SqlStore;
 /// # #[cfg(feature = "sqlite")]
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -60,8 +60,7 @@ pub(crate) struct Profile {
 
 pub(crate) type BodyReader<T> = Arc<dyn Fn(&[u8]) -> Option<T> + Send + Sync>;
 
-/// The idempotency key of a sender's deliveries: what dedupe and the inbox compare to recognise a
-/// duplicate.
+/// What dedupe and the inbox compare to recognise a duplicate of this sender's deliveries.
 ///
 /// ```
 /// use tower_webhook::scheme::{EventKey, Scheme};

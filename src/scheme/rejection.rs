@@ -7,7 +7,7 @@ use http::{HeaderName, StatusCode};
 /// Why a request was refused, with what an operator needs to know.
 ///
 /// It is safe to log: it holds no secret and no expected signature. The only untrusted text in it
-/// is a lookup's error, which is escaped and truncated. Show a sender only the
+/// is a lookup's error or a tenant's name, which is escaped and truncated. Show a sender only the
 /// [`reason`](Self::reason).
 ///
 /// ```

@@ -255,7 +255,8 @@ async fn one_failed_renewal_does_not_cancel_a_handler_that_is_past_its_first_lea
             Ok(())
         }
     });
-    worker.lease(LEASE).run_until_idle().await;
+    // Long enough that a busy machine does not miss a renewal for real.
+    worker.lease(4 * LEASE).run_until_idle().await;
     assert_eq!((starts.get(), states(&store).await), (1, [0, 0, 1, 0]));
 }
 

@@ -34,7 +34,9 @@ use super::{Inbox, Job, JobError, JobReport};
 ///
 /// ```
 /// use std::sync::Arc;
-/// use tower_webhook::{inbox::{Inbox, Job, JobError, Worker}, store::SqlStore};
+/// use tower_webhook::inbox::{Inbox, Job, JobError, Worker};
+/// # #[cfg(feature = "sqlite")]
+/// use tower_webhook::store::SqlStore;
 /// # use tower_webhook::{delivery::DeliveryKey, inbox::{Delivery, InboxStore}};
 ///
 /// async fn handle(job: Job) -> Result<(), JobError> {

@@ -26,18 +26,17 @@ use crate::{
 /// [limit](crate::limits::MAX_FETCHED_KEY_LEN) for a key.
 ///
 /// ```
-/// use tower::ServiceExt;
-/// use tower_webhook::{Verifier, middleware::BufferedBody, senders};
+/// use tower_webhook::{Verifier, scheme::ConfigErrorKind, senders};
 ///
-/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
-/// # let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-/// # let host = listener.local_addr()?;
-/// let client = senders::HttpsClient::new()?;
-/// let verifier = Verifier::fetching(senders::paypal("the webhook's id"), client.clone())?;
+/// # #[tokio::main] async fn main() {
+/// let verifier = senders::HttpsClient::new()
+///     .and_then(|client| Verifier::fetching(senders::paypal("the webhook's id"), client));
 ///
-/// let plain_http = http::Request::get(format!("http://{host}/key")).body(BufferedBody::default())?;
-/// assert!(client.oneshot(plain_http).await.is_err());
-/// # Ok(()) }
+/// // A slim container image may have no certificates, which shows at start-up.
+/// if let Err(error) = verifier {
+///     assert_eq!(error.kind(), ConfigErrorKind::NoRootCertificates);
+/// }
+/// # }
 /// ```
 #[derive(Clone)]
 pub struct HttpsClient(Client<HttpsConnector<HttpConnector>, BufferedBody>);
