@@ -172,3 +172,17 @@ async fn the_users_503_asks_for_a_retry() {
         "5"
     );
 }
+
+/// A server sends `100 Continue` when the body is first polled.
+#[tokio::test]
+async fn a_waiting_client_is_not_asked_for_a_small_body_that_would_be_refused() {
+    let unsent = streamed(stream::poll_fn(|_| panic!("the body was asked for")));
+    let stale = with_header(signed("{}"), "webhook-timestamp", "1");
+    let request = with_header(stale, "expect", "100-continue");
+    let response = send(
+        &layer(),
+        request.map(|_| http_body_util::Limited::new(unsent, 2)),
+    )
+    .await;
+    assert_eq!(status_and_text(&response), (400, "timestamp_too_old"));
+}

@@ -59,6 +59,16 @@ fn other_tasks_run_while_a_large_body_is_hashed() {
     assert!(other_ran);
 }
 
+#[test]
+fn other_tasks_get_more_turns_beside_a_larger_body() {
+    let layer = layer().max_body_size(25 << 20);
+    let [beside_small, beside_large] = [1 << 20, 8 << 20].map(|len| {
+        let mut delivery = pin!(send(&layer, signed(vec![0; len])));
+        std::iter::repeat_with(|| delivery.as_mut().now_or_never()).position(|it| it.is_some())
+    });
+    assert!(beside_large > beside_small);
+}
+
 #[cfg(all(feature = "ed25519", feature = "ecdsa"))]
 #[test]
 fn every_preset_lets_other_tasks_run_and_still_finds_its_key() {
