@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::join_all};
 use tokio::{sync::Semaphore, time::sleep};
 use tower::Layer;
 use tower_webhook::{
@@ -275,4 +275,33 @@ async fn a_worker_that_cannot_record_its_work_takes_little_more() {
     eventually("one started", async || starts.get() > 0).await;
     sleep(ms(2000)).await;
     assert!(starts.get() < 15, "{}", starts.get());
+}
+
+#[tokio::test]
+async fn a_store_that_refuses_huge_writes_takes_a_burst_of_large_deliveries() {
+    let backend = Backend::sqlite();
+    let faulty = Faulty::new(&backend.inbox().await.1, |name, deliveries| {
+        (name == "enqueue" && deliveries.len() > 2).then_some(StoreErrorKind::Unavailable)
+    });
+    let inbox = Inbox::new(faulty, NAMESPACE).store_timeout(LONG);
+    let burst = (0..12).map(|id| answer(&inbox, delivery(&id.to_string(), vec![7; 600_000])));
+    assert_eq!(join_all(burst).await, ["200"; 12]);
+}
+
+#[tokio::test]
+async fn the_first_crash_costs_a_large_delivery_no_attempt() {
+    let backend = Backend::sqlite();
+    let ((inbox, store), starts) = (backend.inbox().await, Counter::default());
+    enqueue(&store, ["a"], |it| it.body = vec![7; 1 << 20].into()).await;
+    let started = starts.clone();
+    let worker = Worker::new(&inbox, move |_| {
+        started.add();
+        std::future::pending()
+    });
+    let _worker = Running::start(worker.lease(LONG));
+    eventually("it started", async || starts.get() == 1).await;
+    backend
+        .sql("UPDATE tower_webhook_queue SET lease_until = 0")
+        .await;
+    assert_eq!(claim(&store, LONG).await[0].attempt, 1);
 }

@@ -42,3 +42,18 @@ fn the_layers_memory_follows_the_bytes_that_arrived() {
     assert!(held_for(with_header(frames(), "content-length", "100000")) < 170_000);
     assert!(held_for(with_header(frames(), "webhook-timestamp", "1")) < 5_000);
 }
+
+#[cfg(feature = "senders")]
+#[test]
+fn a_preset_keeps_no_body_whose_headers_it_has_refused() {
+    let verifier = presets::ends_of(tower_webhook::senders::github()).1;
+    let layer = tower_webhook::VerifyWebhookLayer::new(verifier);
+    let unsigned = http::Request::new(body::in_frames(vec![0; 100_000], 1000));
+    let memory = allocation_counter::measure(|| {
+        assert_eq!(
+            futures_executor::block_on(send(&layer, unsigned)).status(),
+            400
+        );
+    });
+    assert!(memory.bytes_max < 5_000);
+}

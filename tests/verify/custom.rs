@@ -226,3 +226,44 @@ fn a_list_of_tiny_signatures_takes_no_memory() {
     });
     assert_eq!(allocations.count_total, 0);
 }
+
+#[test]
+fn a_described_standard_list_may_be_joined_by_commas_or_split_over_lines() {
+    let verifier = Verifier::for_scheme(Scheme::standard().json_body(), [SECRET]).unwrap();
+    let headers = signer().sign("msg_1", at(NOW), "{}").unwrap();
+    let ours = headers["webhook-signature"].to_str().unwrap();
+    for lines in [vec![&*format!("v1,AAAA,{ours}")], vec!["v1,AAAA", ours]] {
+        let mut headers = headers.clone();
+        headers.remove("webhook-signature");
+        for line in lines {
+            headers.append("webhook-signature", line.parse().unwrap());
+        }
+        assert_eq!(verdict(verifier.verify_at(&headers, "{}", at(NOW))), "ok");
+    }
+}
+
+#[test]
+fn only_a_numbered_header_holds_a_numbered_signature() {
+    let (signer, verifier) = presets::ends_of(tower_webhook::senders::docusign());
+    let signed = signer.sign("", at(NOW), "{}").unwrap();
+    let (first, signature) = (
+        "x-docusign-signature-1",
+        signed["x-docusign-signature-1"].to_str().unwrap(),
+    );
+    for (name, expected) in [
+        ("x-docusign-signature-2", "ok"),
+        ("x-other", "no_matching_signature"),
+    ] {
+        let headers = header_map(&[(first, "AAAA"), (name, signature)]);
+        assert_eq!(verdict(verifier.verify(&headers, "{}")), expected);
+    }
+}
+
+#[test]
+fn a_signer_does_not_take_a_path_for_the_url() {
+    let signer = Signer::for_scheme(tower_webhook::senders::square(), ["key"]).unwrap();
+    let error = signer
+        .sign_delivery(http::Request::new("{}"), "", at(NOW))
+        .unwrap_err();
+    assert!(error.to_string().contains("public_url"), "{error}");
+}

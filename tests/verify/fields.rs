@@ -90,6 +90,19 @@ fn an_empty_or_oversized_batch_is_refused() {
 }
 
 #[test]
+fn an_object_with_too_many_fields_is_refused() {
+    let (verifier, request, body) = delivery("microsoft_graph", "/", "{}").unwrap();
+    for (len, expected) in [
+        (MAX_JSON_MEMBERS, "ok"),
+        (MAX_JSON_MEMBERS + 1, "invalid_body"),
+    ] {
+        let others: String = (1..len).map(|number| format!(r#""{number}":0,"#)).collect();
+        let body = body.replacen('{', &format!("{{{others}"), 1);
+        assert_eq!(verdict(verifier.verify_request(&request, body)), expected);
+    }
+}
+
+#[test]
 fn signed_fields_cannot_be_cut_anew() {
     let sns_subject = r#"{"Type":"Notification","Subject":"s"}"#;
     for (id, body, edits) in [

@@ -275,6 +275,13 @@ fn twilio_accepts_each_form_of_its_url() {
         ("wss://a.example/h", "wss://a.example/h", "/h", true, "ok"),
         (
             "https://a.example/h",
+            "wss://a.example:443/h",
+            "/h",
+            true,
+            "ok",
+        ),
+        (
+            "https://a.example/h",
             "wss://a.example/h",
             "/h",
             false,
