@@ -1,6 +1,9 @@
 //! What dedupe and the worker do when one call to the store fails, or a lease ends under them.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures_util::{FutureExt, future::join_all};
 use tokio::{sync::Semaphore, time::sleep};
@@ -233,12 +236,15 @@ async fn a_delivery_that_was_lost_while_it_waited_for_a_slot_never_starts() {
 
 #[tokio::test]
 async fn one_failed_renewal_does_not_cancel_a_handler_that_is_past_its_first_lease() {
+    // Long enough that a busy machine does not miss a renewal for real.
+    let lease = 3 * LEASE;
     let backend = Backend::sqlite();
-    let (store, renewals) = (backend.inbox().await.1, Counter::default());
+    let (store, late_renewals) = (backend.inbox().await.1, Counter::default());
     enqueue(&store, ["a"], |_| {}).await;
-    let counted = renewals.clone();
+    let (counted, began) = (late_renewals.clone(), Instant::now());
     let faulty = Faulty::new(&store, move |name, _| {
-        (name == "renew" && counted.add() == 2).then_some(StoreErrorKind::Unavailable)
+        let is_late = name == "renew" && began.elapsed() > lease + ms(500);
+        (is_late && counted.add() == 0).then_some(StoreErrorKind::Unavailable)
     });
     let (inbox, starts) = (
         Inbox::new(faulty, NAMESPACE).store_timeout(LONG),
@@ -247,16 +253,15 @@ async fn one_failed_renewal_does_not_cancel_a_handler_that_is_past_its_first_lea
     let started = starts.clone();
     let worker = Worker::new(&inbox, move |_| {
         started.add();
-        let renewals = renewals.clone();
+        let late_renewals = late_renewals.clone();
         async move {
-            while renewals.get() <= 3 {
+            while late_renewals.get() < 2 {
                 sleep(ms(10)).await;
             }
             Ok(())
         }
     });
-    // Long enough that a busy machine does not miss a renewal for real.
-    worker.lease(4 * LEASE).run_until_idle().await;
+    worker.lease(lease).run_until_idle().await;
     assert_eq!((starts.get(), states(&store).await), (1, [0, 0, 1, 0]));
 }
 

@@ -141,3 +141,30 @@ async fn the_time_allowed_follows_the_bytes(backend: Backend) {
     wait_for_states(&backend.inbox().await.1, [0, 0, 3, 0]).await;
     assert_eq!(notes.get()[5..], [format!("large {} 1", 10 * MIB)]);
 }
+
+#[tokio::test]
+async fn what_a_worker_claims_ahead_is_bounded_in_bytes() {
+    let backend = Backend::sqlite();
+    let ((inbox, store), hung) = (backend.inbox().await, Counter::default());
+    // The quick ones teach the worker to claim far ahead.
+    enqueue(&store, 0..500, |_| {}).await;
+    enqueue(&store, 500..700, |it| it.body = vec![0; MIB / 5].into()).await;
+    let counted = hung.clone();
+    let worker = Worker::new(&inbox, move |job: Job| {
+        let hangs = (job.delivery.body.len() > 3).then(|| counted.add());
+        async move {
+            match hangs {
+                Some(_) => std::future::pending().await,
+                None => Ok(()),
+            }
+        }
+    });
+    let _worker = Running::start(worker);
+    eventually("every slot hung", async || hung.get() == 8).await;
+    for _ in 0..20 {
+        let [pending, ..] = states(&store).await;
+        // It may hold 24 MiB, the delivery that crosses that line, and those that run.
+        assert!(pending >= 200 - (24 * 5 + 1 + 8), "{pending}");
+        tokio::time::sleep(ms(50)).await;
+    }
+}
