@@ -242,3 +242,13 @@ async fn the_handler_runs_in_the_span_of_its_request() {
     let answered = answer(&service, delivery("a", "")).instrument(tracing::info_span!("request"));
     assert_eq!(answered.await, "200 request");
 }
+
+#[tokio::test(start_paused = true)]
+async fn by_default_a_delivery_is_remembered_for_a_week() {
+    let (dedupe, _) = Backend::memory().dedupe().await;
+    let service = dedupe.layer(Counter::default().handler(ms(0)));
+    for (hours, expected) in [(0, "200 handled"), (7 * 24 - 1, "200"), (2, "200 handled")] {
+        sleep(ms(hours * 3_600_000)).await;
+        assert_eq!(answer(&service, delivery("a", "")).await, expected);
+    }
+}
