@@ -13,7 +13,6 @@ use serde_json::json;
 use tower::service_fn;
 use tower_webhook::{
     KeyPair, Signer, Verifier, VerifyWebhookLayer,
-    limits::MAX_FETCHED_KEY_LEN,
     middleware::BufferedBody,
     scheme::{ConfigErrorKind, Scheme},
     senders::{self, FetchedKeys},
@@ -214,7 +213,8 @@ async fn the_account_and_the_url_are_checked_before_any_fetch() {
 async fn a_failed_fetch_asks_for_a_retry_and_is_not_remembered() {
     let setup = Setup::new(senders::sns(TOPIC));
     let (key, request) = (setup.pair.public_key(), setup.signed("{}"));
-    let too_long = format!("{key}{}", " ".repeat(MAX_FETCHED_KEY_LEN));
+    let longest = format!("{key}{}", " ".repeat(64 * 1024 - key.len()));
+    let too_long = format!("{longest} ");
     for (status, body) in [
         (500, key),
         (404, key),
@@ -222,14 +222,14 @@ async fn a_failed_fetch_asks_for_a_retry_and_is_not_remembered() {
         (200, "<html>"),
         (200, ""),
         (200, &too_long),
-        (200, key),
+        (200, &longest),
     ] {
         *setup.host.lock().unwrap() = Host {
             status,
             body: body.into(),
             ..Host::default()
         };
-        let expected = if (status, body) == (200, key) {
+        let expected = if (status, body) == (200, &longest) {
             "handled"
         } else {
             "503 key_lookup_failed"

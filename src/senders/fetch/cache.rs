@@ -242,6 +242,11 @@ mod tests {
         let cache = Arc::new(Cache::new(client, KeyLocation::Url, scheme));
         assert!(cache.clone().get("/real".into()).await.unwrap().is_some());
 
+        // Within a day, the old key is the fallback if its refresh fails.
+        let step = cache.next_step("/real", Instant::now() + Duration::from_secs(23 * 3600));
+        assert!(matches!(step, Ok(Step::Await(_, Some(_)))));
+        drop(step);
+
         let later = Instant::now() + 2 * MAX_STALE;
         let mut flood = (0..=BURST).map(|number| cache.next_step(&format!("/{number}"), later));
         assert!(flood.any(|step| step.is_err()));
