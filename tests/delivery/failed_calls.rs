@@ -90,6 +90,25 @@ async fn a_body_that_could_not_be_read_costs_no_attempt() {
 }
 
 #[tokio::test]
+async fn a_body_that_could_not_be_read_does_not_clear_a_crash() {
+    let backend = Backend::sqlite();
+    let store = backend.inbox().await.1;
+    enqueue(&store, ["a"], |it| it.body = vec![7; 1 << 20].into()).await;
+    claim(&store, ms(0)).await;
+    let faulty = Faulty::failing(&store, "read_body", usize::MAX);
+    let inbox = Inbox::new(faulty, NAMESPACE).store_timeout(LONG);
+    Worker::new(&inbox, |_| async { Ok(()) })
+        .run_until_idle()
+        .await;
+    sleep(ms(300)).await;
+    let claimed = store
+        .claim(&ClaimRequest::new(NAMESPACE, 1, LONG))
+        .await
+        .unwrap();
+    assert_eq!((claimed[0].job.attempt, claimed[0].crashes), (1, 1));
+}
+
+#[tokio::test]
 async fn an_outcome_that_the_store_rejects_holds_up_no_other() {
     let backend = Backend::sqlite();
     let store = backend.inbox().await.1;
