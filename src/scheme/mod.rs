@@ -20,6 +20,7 @@ pub(crate) mod rejection;
 pub(crate) mod secret;
 pub(crate) mod sender;
 pub(crate) mod standard;
+mod standard_factory;
 pub(crate) mod time;
 pub(crate) mod verified;
 

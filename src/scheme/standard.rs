@@ -1,30 +1,25 @@
-//! Verifies and signs [Standard Webhooks](https://www.standardwebhooks.com).
+//! Verifies [Standard Webhooks](https://www.standardwebhooks.com).
 //!
 //! The sender signs `{webhook-id}.{webhook-timestamp}.{body}` with HMAC-SHA256, and lists
 //! `v1,<base64>` in `webhook-signature` for each of its keys. One match with one of ours is enough.
 
-use std::sync::Arc;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Response, StatusCode};
+use http::{HeaderName, Response, StatusCode};
 use memchr::{memchr, memchr3};
 use sha2::Sha256;
 use smallvec::SmallVec;
 use zeroize::Zeroizing;
 
 use super::{
-    Coverage, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
-    definition::{Outgoing, SchemeFactory, Sign},
-    erased::AnySender,
-    error::{ConfigError, SignError, cannot_sign},
+    Coverage, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Sender, Timestamp,
+    error::ConfigError,
     headers::{self, HeaderFamily, invalid, invalid_timestamp},
-    key::{AsymmetricKey, Key, KeyKind, Role, raw_key_refused, read_each},
+    key::{AsymmetricKey, Key, KeyKind, Role, raw_key_refused},
     mac::MacKey,
     proof::Id,
     rejection::Rejection,
     secret::{self, SECRET_PREFIX},
-    time::UnixTime,
 };
 use crate::limits::MAX_FIELD_LEN;
 
@@ -69,14 +64,6 @@ pub(crate) struct Signed {
     time: Timestamp,
     /// Every line of the signature header. Two `v1` entries fit inline.
     list: SmallVec<[u8; 96]>,
-}
-
-impl Scheme {
-    /// [Standard Webhooks](https://www.standardwebhooks.com), in `webhook-*` headers or, as Clerk
-    /// and Resend send it, in `svix-*` headers.
-    pub fn standard() -> Self {
-        Self::from_factory("standard", Standard::DEFAULT)
-    }
 }
 
 impl Sender for Standard {
@@ -222,7 +209,7 @@ pub(crate) fn entry_len(list: &[u8]) -> Option<usize> {
 /// Refuses an id in which something like a timestamp follows a dot. The signed content could then
 /// be split into another id, timestamp and body with the same signature.
 #[inline]
-fn check_id(id: &[u8]) -> Result<(), &'static str> {
+pub(super) fn check_id(id: &[u8]) -> Result<(), &'static str> {
     // Every Unix time since 1973 has at least nine digits.
     let is_timestamp = |part: &[u8]| {
         let digits = part.strip_prefix(b"+").unwrap_or(part);
@@ -281,7 +268,7 @@ impl Standard {
         parse_keys: |text| Ok(vec![Key::new(text)]),
     };
 
-    fn prepare(&self, key: &Key, role: Role) -> Result<Vec<StandardKey>, ConfigError> {
+    pub(super) fn prepare(&self, key: &Key, role: Role) -> Result<Vec<StandardKey>, ConfigError> {
         let read = |key: &Key| StandardKey::new(key, role);
         match &key.kind {
             KeyKind::Text(text) => (self.parse_keys)(text)?.iter().map(read).collect(),
@@ -307,7 +294,7 @@ impl StandardKey {
         })
     }
 
-    fn label(&self) -> &'static str {
+    pub(super) fn label(&self) -> &'static str {
         match self {
             Self::V1 { .. } => V1,
             Self::Asymmetric(key) => key.label(),
@@ -319,61 +306,5 @@ impl StandardKey {
             Self::V1 { mac, .. } => Some(mac.clone()),
             Self::Asymmetric(key) => Some(MacKey::new(&key.endpoint_key()?)),
         }
-    }
-
-    fn sign(&self, start: &[u8], body: &[u8]) -> Option<String> {
-        let mut entry = self.label().to_owned();
-        match self {
-            Self::V1 { mac, .. } => {
-                BASE64_STANDARD.encode_string(mac.sign(&[start, body]), &mut entry);
-            }
-            Self::Asymmetric(key) => {
-                BASE64_STANDARD.encode_string(key.sign(start, body)?, &mut entry)
-            }
-        }
-        Some(entry)
-    }
-}
-
-impl SchemeFactory for Standard {
-    fn sender(&self) -> Result<Arc<dyn AnySender>, ConfigError> {
-        Ok(Arc::new(self.clone()))
-    }
-
-    fn signer(&self, keys: &[Key]) -> Result<Box<dyn Sign>, ConfigError> {
-        let keys = read_each(keys, |key| self.prepare(key, Role::Sign))?;
-        Ok(Box::new(StandardSigner(self.families[0].clone(), keys)))
-    }
-
-    fn signature_headers(&self) -> Option<Vec<String>> {
-        let names = self.families.iter().flat_map(|[signature, ..]| signature);
-        Some(names.map(ToString::to_string).collect())
-    }
-}
-
-struct StandardSigner(HeaderFamily, Vec<Vec<StandardKey>>);
-
-impl Sign for StandardSigner {
-    fn sign(&self, request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {
-        let Self(names, keys) = self;
-        let id = headers::id_value(request.id, check_id)?;
-        let seconds = UnixTime::from(request.time).seconds;
-        let start = format!("{}.{seconds}.", request.id);
-        // A receiver tries each key that a secret expands to, but a sender uses only the first.
-        let entries = keys
-            .iter()
-            .map(|key| key.first()?.sign(start.as_bytes(), request.body));
-        let list = entries
-            .collect::<Option<Vec<_>>>()
-            .and_then(|entries| HeaderValue::try_from(entries.join(" ")).ok())
-            .ok_or_else(cannot_sign)?;
-        for (name, value) in names.iter().flatten().zip([list, id, seconds.into()]) {
-            request.headers.insert(name, value);
-        }
-        Ok(None)
-    }
-
-    fn id_header(&self) -> Option<&HeaderName> {
-        self.0[1].as_ref()
     }
 }
