@@ -223,23 +223,32 @@ mod tests {
 
     use super::*;
     use crate::{
-        Signer, Verifier, VerifyWebhookLayer, middleware::BufferedBody, senders,
+        Signer, Verifier, VerifyWebhookLayer,
+        middleware::BufferedBody,
+        senders::{self, FetchedKeys},
         verify::keys::KeySource,
     };
+
+    /// A signer, and a verifier with its cache whose host serves the signer's key at every URL.
+    fn paypal() -> (Signer, Verifier<FetchedKeys>, Arc<Cache>) {
+        let scheme = senders::paypal("WH1");
+        let pair = Signer::generate_key_pair(&scheme).unwrap();
+        let signer = Signer::for_scheme(scheme.clone(), [pair.private_key()]).unwrap();
+        let host = tower::service_fn(move |_| {
+            std::future::ready(Response::builder().body(pair.public_key().to_owned()))
+        });
+        let verifier = Verifier::fetching(scheme, host).unwrap();
+        let KeySource::Lookup(keys) = &verifier.keys else {
+            panic!("the keys are not fetched");
+        };
+        let cache = keys.0.clone();
+        (signer, verifier, cache)
+    }
 
     // A unit test, since the public API cannot move the cache's clock by a day.
     #[tokio::test]
     async fn a_flood_cannot_block_the_refresh_of_a_key_that_was_idle_for_days() {
-        let scheme = senders::paypal("WH1");
-        let pair = Signer::generate_key_pair(&scheme).unwrap();
-        let host = tower::service_fn(move |_| {
-            std::future::ready(Response::builder().body(pair.public_key().to_owned()))
-        });
-        let (client, scheme) = (
-            Arc::new(Client::new(host)),
-            PreparedScheme::new(&scheme).unwrap(),
-        );
-        let cache = Arc::new(Cache::new(client, KeyLocation::Url, scheme));
+        let (_, _, cache) = paypal();
         assert!(cache.clone().get("/real".into()).await.unwrap().is_some());
 
         // Within a day, the old key is the fallback if its refresh fails.
@@ -263,17 +272,7 @@ mod tests {
     // A unit test, since the rate limit would make a flood through the public API take minutes.
     #[tokio::test]
     async fn a_flood_of_real_certificates_does_not_evict_the_one_in_use() {
-        let scheme = senders::paypal("WH1");
-        let pair = Signer::generate_key_pair(&scheme).unwrap();
-        let signer = Signer::for_scheme(scheme.clone(), [pair.private_key()]).unwrap();
-        let host = tower::service_fn(move |_| {
-            std::future::ready(Response::builder().body(pair.public_key().to_owned()))
-        });
-        let verifier = Verifier::fetching(scheme, host).unwrap();
-        let KeySource::Lookup(keys) = &verifier.keys else {
-            panic!("the keys are not fetched");
-        };
-        let cache = keys.0.clone();
+        let (signer, verifier, cache) = paypal();
         let handler = tower::service_fn(async |_| Response::builder().body(String::new()));
         let service = VerifyWebhookLayer::new(verifier).layer(handler);
         let request = signer
