@@ -16,7 +16,7 @@ use super::{
 use crate::{
     Reason, Rejection, Verified,
     middleware::budget::head_len,
-    scheme::{EventKey, payload::SLICE_LEN},
+    scheme::{EventKey, payload::CHUNK_LEN},
 };
 
 /// The limit for a body that a layer after verification has turned back into a stream, as
@@ -166,9 +166,9 @@ async fn read<B: Body>(
 /// SHA-256, yielding between chunks so that a large body does not block the runtime.
 async fn digest(bytes: &[u8]) -> [u8; 32] {
     let mut hash = Sha256::new();
-    for chunk in bytes.chunks(SLICE_LEN) {
+    for chunk in bytes.chunks(CHUNK_LEN) {
         hash.update(chunk);
-        if chunk.len() == SLICE_LEN {
+        if chunk.len() == CHUNK_LEN {
             tokio::task::yield_now().await;
         }
     }

@@ -3,7 +3,7 @@
 use std::{fmt, future::poll_fn, mem, task::Poll};
 
 /// The bytes that are hashed between two yields: about 0.15 ms with SHA extensions, 1 ms without.
-pub(crate) const SLICE_LEN: usize = 256 * 1024;
+pub(crate) const CHUNK_LEN: usize = 256 * 1024;
 
 /// The request body, for [`Sender::check`](super::Sender::check) to hash without blocking the
 /// executor.
@@ -54,7 +54,7 @@ impl<'a> Payload<'a> {
         if !self.yields {
             return update(self.bytes);
         }
-        for (index, chunk) in self.bytes.chunks(SLICE_LEN).enumerate() {
+        for (index, chunk) in self.bytes.chunks(CHUNK_LEN).enumerate() {
             if index > 0 {
                 self.yield_now().await;
             }
