@@ -31,7 +31,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     for (name, time, signed, sent) in [
         ("good", now, event, event),
         ("tampered", now, event, tampered),
-        ("stale", now - Duration::from_secs(600), event, event),
+        ("stale", now - Duration::from_mins(10), event, event),
         ("oversized", now, oversized, oversized),
     ] {
         let mut request = Request::post(&url).body(Body::from(sent.to_owned()))?;

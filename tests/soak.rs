@@ -32,7 +32,7 @@ const CAP: usize = 1024 * 1024;
 const FIRST_TRY: usize = 64 * 1024;
 const STALLED: usize = 800;
 const SENDERS: usize = 16;
-const ROUND_LIMIT: Duration = Duration::from_secs(180);
+const ROUND_LIMIT: Duration = Duration::from_mins(3);
 static FILLER: [u8; 2 * CAP] = [0; 2 * CAP];
 
 fn deliveries_per_sender() -> usize {

@@ -15,7 +15,7 @@ use tower::BoxError;
 use tower_webhook::Key;
 
 /// After this a key is fetched again, which shows whether Plaid has retired it.
-const MAX_AGE: Duration = Duration::from_secs(3600);
+const MAX_AGE: Duration = Duration::from_hours(1);
 /// Anyone can make up key ids, and each fetch counts against your API quota.
 const TIME_BETWEEN_FETCHES: Duration = Duration::from_millis(100);
 const MAX_WAITING: usize = 32;

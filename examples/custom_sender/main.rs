@@ -42,7 +42,7 @@ async fn main() -> Result<(), BoxError> {
         ("forged", forger.token("current", now, event)?),
         (
             "stale",
-            sender.token("current", now - Duration::from_secs(600), event)?,
+            sender.token("current", now - Duration::from_mins(10), event)?,
         ),
         ("retired", sender.token("retired", now, event)?),
         ("unknown", sender.token("made up", now, event)?),

@@ -33,7 +33,7 @@ impl Default for Timing {
     fn default() -> Self {
         Self {
             lease: DEFAULT_LEASE,
-            deadline: Duration::from_secs(60),
+            deadline: Duration::from_mins(1),
             retention: DEFAULT_RETENTION,
             store_timeout: STORE_TIMEOUT,
         }

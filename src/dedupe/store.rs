@@ -22,7 +22,7 @@ use crate::delivery::{Claim, DeliveryKey, StoreFuture};
 /// use tower_webhook::{delivery::{Claim, DeliveryKey}, store::MemoryStore};
 ///
 /// # futures_executor::block_on(async {
-/// let (store, minute) = (MemoryStore::default(), Duration::from_secs(60));
+/// let (store, minute) = (MemoryStore::default(), Duration::from_mins(1));
 /// let key = DeliveryKey::new("forms", None, "msg_1");
 /// let [first, second] = [1, 2].map(|byte| Claim::new(key, [byte; 16]));
 ///

@@ -60,7 +60,7 @@ impl Reservation {
         let wanted = len.saturating_add(OVERHEAD).min(ceiling - ceiling / 4);
         let more = wanted.saturating_sub(self.bytes);
         let add = |used: usize| used.checked_add(more).filter(|&used| used <= ceiling);
-        let fits = more == 0 || self.budget.used.fetch_update(Relaxed, Relaxed, add).is_ok();
+        let fits = more == 0 || self.budget.used.try_update(Relaxed, Relaxed, add).is_ok();
         if fits {
             self.bytes += more;
         }

@@ -18,7 +18,7 @@ use crate::delivery::{Claim, DeliveryKey};
 
 /// Long enough for a daily quota. The delay usually comes from another server's `Retry-After`, and
 /// a wrong one must not postpone a delivery, and all that are ordered behind it, for years.
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_RETRY_AFTER: Duration = Duration::from_hours(24);
 
 /// A verified delivery, as the inbox stores it. A handler finds it in [`Job::delivery`].
 ///

@@ -160,7 +160,7 @@ impl fmt::Debug for DeliverySummary {
 /// # let store = SqlStore::connect(&url).await?;
 /// store.enqueue(&[Delivery::new(DeliveryKey::new("forms", None, "1"), "forms", "{}")]).await?;
 ///
-/// let recent = Filter::default().since(SystemTime::now() - Duration::from_secs(3600));
+/// let recent = Filter::default().since(SystemTime::now() - Duration::from_hours(1));
 /// assert!(store.list(recent.clone().state(State::Pending)).await?.next().await?.is_some());
 /// assert!(store.list(recent.state(State::Dead)).await?.next().await?.is_none());
 /// # Ok(())

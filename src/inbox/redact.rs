@@ -99,7 +99,7 @@ pub fn is_credential(name: &str) -> bool {
     let mut previous = "";
     words(name).any(|word| {
         let before = std::mem::replace(&mut previous, word);
-        let singular = word.strip_suffix(['s', 'S']).unwrap_or(word);
+        let singular = word.trim_suffix(['s', 'S']);
         is_one_of(word, CREDENTIAL_WORDS)
             || CREDENTIAL_ENDINGS
                 .iter()

@@ -17,7 +17,7 @@ use futures_timer::Delay;
 use crate::clock::Instant;
 
 /// JavaScript's timers overflow after 24 days, so a longer wait is made of several.
-const LONGEST_SLEEP: Duration = Duration::from_secs(24 * 60 * 60);
+const LONGEST_SLEEP: Duration = Duration::from_hours(24);
 
 #[derive(Default)]
 pub(super) struct Deadline(Option<(Arc<Timer>, Entry)>);

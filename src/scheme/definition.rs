@@ -22,10 +22,10 @@ use super::{
 /// use tower_webhook::{Signer, Verifier, scheme::Scheme};
 ///
 /// let secret = Signer::generate_secret()?;
-/// let scheme = Scheme::standard().default_tolerance(Duration::from_secs(600));
+/// let scheme = Scheme::standard().default_tolerance(Duration::from_mins(10));
 /// let verifier = Verifier::for_scheme(scheme, [&secret])?;
 ///
-/// let eight_minutes_ago = SystemTime::now() - Duration::from_secs(480);
+/// let eight_minutes_ago = SystemTime::now() - Duration::from_mins(8);
 /// let headers = Signer::new(&secret)?.sign("msg_1", eight_minutes_ago, "{}")?;
 /// assert!(verifier.verify(&headers, "{}").is_ok());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -147,7 +147,7 @@ impl Scheme {
     pub(crate) fn from_factory(id: &str, factory: impl SchemeFactory) -> Self {
         let profile = Profile {
             id: id.into(),
-            tolerance: Duration::from_secs(300),
+            tolerance: Duration::from_mins(5),
             max_body_size: 1024 * 1024,
             refusal_status: StatusCode::BAD_REQUEST,
             refusals_are_empty: false,

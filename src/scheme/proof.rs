@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use ctutils::CtEq;
-use smallvec::SmallVec;
+use tinyvec::TinyVec;
 
 use super::{Timestamp, rejection::Rejection};
 
@@ -85,7 +85,7 @@ pub enum Coverage {
 
 /// Holds a UUID, a ULID or a hex hash without an allocation. A copy, unlike a `HeaderValue`, does
 /// not keep the connection's read buffer alive.
-pub(crate) type Id = SmallVec<[u8; 64]>;
+pub(crate) type Id = TinyVec<[u8; 64]>;
 
 /// What a matching signature proves, as [`Sender::finish`](super::Sender::finish) reports it.
 ///

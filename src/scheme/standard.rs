@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::{HeaderName, Response, StatusCode};
 use memchr::{memchr, memchr3};
 use sha2::Sha256;
-use smallvec::SmallVec;
+use tinyvec::TinyVec;
 use zeroize::Zeroizing;
 
 use super::{
@@ -60,10 +60,10 @@ pub(crate) enum StandardKey {
 pub(crate) struct Signed {
     id: Id,
     /// As it was sent, which is how it was signed.
-    timestamp: SmallVec<[u8; 16]>,
+    timestamp: TinyVec<[u8; 16]>,
     time: Timestamp,
     /// Every line of the signature header. Two `v1` entries fit inline.
-    list: SmallVec<[u8; 96]>,
+    list: TinyVec<[u8; 96]>,
 }
 
 impl Sender for Standard {
@@ -94,9 +94,9 @@ impl Sender for Standard {
 
         Ok(Signed {
             id: Id::from_slice(id),
-            timestamp: SmallVec::from_slice(timestamp),
+            timestamp: TinyVec::from(timestamp),
             time,
-            list: SmallVec::from_slice(&list),
+            list: TinyVec::from(&*list),
         })
     }
 

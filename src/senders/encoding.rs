@@ -4,7 +4,7 @@ use base64::{
     Engine,
     engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
 };
-use smallvec::SmallVec;
+use tinyvec::TinyVec;
 
 /// How a signature's bytes are written in its header.
 ///
@@ -28,7 +28,7 @@ pub enum Encoding {
 }
 
 /// Holds any MAC without an allocation.
-pub(crate) type Signature = SmallVec<[u8; 64]>;
+pub(crate) type Signature = TinyVec<[u8; 64]>;
 
 impl Encoding {
     pub(crate) fn encode(self, bytes: &[u8]) -> String {

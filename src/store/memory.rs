@@ -25,7 +25,7 @@ use crate::{
 /// use tower_webhook::{delivery::{Claim, DeliveryKey}, store::MemoryStore};
 ///
 /// # futures_executor::block_on(async {
-/// let (store, minute) = (MemoryStore::with_capacity(1), Duration::from_secs(60));
+/// let (store, minute) = (MemoryStore::with_capacity(1), Duration::from_mins(1));
 /// let [first, second] = ["1", "2"].map(|id| Claim::new(DeliveryKey::new("forms", None, id), [0; 16]));
 ///
 /// assert_eq!(store.claim(first, minute).await, Ok(ClaimOutcome::Granted));

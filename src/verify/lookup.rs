@@ -146,10 +146,6 @@ pub(crate) mod sealed {
         const HIDES_EXISTENCE: bool = false;
     }
 
-    #[allow(
-        unreachable_pub,
-        reason = "Rust 1.88 misses that a public trait's bound names it"
-    )]
     pub trait Found {
         fn into_tenant(self) -> super::Tenant;
     }

@@ -34,7 +34,7 @@ async fn fill(url: &str) {
         ("kept", "again"),
         ("erased", "gone"),
     ] {
-        let inbox = Inbox::new(store.clone(), namespace).store_timeout(Duration::from_secs(60));
+        let inbox = Inbox::new(store.clone(), namespace).store_timeout(Duration::from_mins(1));
         let mut request = signed(BODY);
         *request.headers_mut() = signer().sign(id, SystemTime::now(), BODY).unwrap();
         assert_eq!(
@@ -58,7 +58,7 @@ async fn fill(url: &str) {
             "idle" => {}
             "kept" => {
                 worker
-                    .keep_content(Duration::from_secs(600))
+                    .keep_content(Duration::from_mins(10))
                     .run_until_idle()
                     .await
             }

@@ -5,6 +5,7 @@ use std::{
     pin::pin,
     sync::Arc,
     task::{Context, Wake, Waker},
+    thread,
     time::Duration,
 };
 
@@ -197,7 +198,7 @@ async fn the_inner_service_can_be_reached() {
 #[tokio::test]
 async fn a_short_deadline_does_not_wait_for_a_longer_one() {
     let stalled = || signed("{}").map(|_| stalling_after("{"));
-    let patient = layer().deadline(Duration::from_secs(3600));
+    let patient = layer().deadline(Duration::from_hours(1));
     let mut first = pin!(send(&patient, stalled()));
     assert!(poll!(&mut first).is_pending());
 
@@ -210,12 +211,14 @@ async fn a_short_deadline_does_not_wait_for_a_longer_one() {
 
 #[test]
 fn a_dropped_request_does_not_keep_its_task_alive() {
-    struct Task;
+    struct Task(thread::Thread);
     impl Wake for Task {
-        fn wake(self: Arc<Self>) {}
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
     }
 
-    let (layer, task) = (layer(), Arc::new(Task));
+    let (layer, task) = (layer(), Arc::new(Task(thread::current())));
     let mut request = Box::pin(send(&layer, signed("{}").map(|_| stalling_after("{"))));
     let waker = Waker::from(task.clone());
     assert!(

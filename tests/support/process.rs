@@ -1,30 +1,68 @@
 //! The example servers, as real processes.
 
 use std::{
+    collections::HashMap,
     env, fs,
     net::SocketAddr,
     process::{Child, Command},
+    sync::LazyLock,
     thread,
     time::{Duration, Instant},
 };
 
+use serde_json::Value;
 use tempfile::NamedTempFile;
 
-/// A built example, with [`SECRET`](super::SECRET) and a free loopback port.
-pub(crate) fn example(name: &str) -> Command {
-    let test_binary = env::current_exe().unwrap();
-    let path = test_binary
-        .ancestors()
-        .nth(2)
-        .unwrap()
-        .join("examples")
-        .join(name);
-    let path = path.with_extension(env::consts::EXE_EXTENSION);
-    assert!(
-        path.exists(),
-        "build the examples first: cargo build --all-features --examples"
+/// The features of this build. With the same ones, cargo reuses what it built for the tests.
+fn features() -> String {
+    macro_rules! enabled {
+        ($($name:literal)*) => { [$(#[cfg(feature = $name)] $name),*] };
+    }
+    let enabled: &[&str] = &enabled!(
+        "app_store" "cli" "dedupe" "default" "ecdsa" "ed25519" "https" "inbox" "metrics" "postgres"
+        "redis" "rotation" "rsa" "senders" "sqlite" "tracing" "wasm"
     );
-    let mut command = Command::new(path);
+    enabled.join(",")
+}
+
+/// Has cargo build the examples, and returns each one's path by its name.
+fn build_examples() -> HashMap<String, String> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .args([
+            "build",
+            "--examples",
+            "--message-format=json-render-diagnostics",
+        ])
+        .args(["--no-default-features", "--features", &features()])
+        .args((!cfg!(debug_assertions)).then_some("--release"));
+    // Cargo sets these for a test. Some build scripts watch them, and would run again.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&name);
+        }
+    }
+    let output = cargo.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<Value>()
+        .map(Result::unwrap)
+        .filter_map(|message| {
+            let name = message["target"]["name"].as_str()?;
+            Some((name.to_owned(), message["executable"].as_str()?.to_owned()))
+        })
+        .collect()
+}
+
+/// An example, with [`SECRET`](super::SECRET) and a free loopback port.
+pub(crate) fn example(name: &str) -> Command {
+    static PATHS: LazyLock<HashMap<String, String>> = LazyLock::new(build_examples);
+    let mut command = Command::new(&PATHS[name]);
     command
         .env("WEBHOOK_SECRET", super::SECRET)
         .env("ADDR", "127.0.0.1:0");

@@ -13,7 +13,7 @@ const CAPACITY: u32 = 1_000_000;
 
 pub(crate) fn run() {
     println!("Memory");
-    let (store, day) = (MemoryStore::default(), Duration::from_secs(86_400));
+    let (store, day) = (MemoryStore::default(), Duration::from_hours(24));
     let (mut held, mut peak) = (0, 0);
     for (turn, stage) in (0..).zip(["filling", "full", "full", "full"]) {
         let ids = turn * CAPACITY..(turn + 1) * CAPACITY;

@@ -21,7 +21,7 @@ pub(crate) fn form_sample(id: &str) -> Vec<u8> {
 }
 
 pub(crate) fn content_type(body: &[u8]) -> &'static str {
-    if is_json(body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(body)) {
+    if is_json(body.trim_prefix(BYTE_ORDER_MARK)) {
         "application/json"
     } else if is_form(body) {
         FORM
@@ -63,7 +63,7 @@ pub(crate) fn with_whitespace_for(body: &[u8], nonce: &str) -> Vec<u8> {
 /// Sets the field at a dotted path, in an object or in the first object of a batch. Every other
 /// byte stays as it is, so the receiver is tested on the body's own layout.
 pub(crate) fn with_json_field(json: &[u8], path: &str, value: &Value) -> Option<Vec<u8>> {
-    let json = str::from_utf8(json.strip_prefix(BYTE_ORDER_MARK).unwrap_or(json)).ok()?;
+    let json = str::from_utf8(json.trim_prefix(BYTE_ORDER_MARK)).ok()?;
     let object = match serde_json::from_str::<Vec<&RawValue>>(json) {
         Ok(batch) => batch.first()?.get(),
         Err(_) => json,

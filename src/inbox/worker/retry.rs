@@ -44,7 +44,7 @@ impl Default for RetryPolicy {
         Self {
             max_attempts: 25,
             initial_backoff: Duration::from_secs(1),
-            max_backoff: Duration::from_secs(6 * 60 * 60),
+            max_backoff: Duration::from_hours(6),
         }
     }
 }

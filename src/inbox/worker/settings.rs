@@ -34,7 +34,7 @@ impl Settings {
             // Below the 10 connections of a sqlx pool, so that each handler can hold one.
             concurrency: 8,
             retries: RetryPolicy::default(),
-            deadline: Duration::from_secs(15 * 60),
+            deadline: Duration::from_mins(15),
             lease: DEFAULT_LEASE,
             retention: DEFAULT_RETENTION,
             keep_content: Duration::ZERO,

@@ -13,7 +13,7 @@
 //! | a URL | it does not contain the edge of a JSON body, and an id does not contain the URL's edge |
 
 use http::Method;
-use smallvec::SmallVec;
+use tinyvec::TinyVec;
 
 use crate::senders::{
     description::Description,
@@ -78,7 +78,7 @@ impl AmbiguityGuard {
     #[inline]
     pub(super) fn check_id(&self, id: &[u8]) -> Result<(), &'static str> {
         let in_order = || {
-            let mut id = SmallVec::<[u8; 64]>::from_slice(id);
+            let mut id = TinyVec::<[u8; 64]>::from(id);
             if self.backwards {
                 id.reverse();
             }

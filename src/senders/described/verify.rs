@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use http::HeaderName;
-use smallvec::SmallVec;
+use tinyvec::TinyVec;
 
 use super::Described;
 use crate::{
@@ -34,10 +34,10 @@ const MIN_SIGNATURE_LEN: usize = 20;
 /// A request's headers, parsed.
 pub(crate) struct Signed {
     /// Decoded. Malformed ones are left out.
-    signatures: SmallVec<[Signature; 1]>,
+    signatures: TinyVec<[Signature; 1]>,
     id: Id,
     /// As it was sent, which is how it was signed.
-    timestamp: SmallVec<[u8; 32]>,
+    timestamp: TinyVec<[u8; 32]>,
     time: Option<Timestamp>,
 }
 
@@ -107,8 +107,8 @@ impl Sender for Described {
             text.ok_or_else(|| invalid(name, "has timestamps that differ"))?;
             head.check_timestamp(time.ok_or_else(|| invalid_timestamp(name))?)?;
         }
-        let timestamp = SmallVec::from_slice(text.filter(|_| time.is_some()).unwrap_or_default());
-        let mut signatures = SmallVec::new();
+        let timestamp = TinyVec::from(text.filter(|_| time.is_some()).unwrap_or_default());
+        let mut signatures = TinyVec::new();
         for text in self.entries(&list, &description.prefix) {
             match description.encoding.decode(text) {
                 Some(bytes) if bytes.len() >= MIN_SIGNATURE_LEN => signatures.push(bytes),

@@ -23,12 +23,12 @@ use crate::{
 };
 
 /// How long a key is used before it is refreshed, unless its `Cache-Control` says less.
-const MAX_AGE: Duration = Duration::from_secs(3600);
+const MAX_AGE: Duration = Duration::from_hours(1);
 const MIN_AGE: Duration = Duration::from_secs(1);
 /// While the refresh fails, a key stays in use up to this age, and the refresh is retried after a
 /// pause.
-const MAX_STALE: Duration = Duration::from_secs(24 * 3600);
-const RETRY_PAUSE: Duration = Duration::from_secs(60);
+const MAX_STALE: Duration = Duration::from_hours(24);
+const RETRY_PAUSE: Duration = Duration::from_mins(1);
 /// The rate limit on fetching unknown keys: a burst of this many, then one for each interval.
 const BURST: u32 = 16;
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -252,7 +252,7 @@ mod tests {
         assert!(cache.clone().get("/real".into()).await.unwrap().is_some());
 
         // Within a day, the old key is the fallback if its refresh fails.
-        let step = cache.next_step("/real", Instant::now() + Duration::from_secs(23 * 3600));
+        let step = cache.next_step("/real", Instant::now() + Duration::from_hours(23));
         assert!(matches!(step, Ok(Step::Await(_, Some(_)))));
         drop(step);
 

@@ -69,7 +69,7 @@ pub fn vonage() -> Scheme {
 const API_KEY: Setting = Setting::required("api_key", "the API key that signs the webhooks");
 
 /// The tolerance on either side of the five minutes for which a token is valid.
-const CLOCK_SKEW: Duration = Duration::from_secs(60);
+const CLOCK_SKEW: Duration = Duration::from_mins(1);
 const LIFETIME_SECONDS: i64 = 300;
 
 /// What differs between these senders.

@@ -16,7 +16,7 @@ pub(super) const MINUTE: u64 = 60;
 pub(super) const HOUR: u64 = 60 * MINUTE;
 
 /// No tolerance is shorter, whatever the sender's SDK allows: clocks drift and queues lag.
-const MIN_TOLERANCE: Duration = Duration::from_secs(60);
+const MIN_TOLERANCE: Duration = Duration::from_mins(1);
 
 /// A tolerance that covers the retry period, for a sender that documents none. Its retries may
 /// carry the first attempt's time, so the last one must still pass after the earlier attempts'
@@ -55,7 +55,7 @@ pub fn mux() -> Scheme {
 /// Calendly.
 pub fn calendly() -> Scheme {
     like_stripe("calendly", "calendly-webhook-signature", Hex, Seconds)
-        .default_tolerance(Duration::from_secs(180))
+        .default_tolerance(Duration::from_mins(3))
         .event_key(EventKey::Body)
 }
 
@@ -63,7 +63,7 @@ pub fn calendly() -> Scheme {
 pub fn workos() -> Scheme {
     like_stripe("workos", "workos-signature", Hex, Milliseconds)
         .id_in_body("id")
-        .default_tolerance(Duration::from_secs(180))
+        .default_tolerance(Duration::from_mins(3))
 }
 
 /// Sanity.
@@ -111,7 +111,7 @@ pub fn twitch() -> Scheme {
         .id_header("twitch-eventsub-message-id")
         .timestamp_header("twitch-eventsub-message-timestamp", Rfc3339)
         .signs("{id}{timestamp}{body}")
-        .default_tolerance(Duration::from_secs(600))
+        .default_tolerance(Duration::from_mins(10))
         .handshake(handshakes::TWITCH)
 }
 
@@ -150,7 +150,7 @@ pub fn r#box() -> Scheme {
         })
         .signs("{body}{timestamp}")
         .id_in_body("id")
-        .default_tolerance(Duration::from_secs(600))
+        .default_tolerance(Duration::from_mins(10))
 }
 
 /// Buildkite, with the token sent as a signature.

@@ -22,7 +22,7 @@ use super::sqlite::Sqlite;
 use crate::delivery::{StoreError, error::StoreErrorKind};
 
 /// A firewall may silently drop a connection that has been idle for longer.
-const MAX_IDLE: Duration = Duration::from_secs(60);
+const MAX_IDLE: Duration = Duration::from_mins(1);
 
 /// Slow calls have connections of their own, so that they cannot block the quick ones.
 const SLOW_CONNECTIONS: usize = 4;

@@ -64,7 +64,7 @@ impl SqlStore {
     /// If the URL is malformed, the database cannot be reached, the file or the tables are missing,
     /// or the tables have another format version. Durability and privileges are not checked.
     pub async fn connect_existing(url: &str) -> Result<Self, StoreError> {
-        let database = Database::new(driver(url, false)?);
+        let database = open(driver(url, false)?).await?;
         format::check(&database).await?;
         Self::from_database(database).await
     }
@@ -97,7 +97,7 @@ impl SqlStore {
     }
 
     async fn prepare(driver: Driver) -> Result<Self, StoreError> {
-        let database = Database::new(driver);
+        let database = open(driver).await?;
         match database.driver {
             #[cfg(feature = "sqlite")]
             Driver::Sqlite(_) => sqlite::prepare(&database).await?,
@@ -120,6 +120,17 @@ impl SqlStore {
             claims: Default::default(),
         })
     }
+}
+
+async fn open(driver: Driver) -> Result<Database, StoreError> {
+    let database = Database::new(driver);
+    match database.driver {
+        #[cfg(feature = "sqlite")]
+        Driver::Sqlite(_) => sqlite::check_version(&database).await?,
+        #[cfg(feature = "postgres")]
+        Driver::Postgres(_) => {}
+    }
+    Ok(database)
 }
 
 #[cfg_attr(

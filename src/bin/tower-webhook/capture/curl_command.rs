@@ -50,7 +50,7 @@ pub(super) fn split(mut rest: &[u8]) -> Result<Vec<&[u8]>> {
 /// Skips comments and a prompt, and returns the rest if it starts with a command that is read here.
 fn next_command(text: &[u8]) -> Option<&[u8]> {
     let rest = http_file::after_comments(text);
-    let rest = rest.strip_prefix(b"$ ").unwrap_or(rest);
+    let rest = rest.trim_prefix(b"$ ");
     ["curl ", "curl.exe ", "printf %s "]
         .iter()
         .any(|start| rest.starts_with(start.as_bytes()))
@@ -201,7 +201,7 @@ fn has_scheme(url: &[u8]) -> bool {
 /// curl encodes what follows the first `=`, and leaves only `-._~` as they are.
 fn url_encoded(field: &[u8]) -> Vec<u8> {
     let (name, value) = field.split_at(memchr::memchr(b'=', field).map_or(0, |end| end + 1));
-    let mut encoded = name.strip_prefix(b"=").unwrap_or(name).to_vec();
+    let mut encoded = name.trim_prefix(b"=").to_vec();
     for piece in form_urlencoded::byte_serialize(value) {
         match piece {
             "%7E" => encoded.push(b'~'),

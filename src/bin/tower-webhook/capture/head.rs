@@ -137,8 +137,7 @@ pub(super) fn split_field(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let is_name = if line[end] == b'=' {
         is_variable(name)
     } else {
-        name.starts_with(b"Request ")
-            || HeaderName::from_bytes(name.strip_prefix(b":").unwrap_or(name)).is_ok()
+        name.starts_with(b"Request ") || HeaderName::from_bytes(name.trim_prefix(b":")).is_ok()
     };
     is_name.then(|| (name, &line[end + 1..]))
 }

@@ -107,7 +107,7 @@ fn decode(file: &[u8]) -> Result<Cow<'_, [u8]>> {
         Some((encoding, _)) if encoding != encoding_rs::UTF_8 => {
             encoding.decode(file).0.into_owned().into_bytes().into()
         }
-        _ => file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file).into(),
+        _ => file.trim_prefix(BYTE_ORDER_MARK).into(),
     };
     // ASCII in UTF-16 or UTF-32 has a zero among its first four bytes.
     if text.iter().take(4).any(|&byte| byte == 0) {
@@ -124,7 +124,7 @@ fn without_fence(file: &[u8]) -> &[u8] {
             .strip_prefix(b"```")?
             .strip_suffix(b"\n```")?;
         take_line(&mut inside)?;
-        Some(inside.strip_suffix(b"\r").unwrap_or(inside))
+        Some(inside.trim_suffix(b"\r"))
     };
     inside().unwrap_or(file)
 }

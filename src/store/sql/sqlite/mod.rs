@@ -58,6 +58,24 @@ impl Sqlite {
     }
 }
 
+/// Refuses a SQLite with the WAL-reset bug. `Cargo.toml` rules out a bundled one, but a build may
+/// link the system's library or SQLCipher instead.
+pub(super) async fn check_version(database: &Database) -> Result<(), StoreError> {
+    let rows: Vec<(String,)> = call!(database, Mode::Unmanaged, |connection| fetch!(
+        connection,
+        "SELECT sqlite_version()"
+    ))?;
+    let version = rows.first().map_or("", |(version,)| version);
+    let numbers = version.split('.').map_while(|it| it.parse::<u32>().ok());
+    if numbers.lt([3, 51, 3]) {
+        let message = format!(
+            "SQLite {version} can lose commits when a checkpoint races a write; link 3.51.3 or later"
+        );
+        return Err(StoreError::new(StoreErrorKind::NotDurable, message));
+    }
+    Ok(())
+}
+
 /// Checks that the file can take deliveries, and brings the tables up to date.
 pub(super) async fn prepare(database: &Database) -> Result<(), StoreError> {
     const FULL: i64 = 2;

@@ -66,7 +66,7 @@ pub(super) fn read(entry: &[u8]) -> Result<Capture> {
 /// Skips comments, and the `data:` that smee's stream of server-sent events writes before each.
 fn without_preamble(file: &[u8]) -> &[u8] {
     let rest = http_file::after_comments(file);
-    rest.strip_prefix(b"data:").unwrap_or(rest)
+    rest.trim_prefix(b"data:")
 }
 
 /// Builds a head from a method, a URL, and headers that each have a value or a list of values.

@@ -14,10 +14,10 @@ use crate::{
 };
 
 /// How far past the scheme's tolerance a bad time lies. A receiver may allow a little more.
-const TIME_MARGIN: Duration = Duration::from_secs(10 * 60);
+const TIME_MARGIN: Duration = Duration::from_mins(10);
 
 /// The longest that a sender's JWT is valid, Google's. The tolerance counts from its end.
-const JWT_LIFETIME: Duration = Duration::from_secs(60 * 60);
+const JWT_LIFETIME: Duration = Duration::from_hours(1);
 
 /// The field that makes each copy of the user's own body unique.
 const NONCE_FIELD: &str = "tower_webhook_check";
