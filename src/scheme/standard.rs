@@ -93,7 +93,7 @@ impl Sender for Standard {
         head.check_timestamp(time)?;
 
         Ok(Signed {
-            id: Id::from_slice(id),
+            id: Id::from(id),
             timestamp: TinyVec::from(timestamp),
             time,
             list: TinyVec::from(&*list),

@@ -84,7 +84,7 @@ impl Verified {
             Err(_) => &[],
         };
         Ok(Self {
-            id: Id::from_slice(id),
+            id: Id::from(id),
             details,
             origin: origin.clone(),
             body_id: None,

@@ -47,8 +47,8 @@ impl Encoding {
             _ => text.len() * 3 / 4,
         };
         let mut bytes = match room {
-            ..=64 => Signature::from_buf_and_len([0; 64], room),
-            _ => vec![0; room].into(),
+            ..=64 => Signature::from_array_len([0; 64], room),
+            _ => Signature::Heap(vec![0; room]),
         };
         let len = match self {
             Self::Base64 => STANDARD.decode_slice(text, &mut bytes).ok()?,

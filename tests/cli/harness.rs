@@ -33,7 +33,7 @@ pub(crate) struct Run {
 
 /// The binary with [`SECRET`] and these arguments, which are split at spaces.
 pub(crate) fn cli(arguments: &str) -> Cli {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tower-webhook"));
+    let mut command = Command::new(std::env::var_os("CARGO_BIN_EXE_tower-webhook").unwrap());
     command
         .args(arguments.split_whitespace())
         .env("WEBHOOK_SECRET", SECRET)

@@ -117,7 +117,7 @@ impl Sender for Described {
         }
         Ok(Signed {
             signatures,
-            id: Id::from_slice(id),
+            id: Id::from(id),
             timestamp,
             time,
         })
