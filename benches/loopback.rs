@@ -5,16 +5,18 @@
 
 use std::{
     convert::Infallible,
+    hint::black_box,
     io::Write,
     net::SocketAddr,
     process::Command,
-    sync::mpsc,
+    sync::{LazyLock, mpsc},
     thread,
     time::{Duration, Instant, SystemTime},
 };
 
 use axum::{Router, routing::post};
 use bytes::Bytes;
+use hmac::{Hmac, KeyInit, Mac};
 use http::{Request, Response};
 use http_body::Body;
 use http_body_util::{BodyExt, Empty};
@@ -23,13 +25,14 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     service::TowerToHyperService,
 };
+use sha2::Sha256;
 use tokio::{net::TcpListener, runtime::Runtime};
 use tonic::{
     service::LayerExt,
     transport::{Endpoint, Server, server::TcpIncoming},
 };
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
-use tower::{BoxError, Layer, ServiceBuilder, service_fn};
+use tower::{BoxError, Layer, ServiceBuilder, layer::util::Identity, service_fn};
 use tower_webhook::{
     SignWebhookLayer, Signer, Verifier, VerifyWebhookLayer, middleware::BufferedBody,
 };
@@ -43,27 +46,20 @@ type Load = fn(SocketAddr, usize) -> Result<f64, BoxError>;
 
 fn main() -> Result<(), BoxError> {
     let layer = VerifyWebhookLayer::new(Verifier::new(SECRET)?);
-    let servers: [(&str, [SocketAddr; 2], Load); 4] = [
+    let guards = || [None, Some(layer.clone())];
+    let axum = guards().map(|layer| start(|listener| axum_server(listener, layer)));
+    let hyper = guards().map(|layer| start(|listener| hyper_server(listener, layer)));
+    let tonic = guards().map(|layer| start(|listener| tonic_server(listener, layer)));
+    let servers: [(&str, [SocketAddr; 2], Load); 5] = [
+        ("axum", axum, wrk),
         (
-            "axum",
-            [None, Some(layer.clone())].map(|layer| start(layer, axum_server)),
+            "axum's limit: an empty layer and a bare HMAC",
+            [axum[0], start(axum_floor)],
             wrk,
         ),
-        (
-            "axum, HTTP/2, each body late",
-            [None, Some(layer.clone())].map(|layer| start(layer, axum_server)),
-            late_bodies,
-        ),
-        (
-            "hyper",
-            [None, Some(layer.clone())].map(|layer| start(layer, hyper_server)),
-            wrk,
-        ),
-        (
-            "tonic",
-            [None, Some(layer)].map(|layer| start(layer, tonic_server)),
-            grpc_calls,
-        ),
+        ("axum, HTTP/2, each body late", axum, late_bodies),
+        ("hyper", hyper, wrk),
+        ("tonic", tonic, grpc_calls),
     ];
     println!(
         "| Server | Body | Requests a second, bare | With the layer | Share |\n|{}",
@@ -98,19 +94,16 @@ fn runtime() -> Runtime {
         .expect("a runtime")
 }
 
-fn start<F>(
-    layer: Option<VerifyWebhookLayer>,
-    server: fn(TcpListener, Option<VerifyWebhookLayer>) -> F,
-) -> SocketAddr
+fn start<F>(server: impl FnOnce(TcpListener) -> F + Send + 'static) -> SocketAddr
 where
-    F: Future<Output = Result<(), BoxError>> + 'static,
+    F: Future<Output = Result<(), BoxError>>,
 {
     let (report, address) = mpsc::channel();
     thread::spawn(move || {
         runtime().block_on(async {
             let listener = TcpListener::bind("127.0.0.1:0").await?;
             report.send(listener.local_addr()?)?;
-            server(listener, layer).await
+            server(listener).await
         })
     });
     address.recv().expect("a free port")
@@ -124,6 +117,16 @@ async fn axum_server(
     if let Some(layer) = layer {
         app = app.route_layer(layer);
     }
+    Ok(axum::serve(listener, app.into_make_service()).await?)
+}
+
+/// The most that any verifying layer could keep of axum's rate.
+async fn axum_floor(listener: TcpListener) -> Result<(), BoxError> {
+    static KEYED: LazyLock<Hmac<Sha256>> = LazyLock::new(|| Hmac::new(&Default::default()));
+    let hash = async |body: Bytes| drop(black_box(KEYED.clone().chain_update(body).finalize()));
+    let app = Router::new()
+        .route("/", post(hash))
+        .route_layer(Identity::new());
     Ok(axum::serve(listener, app.into_make_service()).await?)
 }
 

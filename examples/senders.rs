@@ -1,63 +1,78 @@
-//! `WEBHOOK_SECRET=… cargo run --example senders --features senders`
+//! `STRIPE_SECRET=… GITHUB_SECRET=… SQUARE_SECRET=… cargo run --example senders --features senders`
 //!
-//! Three senders in one app, at `POST /webhooks/stripe`, `/webhooks/github` and `/webhooks/acme`.
-//! `STRIPE_SECRET`, `GITHUB_SECRET` and `ACME_SECRET` give each a secret of its own, as real senders
-//! have; one that is unset falls back to `WEBHOOK_SECRET`.
+//! Several senders in one app, from `senders.toml` or the file that the first argument names. The
+//! handler takes its event through an extractor that is built on `Verified`.
 
 mod common;
 
-use std::env;
+use std::{env, fs, io};
 
 use axum::{
-    Extension, Router,
-    http::StatusCode,
-    routing::{MethodRouter, post},
+    Router,
+    extract::FromRequestParts,
+    http::{StatusCode, request::Parts},
+    routing::post,
 };
-use tower_webhook::{
-    Verified, Verifier, VerifyWebhookLayer,
-    scheme::{Encoding, Scheme, TimeFormat},
-    senders,
-};
+use serde::{Deserialize, de::DeserializeOwned};
+use tower_webhook::{Verified, senders::Endpoint};
 
-/// A sender that has no preset.
-fn acme() -> Scheme {
-    Scheme::new("acme", "x-acme-signature", Encoding::Hex)
-        .signature_prefix("sha256=")
-        .id_header("x-acme-delivery")
-        .timestamp_header("x-acme-time", TimeFormat::Seconds)
-        .signs("{id}:{timestamp}:{body}")
+#[derive(Deserialize)]
+struct Config {
+    endpoint: Vec<Route>,
 }
 
-fn endpoint(scheme: Scheme, variable: &str) -> MethodRouter {
-    let variable = if env::var_os(variable).is_some() {
-        variable
-    } else {
-        "WEBHOOK_SECRET"
-    };
-    let verifier = common::from_secret(variable, |secret| Verifier::for_scheme(scheme, [secret]));
-    post(receive).layer(VerifyWebhookLayer::new(verifier))
+#[derive(Deserialize)]
+struct Route {
+    path: String,
+    #[serde(flatten)]
+    endpoint: Endpoint,
 }
 
 #[tokio::main]
-async fn main() -> std::io::Result<()> {
-    let app = Router::new()
-        .route(
-            "/webhooks/stripe",
-            endpoint(senders::stripe(), "STRIPE_SECRET"),
-        )
-        .route(
-            "/webhooks/github",
-            endpoint(senders::github(), "GITHUB_SECRET"),
-        )
-        .route("/webhooks/acme", endpoint(acme(), "ACME_SECRET"));
+async fn main() -> io::Result<()> {
+    let text = match env::args_os().nth(1) {
+        Some(file) => fs::read_to_string(file)?,
+        None => include_str!("senders.toml").to_owned(),
+    };
+    // The whole error would quote the file, which may hold a secret.
+    let config: Config = toml::from_str(&text).unwrap_or_else(|it| common::exit(it.message()));
+    let mut app = Router::new();
+    for (number, Route { path, endpoint }) in (1..).zip(config.endpoint) {
+        let layer = endpoint.layer();
+        let layer = layer.unwrap_or_else(|it| common::exit(format!("endpoint {number}: {it}")));
+        app = app.route(&path, post(receive).layer(layer));
+    }
     axum::serve(common::listen().await, app).await
 }
 
-async fn receive(Extension(verified): Extension<Verified>) -> StatusCode {
+/// A verified delivery, with its JSON parsed. Unlike `axum::Json`, it cannot be mounted without the
+/// layer, and has no size limit beside the layer's.
+struct Webhook<T>(Verified, T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Webhook<T> {
+    type Rejection = (StatusCode, &'static str);
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
+        let verified = request.extensions.get::<Verified>().cloned();
+        let verified = verified.ok_or((StatusCode::INTERNAL_SERVER_ERROR, "not_verified"))?;
+        match serde_json::from_slice(verified.body()) {
+            Ok(event) => Ok(Self(verified, event)),
+            Err(_) => Err((StatusCode::BAD_REQUEST, "invalid_payload")),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Event {
+    #[serde(rename = "type", alias = "action")]
+    kind: Option<String>,
+}
+
+async fn receive(Webhook(verified, event): Webhook<Event>) -> StatusCode {
     tracing::info!(
         scheme = verified.scheme(),
         id = verified.id(),
-        id_is_signed = verified.id_is_signed(),
+        event.kind,
         "received"
     );
     // Some senders count nothing but 200 as success.

@@ -1,11 +1,11 @@
 //! Generates key pairs, for tests and for senders of your own.
 
-use std::{any::Any, fmt};
+use std::fmt;
 
 use zeroize::Zeroizing;
 
 use crate::{
-    scheme::{ConfigErrorKind, Scheme, error::ConfigError, standard::Standard},
+    signature::{ConfigError, ConfigErrorKind, Scheme},
     signer::Signer,
 };
 
@@ -45,16 +45,11 @@ impl Signer {
     ///
     /// If the scheme has no key pairs, or the operating system returns no random bytes.
     pub fn generate_key_pair(scheme: &Scheme) -> Result<KeyPair, ConfigError> {
-        let pair = match (&*scheme.factory as &dyn Any).is::<Standard>() {
-            #[cfg(feature = "ed25519")]
-            true => Some(crate::scheme::ed25519::generate_standard()?),
-            #[cfg(feature = "senders")]
-            false => crate::senders::generate::key_pair(scheme)?,
-            #[allow(
-                unreachable_patterns,
-                reason = "it stands for the features that are off"
-            )]
-            _ => None,
+        let pair = cfg_select! {
+            feature = "senders" => crate::senders::generate::key_pair(scheme)?,
+            _ => (scheme.profile.extensions.get::<crate::signature::scheme::IsStandard>())
+                .map(|_| crate::signature::ed25519::generate_standard())
+                .transpose()?,
         };
         let message = || format!("{} uses a shared secret, not a key pair", scheme.id());
         let (private, public) =

@@ -4,9 +4,9 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod clock;
+mod deadline;
 #[cfg(feature = "dedupe")]
 pub mod dedupe;
-#[cfg(any(feature = "dedupe", feature = "inbox"))]
 pub mod delivery;
 #[cfg(feature = "inbox")]
 pub mod inbox;
@@ -18,6 +18,7 @@ pub mod middleware;
 pub mod scheme;
 #[cfg(feature = "senders")]
 pub mod senders;
+mod signature;
 mod signer;
 #[cfg(any(feature = "dedupe", feature = "inbox"))]
 pub mod store;
@@ -26,12 +27,7 @@ mod verify;
 #[cfg(any(feature = "ed25519", feature = "ecdsa", feature = "rsa"))]
 pub use key_pair::KeyPair;
 pub use middleware::{layer::VerifyWebhookLayer, signing::SignWebhookLayer};
-pub use scheme::{
-    error::{ConfigError, SignError},
-    key::Key,
-    rejection::{Reason, Rejection},
-    verified::Verified,
-};
+pub use signature::{ConfigError, Key, Reason, Rejection, SignError, Verified};
 pub use signer::Signer;
 #[cfg(feature = "rotation")]
 pub use verify::rotation::KeyHandle;

@@ -3,14 +3,12 @@
 use std::{fmt, sync::Arc, time::SystemTime};
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, request::Parts};
+use http::{HeaderMap, HeaderValue, Method, Request, header, request::Parts};
 
-use crate::scheme::{
-    Scheme,
-    definition::{Outgoing, Sign},
-    error::{ConfigError, SignError, SignErrorKind},
-    key::Key,
+use crate::signature::{
+    ConfigError, Key, Outgoing, Scheme, SignError, SignErrorKind,
     secret::{self, SECRET_PREFIX},
+    sign::SigningKeys,
 };
 
 /// Signs deliveries the way that a sender does. Cheap to clone.
@@ -32,7 +30,7 @@ use crate::scheme::{
 #[derive(Clone)]
 pub struct Signer {
     scheme_id: Arc<str>,
-    pub(crate) sign: Arc<dyn Sign>,
+    pub(crate) keys: Arc<dyn SigningKeys>,
 }
 
 impl Signer {
@@ -63,13 +61,14 @@ impl Signer {
     ///
     /// If the list is empty, any key is bad, or the scheme is unsafe.
     pub fn for_scheme(
-        scheme: Scheme,
+        scheme: impl Into<Scheme>,
         keys: impl IntoIterator<Item = impl Into<Key>>,
     ) -> Result<Self, ConfigError> {
         let keys: Vec<Key> = keys.into_iter().map(Into::into).collect();
-        scheme.profile.check()?;
+        let scheme = scheme.into();
+        scheme.check()?;
         Ok(Self {
-            sign: scheme.factory.signer(&keys)?.into(),
+            keys: scheme.signing?.with_keys(&keys)?,
             scheme_id: scheme.profile.id,
         })
     }
@@ -103,12 +102,13 @@ impl Signer {
         let mut headers = HeaderMap::new();
         let request = Outgoing {
             headers: &mut headers,
-            target: None,
+            method: &Method::POST,
+            uri: None,
             id,
             time,
             body: body.as_ref(),
         };
-        require_unchanged_body(self.sign.sign(request)?)?;
+        require_unchanged_body(self.keys.sign(request)?)?;
         Ok(headers)
     }
 
@@ -132,7 +132,8 @@ impl Signer {
     }
 
     /// Signs a whole request. This works for every preset, also for those that put the id, the time
-    /// or the signature in the body.
+    /// or the signature in the body. A request without a `Content-Type` gets the one that the sender
+    /// would send.
     ///
     /// # Errors
     ///
@@ -143,12 +144,16 @@ impl Signer {
         id: &str,
         time: SystemTime,
     ) -> Result<Request<Bytes>, SignError> {
-        let (mut request, body) = request.map(Into::into).into_parts();
-        let Some(new_body) = self.sign_parts(&mut request, id, time, &body)? else {
-            return Ok(Request::from_parts(request, body));
-        };
-        request.headers.remove(http::header::CONTENT_LENGTH);
-        Ok(Request::from_parts(request, new_body.into()))
+        let (mut request, mut body) = request.map(Into::into).into_parts();
+        if let Some(new_body) = self.sign_parts(&mut request, id, time, &body)? {
+            request.headers.remove(header::CONTENT_LENGTH);
+            body = new_body.into();
+        }
+        if let Some(usual) = usual_content_type(&body) {
+            let content_type = request.headers.entry(header::CONTENT_TYPE);
+            content_type.or_insert(HeaderValue::from_static(usual));
+        }
+        Ok(Request::from_parts(request, body))
     }
 
     fn sign_parts(
@@ -158,13 +163,25 @@ impl Signer {
         time: SystemTime,
         body: &[u8],
     ) -> Result<Option<Vec<u8>>, SignError> {
-        self.sign.sign(Outgoing {
+        self.keys.sign(Outgoing {
             headers: &mut request.headers,
-            target: Some((&request.method, &mut request.uri)),
+            method: &request.method,
+            uri: Some(&mut request.uri),
             id,
             time,
             body,
         })
+    }
+}
+
+/// A sender that labels its bodies otherwise has set the header while it signed.
+fn usual_content_type(body: &[u8]) -> Option<&'static str> {
+    match body.trim_ascii() {
+        [b'{' | b'[', ..] => Some("application/json"),
+        form if form.iter().all(u8::is_ascii_graphic) && form.contains(&b'=') => {
+            Some("application/x-www-form-urlencoded")
+        }
+        _ => None,
     }
 }
 

@@ -175,13 +175,17 @@ async fn the_tenants_example_keeps_tenants_apart() {
 async fn the_senders_example_has_a_scheme_for_each_route() {
     use tower_webhook::senders::{github, stripe};
 
-    let server = Server::start(example("senders").env("GITHUB_SECRET", "another"));
+    let server = Server::start(example("senders").envs([
+        ("STRIPE_SECRET", SECRET),
+        ("GITHUB_SECRET", "another"),
+        ("SQUARE_SECRET", "a third"),
+    ]));
     let signers = [(stripe(), SECRET), (github(), "another")]
         .map(|(scheme, key)| Signer::for_scheme(scheme, [key]).unwrap());
     for (route, statuses) in [
         ("stripe", [200, 400]),
         ("github", [400, 200]),
-        ("acme", [400, 400]),
+        ("square", [400, 400]),
     ] {
         for (signer, status) in signers.iter().zip(statuses) {
             let request = signed_by(signer, &format!("/webhooks/{route}"), r#"{"id":"evt_1"}"#);
@@ -193,4 +197,12 @@ async fn the_senders_example_has_a_scheme_for_each_route() {
         }
     }
     server.wait_for_line(r#"id="evt_1""#);
+
+    let large = format!(
+        r#"{{"action":"opened","text":"{}"}}"#,
+        "x".repeat(3_000_000)
+    );
+    let request = signed_by(&signers[1], "/webhooks/github", large);
+    assert_eq!(send_to(server.address, request).await.status(), 200);
+    server.wait_for_line(r#"event.kind="opened""#);
 }

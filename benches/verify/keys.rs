@@ -9,7 +9,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use bytes::Bytes;
 use ed25519_dalek::{Signer as _, SigningKey};
+use hmac::Hmac;
 use http::{HeaderMap, StatusCode};
 use http_body_util::Full;
 use sha2::{Digest, Sha256};
@@ -46,25 +48,53 @@ pub(crate) fn table() {
     show(
         "The same from two threads",
         "fixed keys",
-        race(verifiers.map(|verifier| on_two_threads(verifier, headers, body))),
+        race(verifiers.map(|verifier| on_threads(2, || verifying(verifier, headers, body)))),
     );
 
     let tenant = Tenant::new("acme", [SECRET]);
-    let tenants = Verifier::per_tenant(Scheme::standard(), |_| {
+    let tenants = Verifier::per_tenant(Scheme::standard(), move |_| {
         ready(Ok::<_, Infallible>(Some(tenant.clone())))
     });
     let tenants =
         VerifyWebhookLayer::new(tenants.expect("a good scheme")).layer(service_fn(handler));
-    let fixed = VerifyWebhookLayer::new(fixed).layer(service_fn(handler));
+    let layer = VerifyWebhookLayer::new(fixed);
     let full = || Full::new(body.clone());
     let layers = [
-        serving(fixed, headers, full, StatusCode::OK),
+        serving(
+            layer.layer(service_fn(handler)),
+            headers,
+            full,
+            StatusCode::OK,
+        ),
         serving(tenants, headers, full, StatusCode::OK),
     ];
     show(
         "Layer with a tenant in memory, 1 KiB",
         "layer with fixed keys",
         race(layers),
+    );
+
+    // Each thread has a connection of its own, so it shares no buffer with the other.
+    let connection = |layer: &VerifyWebhookLayer| {
+        let body = Bytes::copy_from_slice(body);
+        let full = move || Full::new(body.clone());
+        serving(
+            layer.layer(service_fn(handler)),
+            headers,
+            full,
+            StatusCode::OK,
+        )
+    };
+    show(
+        "A layer on two threads, 1 KiB",
+        "one thread",
+        race([1, 2].map(|threads| on_threads(threads, || connection(&layer)))),
+    );
+    let floor = || bare_hmac::<Hmac<Sha256>>(signed_content(headers, body));
+    show(
+        "The floor on two threads, 1 KiB",
+        "one thread",
+        race([1, 2].map(|threads| on_threads(threads, floor))),
     );
 }
 
@@ -109,23 +139,24 @@ fn v2a(len: usize) -> [f64; 2] {
     ])
 }
 
-fn on_two_threads<'a>(
-    verifier: &'a Verifier,
-    headers: &'a HeaderMap,
-    body: &'a [u8],
-) -> Contender<'a> {
+/// The mean time of `threads` contenders that run at once.
+fn on_threads<'a>(threads: u32, new: impl Fn() -> Contender<'a> + Sync + 'a) -> Contender<'a> {
     // Long enough that the threads overlap, whenever each of them starts.
-    const STRETCH: u32 = 20;
+    const ROUNDS: u32 = 50;
     Box::new(move |times| {
-        let start = Barrier::new(2);
+        let start = Barrier::new(threads as usize);
         let work = || {
+            let mut contender = new();
             start.wait();
-            verifying(verifier, headers, body)(times * STRETCH)
+            (0..ROUNDS).map(|_| contender(times)).sum::<Duration>()
         };
-        let both: Duration = thread::scope(|scope| {
-            let other = scope.spawn(work);
-            work() + other.join().expect("no panic")
+        let total: Duration = thread::scope(|scope| {
+            let running: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+            running
+                .into_iter()
+                .map(|it| it.join().expect("no panic"))
+                .sum()
         });
-        both / (2 * STRETCH)
+        total / (threads * ROUNDS)
     })
 }

@@ -1,5 +1,7 @@
 //! Decides whether a handler's response is a success, in HTTP, gRPC and gRPC-Web.
 
+use std::pin::Pin;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use http::Response;
@@ -7,16 +9,22 @@ use http_body::{Body, Frame};
 use http_body_util::BodyExt;
 
 use crate::{
-    delivery::AnswerBody,
-    middleware::response::{GRPC_STATUS, grpc_content_type},
+    Reason, Rejection,
+    middleware::{
+        ResponseBody,
+        response::{GRPC_STATUS, grpc_content_type},
+    },
 };
 
 /// The most of a response that is buffered: four times the largest message that gRPC clients
 /// accept.
 const MAX_RESPONSE_LEN: usize = 16 * 1024 * 1024;
 
-pub(super) struct Outcome<B: Body> {
-    pub(super) response: Response<AnswerBody<B>>,
+/// The handler's response body, of which some frames may have been read ahead.
+pub(super) type HeldBody<B> = ResponseBody<Pin<Box<B>>>;
+
+pub(super) struct Outcome<B> {
+    pub(super) response: Result<Response<HeldBody<B>>, Rejection>,
     pub(super) succeeded: bool,
 }
 
@@ -25,12 +33,12 @@ impl<B: Body<Data = Bytes>> Outcome<B> {
     /// is an HTTP 200 whose status may come last.
     pub(super) async fn of(response: Response<B>) -> Self {
         let (head, body) = response.into_parts();
-        let mut body = AnswerBody {
-            buffered: Default::default(),
-            rest: Some(Box::pin(body)),
+        let mut body = ResponseBody::inner(Box::pin(body));
+        let is_whole = match head.status.is_success() {
+            true => read_ahead(&mut body).await,
+            false => Ok(false),
         };
-        let succeeded = head.status.is_success()
-            && read_ahead(&mut body).await
+        let succeeded = is_whole == Ok(true)
             && match (
                 head.headers.get(GRPC_STATUS),
                 grpc_content_type(&head.headers),
@@ -40,45 +48,40 @@ impl<B: Body<Data = Bytes>> Outcome<B> {
                 (None, None) => true,
             };
         Self {
-            response: Response::from_parts(head, body),
+            response: is_whole.map(|_| Response::from_parts(head, body)),
             succeeded,
         }
     }
 }
 
-/// Buffers the body. Returns whether it ended without an error and within the limit.
-async fn read_ahead<B: Body<Data = Bytes>>(body: &mut AnswerBody<B>) -> bool {
+/// Buffers the body. Returns whether it ended within the limit.
+async fn read_ahead<B: Body<Data = Bytes>>(body: &mut HeldBody<B>) -> Result<bool, Rejection> {
     let mut len = 0;
     while let Some(rest) = &mut body.rest {
         let Some(frame) = rest.frame().await else {
             body.rest = None;
             break;
         };
-        let size = frame
-            .as_ref()
-            .ok()
-            .map(|frame| frame.data_ref().map_or(0, Bytes::len));
-        body.buffered.push_back(frame);
-        let Some(size) = size else {
-            body.rest = None;
-            return false;
-        };
+        // Nothing has gone out yet, and some senders take a 2xx for success whatever follows it.
+        let note = "the body of the handler's response failed";
+        let frame = frame.map_err(|_| Rejection::new(Reason::HandlerFailed, note))?;
         // Each frame counts too, so that endless empty frames reach the limit.
-        len += size + size_of::<Frame<Bytes>>();
+        len += frame.data_ref().map_or(0, Bytes::len) + size_of::<Frame<Bytes>>();
+        body.frames.push_back(frame);
         if len > MAX_RESPONSE_LEN {
             tracing::warn!(
                 target: "tower_webhook",
                 "the response has over {MAX_RESPONSE_LEN} bytes, so it does not count as done"
             );
-            return false;
+            return Ok(false);
         }
     }
-    true
+    Ok(true)
 }
 
 /// Whether a buffered gRPC response ends with `grpc-status: 0`.
-fn ends_with_ok<B: Body>(body: &AnswerBody<B>, content_type: &str) -> bool {
-    let frames = || body.buffered.iter().flatten();
+fn ends_with_ok<B>(body: &HeldBody<B>, content_type: &str) -> bool {
+    let frames = || body.frames.iter();
     if let Some(trailers) = frames().find_map(Frame::trailers_ref) {
         return trailers
             .get(GRPC_STATUS)

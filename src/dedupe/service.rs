@@ -13,11 +13,16 @@ use tokio::time::Instant;
 use tower::Service;
 use tracing::Instrument;
 
-use super::{ClaimOutcome, config::Config, lease::Interruption, outcome::Outcome};
+use super::{
+    ClaimOutcome,
+    config::Config,
+    lease::Interruption,
+    outcome::{HeldBody, Outcome},
+};
 use crate::{
     Reason, Rejection,
     delivery::{
-        AnswerBody, AnswerFuture, Claim, DeliveryKey,
+        AnswerFuture, Claim, DeliveryKey,
         answer::{Responder, store_unavailable},
         claim::random_bytes,
         intake::Received,
@@ -79,7 +84,7 @@ where
     B: Body<Data: Send> + Send + 'static,
     R: Body<Data = Bytes, Error: Send> + Send + 'static,
 {
-    type Response = Response<AnswerBody<R>>;
+    type Response = Response<HeldBody<R>>;
     type Error = S::Error;
     type Future = AnswerFuture<Result<Self::Response, S::Error>>;
 
@@ -111,7 +116,9 @@ where
                 run_detached(config, key, handler).await
             };
             match handled.await {
-                Ok(Some(result)) => result.map(|outcome| outcome.response),
+                Ok(Some(result)) => {
+                    result.map(|outcome| outcome.response.unwrap_or_else(|it| responder.refuse(it)))
+                }
                 Ok(None) => Ok(responder.acknowledge_duplicate()),
                 Err(refusal) => Ok(responder.refuse(refusal)),
             }

@@ -4,14 +4,15 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response, header, request::Parts};
-use http_body::{Body, Frame};
+use http_body::Frame;
 
-use super::{AnswerBody, StoreError, throttle};
+use super::{StoreError, throttle};
 use crate::{
     Reason, Rejection, Verified,
     middleware::{
-        metrics::mark_duplicate,
-        response::{GRPC_STATUS, Protocol, refusal, refuse},
+        ResponseBody,
+        report::{Duplicate, Subject},
+        response::{GRPC_STATUS, Protocol, refusal},
     },
 };
 
@@ -42,46 +43,47 @@ impl Responder {
         }
     }
 
-    pub(crate) fn refuse<B: Body>(&self, rejection: Rejection) -> Response<AnswerBody<B>> {
-        let scheme = self
-            .verified
-            .as_ref()
-            .map(|verified| &*verified.origin.profile);
-        let (reason, status) = (rejection.reason().as_str(), rejection.status());
-        if !status.is_server_error() {
-            return refuse(self.protocol, scheme, rejection).map(AnswerBody::from_bytes);
-        }
+    pub(crate) fn refuse<B>(&self, rejection: Rejection) -> Response<ResponseBody<B>> {
+        let verified = self.verified.as_ref();
+        let profile = verified.map(Verified::profile);
         // Rate-limited, since in an outage every delivery is refused and every sender retries.
-        if let Some(suppressed) = throttle::may_log(reason) {
-            let (scheme, status) = (scheme.map(|scheme| &*scheme.id), status.as_u16());
-            tracing::warn!(target: "tower_webhook", reason, scheme, status, suppressed, "webhook refused: {rejection}");
+        let may_log = match rejection.status().is_server_error() {
+            true => throttle::may_log(rejection.reason().as_str()).map(Some),
+            false => Some(None),
+        };
+        if let Some(suppressed) = may_log {
+            let subject = Subject {
+                layer: verified.and_then(|it| it.layer.as_ref()),
+                scheme: profile.map(|it| &it.id),
+                tenant: verified.and_then(Verified::tenant),
+                id: verified.and_then(Verified::id).map(str::as_bytes),
+            };
+            subject.log_refusal(&rejection, suppressed);
         }
-        refusal(self.protocol, scheme, rejection).map(AnswerBody::from_bytes)
+        refusal(self.protocol, profile, rejection).map(ResponseBody::own)
     }
 
-    pub(crate) fn acknowledge_duplicate<B: Body>(&self) -> Response<AnswerBody<B>> {
+    pub(crate) fn acknowledge_duplicate<B>(&self) -> Response<ResponseBody<B>> {
         let mut response = self.acknowledge();
-        mark_duplicate(&mut response);
+        response.extensions_mut().insert(Duplicate);
         response
     }
 
     /// The success response for a delivery that no handler has seen: a duplicate, or one that the
     /// inbox stored.
-    pub(crate) fn acknowledge<B: Body>(&self) -> Response<AnswerBody<B>> {
+    pub(crate) fn acknowledge<B>(&self) -> Response<ResponseBody<B>> {
         let Some(content_type) = self.protocol.grpc else {
             let response = self.verified.as_ref().map(Verified::acknowledgement);
-            return response.unwrap_or_default().map(AnswerBody::from_bytes);
+            return response.unwrap_or_default().map(ResponseBody::own);
         };
         let web = [EMPTY_GRPC_MESSAGE, GRPC_WEB_OK_TRAILERS].concat();
         let mut response = Response::new(match content_type {
-            "application/grpc-web" => AnswerBody::from_bytes(web.into()),
-            "application/grpc-web-text" => {
-                AnswerBody::from_bytes(BASE64_STANDARD.encode(web).into())
-            }
+            "application/grpc-web" => ResponseBody::own(web.into()),
+            "application/grpc-web-text" => ResponseBody::own(BASE64_STANDARD.encode(web).into()),
             _ => {
-                let mut body = AnswerBody::from_bytes(Bytes::from_static(EMPTY_GRPC_MESSAGE));
+                let mut body = ResponseBody::own(Bytes::from_static(EMPTY_GRPC_MESSAGE));
                 let trailers = HeaderMap::from_iter([(GRPC_STATUS, HeaderValue::from(0))]);
-                body.buffered.push_back(Ok(Frame::trailers(trailers)));
+                body.frames.push_back(Frame::trailers(trailers));
                 body
             }
         });

@@ -12,11 +12,10 @@ use sha2::{Digest, Sha256};
 use super::{
     DeliveryKey,
     budget::{Budget, DEFAULT_BUDGET, Reservation},
+    rules::EventKey,
 };
 use crate::{
-    Reason, Rejection, Verified,
-    middleware::budget::head_len,
-    scheme::{EventKey, payload::CHUNK_LEN},
+    Reason, Rejection, Verified, middleware::budget::head_len, signature::payload::CHUNK_LEN,
 };
 
 /// The limit for a body that a layer after verification has turned back into a stream, as

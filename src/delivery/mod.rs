@@ -1,22 +1,26 @@
-//! The types that deduplication and the inbox share.
+//! The types that deduplication and the inbox share. It is empty without one of their features.
 //!
-//! A [`DeliveryKey`] is a delivery's idempotency key, and a [`Claim`] is the exclusive right to
-//! handle it. [`AnswerFuture`] and [`AnswerBody`] are the future and the response body of both
-//! services.
+//! A `DeliveryKey` is a delivery's idempotency key, and a `Claim` is the exclusive right to handle
+//! it.
 
-pub(crate) mod answer;
-mod body;
-pub(crate) mod budget;
-pub(crate) mod claim;
-pub(crate) mod error;
-mod future;
-pub(crate) mod intake;
-mod key;
-pub(crate) mod throttle;
-pub(crate) mod timeout;
+pub(crate) mod rules;
 
-pub use body::AnswerBody;
-pub use claim::Claim;
-pub(crate) use error::{StoreError, StoreFuture};
-pub use future::AnswerFuture;
-pub use key::{DeliveryKey, ParseDeliveryKeyError};
+cfg_select! {
+    any(feature = "dedupe", feature = "inbox") => {
+        pub(crate) mod answer;
+        pub(crate) mod budget;
+        pub(crate) mod claim;
+        pub(crate) mod error;
+        mod future;
+        pub(crate) mod intake;
+        mod key;
+        pub(crate) mod throttle;
+        pub(crate) mod timeout;
+
+        pub use claim::Claim;
+        pub(crate) use error::{StoreError, StoreFuture};
+        pub use future::AnswerFuture;
+        pub use key::{DeliveryKey, ParseDeliveryKeyError};
+    }
+    _ => {}
+}

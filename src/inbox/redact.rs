@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
 
-use crate::Verified;
+use crate::{Verified, delivery::rules::Rules, signature::Coverage};
 
 const NEVER_KEPT: [HeaderName; 3] = [
     header::AUTHORIZATION,
     header::PROXY_AUTHORIZATION,
     header::COOKIE,
 ];
+
+const STANDARD_SIGNATURES: [&str; 2] = ["webhook-signature", "svix-signature"];
 
 /// A signature is a credential too, since with the body it can be replayed.
 const CREDENTIAL_WORDS: &[&str] = &[
@@ -198,6 +200,11 @@ impl Redaction {
     }
 
     fn is_redacted(&self, name: &str, verified: &Verified) -> bool {
-        verified.may_have_credential_in(name) || (self.rule)(name)
+        let is_the_schemes = match &Rules::of(verified.profile()).credentials {
+            Some(names) => names.iter().any(|it| it.eq_ignore_ascii_case(name)),
+            // Such a token is good for any body, so one that could be anywhere must not be kept.
+            None => verified.coverage() == Coverage::Caller && name != "content-type",
+        };
+        is_the_schemes || STANDARD_SIGNATURES.contains(&name) || (self.rule)(name)
     }
 }

@@ -19,13 +19,14 @@ use super::{Delivery, Health, InboxStore, batch::Batcher, health::Heartbeats, re
 use crate::{
     Rejection,
     delivery::{
-        AnswerBody, AnswerFuture, DeliveryKey,
+        AnswerFuture, DeliveryKey,
         answer::{Responder, store_unavailable},
         budget::Budget,
         claim::random_bytes,
         intake::{Intake, Received, verified},
         timeout::{STORE_TIMEOUT, with_timeout},
     },
+    middleware::ResponseBody,
 };
 
 /// A service that commits a verified delivery to a store, and only then acknowledges it.
@@ -272,7 +273,7 @@ impl<B> Service<Request<B>> for Inbox
 where
     B: Body<Data: Send> + Send + 'static,
 {
-    type Response = Response<AnswerBody>;
+    type Response = Response<ResponseBody>;
     type Error = Infallible;
     type Future = AnswerFuture<Result<Self::Response, Infallible>>;
 

@@ -1,304 +1,384 @@
-//! Decides whether a request reaches the inner service, one step at a time. Nothing here waits;
-//! `future.rs` does that.
+//! Decides whether a request reaches the inner service. It takes each [`Step`] at most once, and each
+//! wait counts against the budget and the deadline.
+//!
+//! A small body that came with its head, and whose keys need no lookup, has nothing to wait for. It
+//! goes from the head straight to its verdict.
 
 use std::{
     mem,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, Waker, ready},
 };
 
 use bytes::Bytes;
-use http::{Request, request::Parts};
+use http::{Response, request::Parts};
+use http_body::Body;
 
-use super::{body::BufferedBody, budget::head_len};
+use super::{
+    budget::{Class, Reservation, head_len},
+    buffer::{Buffer, expects_continue},
+    config::Config,
+    report::Subject,
+    response::{Protocol, refusal},
+};
 use crate::{
+    deadline::Deadline,
     limits::MAX_FIELD_LEN,
-    scheme::{
-        HandshakeResponse, Head,
-        erased::{Authenticated, BoxFuture, KeyIndex, KeySearch},
-        rejection::{Reason, Rejection},
-        time::{UnixTime, Window},
+    signature::{
+        BoxFuture, HandshakeResponse, Head, Reason, Rejection,
+        key_ring::{Authenticated, KeyRing, Verdict},
+        time::UnixTime,
     },
     verify::{
-        keys::KeyRing,
-        lookup::{Tenant, TenantLookup, lookup_failed},
-        prepared::{Pending, PreparedScheme},
-        verifier::Verifier,
+        lookup::lookup_failed,
+        verifier::{KeySource, Lookup},
     },
 };
+
+/// A body up to this size is hashed without yielding. A larger one lets other tasks run between its
+/// chunks.
+const MAX_UNYIELDING_LEN: usize = 64 * 1024;
 
 /// An estimate of the bytes that a waiting request uses beside its head and body: its task, its
 /// stream and its future.
 const REQUEST_OVERHEAD: usize = 4096;
 
-/// One request, and how far its verification has come.
+/// A request that has not been passed on yet.
 pub(super) struct Admission {
     pub(super) request: Parts,
-    /// Empty until all of it has arrived.
-    pub(super) body: Bytes,
+    pub(super) buffer: Buffer,
+    /// Which of the verifier's schemes the headers fit best. Refusals use that scheme's status.
+    pub(super) scheme_index: usize,
     /// Freshness is judged as of arrival, so a slow upload does not go stale.
     arrived: UnixTime,
-    /// Which of the verifier's schemes the headers fit best. Refusals use that scheme's status.
-    scheme_index: usize,
-    /// What the sender has parsed so far, or the first reason to refuse the request.
-    pending: Result<Pending, Rejection>,
+    /// For the log, once a lookup has found it.
+    tenant: Option<Arc<str>>,
+    step: Step,
+    reservation: Reservation,
+    deadline: Deadline,
 }
 
-pub(super) enum Verdict {
-    /// `Verified` has been added to the request's extensions.
+enum Step {
+    Head,
+    Body,
+    Keys(Lookup),
+    /// With whether it holds a working copy of the body.
+    Check(BoxFuture<'static, Verdict>, bool),
+    /// `Verified` is in the request's extensions.
     Accept,
     Handshake(HandshakeResponse),
+    Drain(Rejection),
     Refuse(Rejection),
 }
-
-/// The key that matched, or why none did.
-pub(super) type Found = Result<KeyIndex, Rejection>;
 
 impl Admission {
     #[inline]
     pub(super) fn new(request: Parts) -> Self {
         Self {
             request,
-            body: Bytes::new(),
-            arrived: UnixTime::default(),
+            buffer: Buffer::default(),
             scheme_index: 0,
-            pending: Err(Rejection::no_match()),
+            arrived: UnixTime::default(),
+            tenant: None,
+            step: Step::Head,
+            reservation: Reservation::default(),
+            deadline: Deadline::default(),
         }
     }
 
-    /// The bytes that a waiting request uses beside its body.
+    /// Resolves to the layer's own response, or to `None` once the request is verified.
     #[inline]
-    pub(super) fn head_cost(&self) -> usize {
-        REQUEST_OVERHEAD + head_len(&self.request)
-    }
-
-    pub(super) fn scheme<'v, L>(&self, verifier: &'v Verifier<L>) -> &'v Arc<PreparedScheme> {
-        &verifier.schemes[self.scheme_index]
-    }
-
-    #[inline]
-    fn head<L>(&self, verifier: &Verifier<L>, scheme: &PreparedScheme) -> Head<'_> {
-        Head::of(&self.request, verifier.window(scheme, self.arrived))
-    }
-
-    #[inline]
-    pub(super) fn record_arrival<L>(&mut self, verifier: &Verifier<L>) {
-        self.arrived = verifier.now();
-    }
-
-    /// The fast path: runs every step at once, for a body that arrived with its head.
-    #[inline]
-    pub(super) fn verify_now<L>(
+    pub(super) fn poll(
         &mut self,
-        verifier: &Verifier<L>,
-        ring: &KeyRing,
-        body: Bytes,
-    ) -> Verdict {
-        self.body = body;
-        let head = self.head(verifier, &ring.scheme);
-        match ring
-            .scheme
-            .sender
-            .verify_or_handshake(&ring.search(&head, &self.body))
-        {
-            Ok(authenticated) => self.accept(ring, authenticated),
-            // An unsigned handshake fails verification too, and only its head can tell.
-            Err(rejection) => match self.read_head(verifier) {
-                Ok(()) => self.refuse(verifier, rejection),
-                Err(_) => Verdict::Refuse(rejection),
-            },
-        }
-    }
-
-    /// Parses the headers. Fails if they are refused and the request cannot be an unsigned
-    /// handshake, since there is then no reason to buffer its body.
-    #[inline]
-    pub(super) fn read_head<L>(&mut self, verifier: &Verifier<L>) -> Result<(), Rejection> {
-        let scheme = &verifier.schemes[0];
-        self.pending = scheme.sender.read_head(&self.head(verifier, scheme));
-        match self.pending {
-            Ok(_) => Ok(()),
-            Err(_) => self.find_closest_scheme(verifier),
-        }
-    }
-
-    #[cold]
-    fn find_closest_scheme<L>(&mut self, verifier: &Verifier<L>) -> Result<(), Rejection> {
-        // Compared in this order: the headers pass, the request may be a handshake, the headers are
-        // present.
-        let fit = |this: &Self, scheme: &PreparedScheme, pending: &Result<Pending, Rejection>| {
-            let failure = pending.as_ref().err().map(Rejection::reason);
-            let may_be_handshake = scheme.sender.may_be_handshake(&this.head(verifier, scheme));
-            [
-                failure.is_none(),
-                failure.is_none() || may_be_handshake,
-                failure != Some(Reason::MissingHeaders),
-            ]
-        };
-        let mut best = fit(self, &verifier.schemes[0], &self.pending);
-        for (index, scheme) in verifier.schemes.iter().enumerate().skip(1) {
-            let pending = scheme.sender.read_head(&self.head(verifier, scheme));
-            let fit = fit(self, scheme, &pending);
-            if fit > best {
-                (best, self.scheme_index, self.pending) = (fit, index, pending);
-            }
-        }
-        match best {
-            [_, true, _] => Ok(()),
-            _ => Err(self.first_rejection(Rejection::no_match())),
-        }
-    }
-
-    /// Returns the rejection of an earlier step if there is one, and otherwise `later`.
-    pub(super) fn first_rejection(&self, later: Rejection) -> Rejection {
-        self.pending.as_ref().err().cloned().unwrap_or(later)
-    }
-
-    /// Stores and parses the body. Returns `true` if the request has not been refused so far.
-    #[inline]
-    pub(super) fn read_body<L>(&mut self, verifier: &Verifier<L>, body: Bytes) -> bool {
-        self.body = body;
-        // With several schemes, parsing waits until the lookup says which one the tenant uses.
-        if let (Ok(pending), [scheme]) = (&mut self.pending, &*verifier.schemes) {
-            let head = Head::of(&self.request, verifier.window(scheme, self.arrived));
-            if let Err(rejection) = scheme.sender.read_body(&mut **pending, &head, &self.body) {
-                self.pending = Err(rejection);
-            }
-        }
-        self.pending.is_ok()
-    }
-
-    /// Returns the request's key id for a lookup, or an empty string if it has none.
-    pub(super) fn key_id<L>(&self, verifier: &Verifier<L>) -> Result<&str, Rejection> {
-        let pending = self.pending.as_ref().map_err(Rejection::clone)?;
-        match self.scheme(verifier).sender.key_id(&**pending) {
-            Some(id) if id.len() > MAX_FIELD_LEN => Err(Rejection::no_match()),
-            id => Ok(id.unwrap_or_default()),
-        }
-    }
-
-    /// Prepares the keys that a lookup found, and parses the request again if the tenant has a
-    /// scheme of its own.
-    pub(super) fn take_keys<L>(
-        &mut self,
-        verifier: &Verifier<L>,
-        tenant: &Tenant,
-    ) -> Result<Arc<KeyRing>, Rejection> {
-        // A stored key that is bad is our fault, so the sender is told to retry.
-        let ring = tenant
-            .key_ring(&verifier.schemes)
-            .map_err(|error| match tenant.name() {
-                Some(name) => lookup_failed(format_args!("{error} (tenant {name})")),
-                None => lookup_failed(error),
-            })?;
-        if !matches!(&*verifier.schemes, [only] if Arc::ptr_eq(only, &ring.scheme)) {
-            self.pending = ring
-                .scheme
-                .read(&self.head(verifier, &ring.scheme), &self.body);
-        }
-        Ok(ring)
-    }
-
-    /// Finds the key in `ring` that matches, without yielding.
-    #[inline]
-    pub(super) fn search_now<L>(&self, verifier: &Verifier<L>, ring: &KeyRing) -> Found {
-        let pending = self.pending.as_ref().map_err(Rejection::clone)?;
-        let head = self.head(verifier, &ring.scheme);
-        ring.scheme
-            .sender
-            .search_now(&**pending, &ring.search(&head, &self.body))
-    }
-
-    /// Like [`Self::search_now`], but yields between chunks of the body. The future cannot borrow
-    /// `self`, which is stored beside it, so it takes the pending check and returns it for
-    /// [`Self::resume`].
-    pub(super) fn search_yielding<L>(
-        &mut self,
-        verifier: &Verifier<L>,
-        ring: Arc<KeyRing>,
-    ) -> BoxFuture<'static, (Result<Pending, Rejection>, Found)> {
-        let window: Window = verifier.window(&ring.scheme, self.arrived);
-        let (request, body) = (self.request.clone(), self.body.clone());
-        let pending = mem::replace(&mut self.pending, Err(Rejection::no_match()));
-        Box::pin(async move {
-            let head = Head::of(&request, window);
-            let found = match &pending {
-                Ok(pending) => {
-                    ring.scheme
-                        .sender
-                        .search(&**pending, ring.search(&head, &body))
-                        .await
+        config: &Config,
+        mut body: Pin<&mut impl Body>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Response<Bytes>>> {
+        let cap = config.max_body_size;
+        loop {
+            let next = match &mut self.step {
+                Step::Head => Poll::Ready(self.on_arrival(config, body.as_mut(), cx)),
+                Step::Body => match self.buffer.poll_collect(body.as_mut(), cap, cx) {
+                    Poll::Ready(Ok(())) => Poll::Ready(self.with_body(config)),
+                    Poll::Ready(Err(rejection)) => {
+                        Poll::Ready(self.refuse_early(config, rejection))
+                    }
+                    Poll::Pending => Poll::Pending,
+                },
+                Step::Keys(lookup) => lookup.as_mut().poll(cx).map(|found| match found {
+                    Ok(Some(ring)) => self.with_keys(config, &ring),
+                    Ok(None) => self.decide(config, Err(Rejection::no_match())),
+                    Err(rejection) => Step::Refuse(rejection),
+                }),
+                Step::Check(verdict, _) => {
+                    verdict.as_mut().poll(cx).map(|it| self.decide(config, it))
                 }
-                Err(rejection) => Err(rejection.clone()),
+                Step::Accept => return Poll::Ready(None),
+                Step::Handshake(response) => match response.0.as_mut().poll(cx) {
+                    Poll::Ready(Ok(response)) => {
+                        config.subject(self.scheme_index).count("handshake");
+                        return Poll::Ready(Some(response));
+                    }
+                    Poll::Ready(Err(rejection)) => Poll::Ready(Step::Refuse(rejection)),
+                    Poll::Pending => Poll::Pending,
+                },
+                Step::Drain(rejection) => (self.buffer.poll_drain(body.as_mut(), cap, cx))
+                    .map(|()| Step::Refuse(rejection.clone())),
+                Step::Refuse(rejection) => {
+                    let rejection = rejection.clone();
+                    return Poll::Ready(Some(self.refuse(config, rejection)));
+                }
             };
-            (pending, found)
-        })
-    }
-
-    pub(super) fn resume(&mut self, pending: Result<Pending, Rejection>) {
-        self.pending = pending;
-    }
-
-    /// Turns the result of a search of `ring` into a verdict.
-    #[inline]
-    pub(super) fn decide<L: TenantLookup>(
-        &mut self,
-        verifier: &Verifier<L>,
-        ring: &KeyRing,
-        found: Found,
-    ) -> Verdict {
-        let (pending, index) = match (&self.pending, found) {
-            (Ok(pending), Ok(index)) => (pending, index),
-            // A detailed rejection would reveal that the tenant exists.
-            _ if L::HIDES_EXISTENCE => return self.refuse(verifier, Rejection::no_match()),
-            (_, Err(rejection)) => return self.refuse(verifier, rejection),
-            (Err(rejection), _) => return self.refuse(verifier, rejection.clone()),
-        };
-        let head = self.head(verifier, &ring.scheme);
-        let (sender, search) = (&ring.scheme.sender, ring.search(&head, &self.body));
-        match sender.finish(&**pending, &search, index) {
-            Ok(authenticated) => self.accept(ring, authenticated),
-            Err(rejection) => self.refuse(verifier, rejection),
+            // The step comes before the deadline, so that a body that arrived in time passes even if
+            // the task is polled late.
+            self.step = match next {
+                Poll::Ready(next) => next,
+                Poll::Pending => ready!(self.poll_interruption(config, cx)),
+            };
+            self.reservation.release();
         }
+    }
+
+    /// The bytes that the request uses while it waits.
+    #[inline]
+    pub(super) fn cost(&self) -> usize {
+        REQUEST_OVERHEAD + head_len(&self.request) + self.buffer.capacity()
+    }
+
+    /// Counts a verified request that waits for the inner service to become ready.
+    pub(super) fn count_verified(&mut self, config: &Config) {
+        if self.reservation.class().is_none() {
+            self.reservation = config
+                .budget
+                .reserve(Class::Verified, self.cost(), Waker::noop());
+        }
+    }
+
+    #[inline]
+    fn head(&self, config: &Config, scheme: &KeyRing) -> Head<'_> {
+        Head::of(&self.request, config.verifier.window(scheme, self.arrived))
+    }
+
+    #[inline]
+    fn on_arrival(
+        &mut self,
+        config: &Config,
+        body: Pin<&mut impl Body>,
+        cx: &mut Context<'_>,
+    ) -> Step {
+        let (headers, cap) = (&self.request.headers, config.max_body_size);
+        self.arrived = config.verifier.now();
+        let mut readable = self.buffer.open(headers, &*body, cap);
+        let most = body.size_hint().upper();
+        let is_small = most.is_some_and(|len| len <= MAX_UNYIELDING_LEN as u64);
+        // Polling the body sends `100 Continue`, which must wait until the headers have passed.
+        if readable.is_ok()
+            && is_small
+            && !expects_continue(headers)
+            && let Some(ring) = config.verifier.keys_at_hand()
+        {
+            match self.buffer.poll_collect(body, cap, cx) {
+                Poll::Ready(Ok(())) => return self.with_keys(config, &ring),
+                Poll::Ready(Err(rejection)) => readable = Err(rejection),
+                Poll::Pending => {}
+            }
+        }
+        match readable.and(self.choose_scheme(config)) {
+            Ok(()) => Step::Body,
+            Err(rejection) => self.refuse_early(config, rejection),
+        }
+    }
+
+    /// Finds the scheme that the headers fit best. Fails if it refuses them and the request cannot be
+    /// an unsigned handshake, since there is then no reason to buffer its body.
+    fn choose_scheme(&mut self, config: &Config) -> Result<(), Rejection> {
+        let mut best = (0, Ok(()));
+        for (index, scheme) in config.verifier.schemes.iter().enumerate() {
+            let head = &self.head(config, scheme);
+            let fit = match scheme.keys.check_head(head) {
+                Ok(()) => (4, Ok(())),
+                Err(_) if scheme.keys.may_be_handshake(head) => (3, Ok(())),
+                Err(it) if it.reason() != Reason::MissingHeaders => (2, Err(it)),
+                Err(it) => (1, Err(it)),
+            };
+            if fit.0 > best.0 {
+                (best, self.scheme_index) = (fit, index);
+            }
+        }
+        best.1
+    }
+
+    fn check_head(&self, config: &Config) -> Result<(), Rejection> {
+        let scheme = &config.verifier.schemes[self.scheme_index];
+        scheme.keys.check_head(&self.head(config, scheme))
+    }
+
+    fn with_body(&mut self, config: &Config) -> Step {
+        if let Some(ring) = config.verifier.keys_at_hand() {
+            return self.with_keys(config, &ring);
+        }
+        let scheme = &config.verifier.schemes[self.scheme_index];
+        let lookup = match &config.verifier.keys {
+            // The body is parsed only once the lookup has said with which settings.
+            KeySource::ByTenant(find) => self.check_head(config).map(|()| find(&self.request)),
+            KeySource::ByKeyId(find) => {
+                match scheme
+                    .keys
+                    .key_id(&self.head(config, scheme), &self.buffer.whole)
+                {
+                    Ok(id) if id.len() > MAX_FIELD_LEN => Err(Rejection::no_match()),
+                    id => id.map(&**find),
+                }
+            }
+            _ => Err(Rejection::no_match()),
+        };
+        lookup.map_or_else(|it| self.unverified(config, it), Step::Keys)
+    }
+
+    #[inline]
+    fn with_keys(&mut self, config: &Config, ring: &Arc<KeyRing>) -> Step {
+        self.tenant.clone_from(&ring.tenant);
+        let (head, body) = (self.head(config, ring), &self.buffer.whole);
+        if body.len() <= MAX_UNYIELDING_LEN {
+            return self.decide(config, ring.keys.authenticate(&head, body));
+        }
+        let (keys, window) = (ring.keys.clone(), head.window);
+        let (request, body) = (self.request.clone(), body.clone());
+        let verdict = async move {
+            let head = Head::of(&request, window);
+            keys.authenticate_yielding(head, &body).await
+        };
+        Step::Check(Box::pin(verdict), ring.keys.copies_body())
     }
 
     #[inline(always)]
-    fn accept(&mut self, ring: &KeyRing, authenticated: Authenticated) -> Verdict {
-        // Load first, so that requests on different cores do not all write to one cache line.
-        if !ring.has_matched.load(Relaxed) {
-            ring.has_matched.store(true, Relaxed);
-        }
-        match authenticated {
-            Authenticated::Handshake(answer) => Verdict::Handshake(answer),
-            Authenticated::Delivery(mut verified) => {
-                verified.attach_body(&self.body);
+    fn decide(&mut self, config: &Config, verdict: Verdict) -> Step {
+        match verdict {
+            Ok(Authenticated::Delivery(mut verified)) => {
+                config.subject(self.scheme_index).count_key(&verified);
+                if !config.budget.has_room(Class::Verified, || self.cost()) {
+                    return Step::Refuse(no_room());
+                }
+                verified.body = self.buffer.whole.clone();
+                verified.layer.clone_from(&config.name);
                 self.request.extensions.insert(verified);
-                Verdict::Accept
+                Step::Accept
             }
+            Ok(Authenticated::Handshake(response)) => Step::Handshake(response),
+            // The details would reveal that the tenant exists.
+            Err(it) if self.tenant.is_some() && !it.signature_matched() => {
+                self.unverified(config, Rejection::no_match())
+            }
+            Err(rejection) => self.unverified(config, rejection),
         }
     }
 
-    /// Refuses a fully buffered request, unless it is an unsigned handshake that a scheme answers.
+    /// Refuses a whole request, unless it is an unsigned handshake that a scheme answers.
     #[cold]
-    pub(super) fn refuse<L>(&self, verifier: &Verifier<L>, rejection: Rejection) -> Verdict {
-        let (ring, body) = (verifier.keys.without_lookup(), &*self.body);
-        let answer = verifier.schemes.iter().find_map(|scheme| {
-            let head = &self.head(verifier, scheme);
-            let without_keys = KeySearch {
-                keys: &(),
-                head,
-                body,
-            };
-            let search = ring
-                .as_ref()
-                .map_or(without_keys, |ring| ring.search(head, body));
-            scheme.sender.unverified_handshake(&search)
+    fn unverified(&mut self, config: &Config, rejection: Rejection) -> Step {
+        if self.choose_scheme(config).is_err() {
+            return Step::Refuse(rejection);
+        }
+        let at_hand = config.verifier.keys_at_hand();
+        let response = config.verifier.schemes.iter().find_map(|scheme| {
+            let keys = at_hand.as_ref().map_or(&scheme.keys, |ring| &ring.keys);
+            keys.unverified_handshake(&self.head(config, scheme), &self.buffer.whole)
         });
-        answer.map_or(Verdict::Refuse(rejection), Verdict::Handshake)
+        response.map_or(Step::Refuse(rejection), Step::Handshake)
     }
 
-    #[inline]
-    pub(super) fn take_request(&mut self) -> Request<BufferedBody> {
-        let request = mem::replace(&mut self.request, Request::new(()).into_parts().0);
-        Request::from_parts(request, mem::take(&mut self.body).into())
+    /// Refuses a request before all of its body has arrived, draining the rest where that helps. A
+    /// fault in the headers comes before `later`.
+    #[cold]
+    fn refuse_early(&mut self, config: &Config, later: Rejection) -> Step {
+        self.buffer.discard();
+        let has_ended = later.reason() == Reason::BodyUnreadable;
+        let rejection = self.check_head(config).err().unwrap_or(later);
+        match !has_ended
+            && self
+                .buffer
+                .is_worth_draining(&self.request.headers, config.max_body_size)
+        {
+            true => Step::Drain(rejection),
+            false => Step::Refuse(rejection),
+        }
     }
+
+    /// Counts a request that has to wait. Resolves once it may wait no longer.
+    fn poll_interruption(&mut self, config: &Config, cx: &mut Context<'_>) -> Poll<Step> {
+        let (cost, body) = (self.cost(), self.buffer.capacity());
+        let (class, bytes) = match self.step {
+            // This waits for us, not for the sender, so it has no deadline.
+            Step::Check(_, true) => (Class::Hashing, cost + body),
+            Step::Check(..) => (Class::Hashing, cost),
+            _ if let Poll::Ready(timer) = self.deadline.poll(config.deadline, cx) => {
+                return Poll::Ready(Step::Refuse(self.too_late(config, timer)));
+            }
+            _ if body < cost - body => (Class::Head, cost),
+            _ => (Class::Upload, cost),
+        };
+        if self
+            .reservation
+            .hold(&config.budget, class, bytes, cx.waker())
+        {
+            return Poll::Pending;
+        }
+        // An evicted head is not drained: that would reserve the same bytes again, and evict the
+        // next head in turn.
+        let was_head = self.reservation.class() == Some(Class::Head);
+        Poll::Ready(match mem::replace(&mut self.step, Step::Body) {
+            Step::Body if !was_head => self.refuse_early(config, no_room()),
+            Step::Drain(rejection) => Step::Refuse(rejection),
+            _ => Step::Refuse(no_room()),
+        })
+    }
+
+    #[cold]
+    fn too_late(&self, config: &Config, timer: std::io::Result<()>) -> Rejection {
+        match (&self.step, timer) {
+            (Step::Drain(rejection), _) => rejection.clone(),
+            (_, Err(error)) => Rejection::new(
+                Reason::Overloaded,
+                format!("cannot start the timer: {error}"),
+            ),
+            (Step::Body, _) => self.check_head(config).err().unwrap_or_else(|| {
+                let (received, deadline) = (self.buffer.received, config.deadline);
+                let note = format!("only {received} bytes of the body came within {deadline:?}");
+                Rejection::new(Reason::BodyTimeout, note)
+            }),
+            _ => lookup_failed("the lookup or the handshake ran past the deadline"),
+        }
+    }
+
+    /// Logs and counts a refusal, and makes its response.
+    #[cold]
+    fn refuse(&self, config: &Config, mut rejection: Rejection) -> Response<Bytes> {
+        let scheme = &config.verifier.schemes[self.scheme_index];
+        rejection.set_refusal_status(scheme.profile.refusal_status);
+        // A large forgery is not worth parsing.
+        let body = Some(&self.buffer.whole).filter(|body| body.len() <= MAX_UNYIELDING_LEN);
+        let id_in_body = body.and_then(|body| scheme.profile.id_in(body));
+        let id_in_head = || scheme.keys.claimed_id(&self.head(config, scheme));
+        let subject = Subject {
+            tenant: self.tenant.as_deref(),
+            id: id_in_body.as_deref().map(str::as_bytes).or_else(id_in_head),
+            ..config.subject(self.scheme_index)
+        };
+        subject.log_refusal(&rejection, None);
+        subject.count(rejection.reason().as_str());
+        let custom = config.custom_refusal(&rejection);
+        custom.unwrap_or_else(|| {
+            refusal(
+                Protocol::of(&self.request),
+                Some(&scheme.profile),
+                rejection,
+            )
+        })
+    }
+}
+
+fn no_room() -> Rejection {
+    let note = "waiting requests have used up the memory budget";
+    Rejection::new(Reason::Overloaded, note)
 }

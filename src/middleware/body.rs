@@ -1,6 +1,7 @@
 //! The request body that the inner service receives, and the layer's response body.
 
 use std::{
+    collections::VecDeque,
     convert::Infallible,
     fmt,
     pin::Pin,
@@ -87,8 +88,8 @@ impl fmt::Debug for BufferedBody {
 }
 
 pin_project! {
-    /// The body of a layer's response: the inner service's, or the layer's own, such as a
-    /// refusal's.
+    /// The body of a response from the layer, dedupe or the inbox: the inner service's, or their
+    /// own, such as a refusal's.
     ///
     /// It keeps the inner body's error type and is `Default` whatever that body is, as tower-http's
     /// Timeout and Cors require.
@@ -107,31 +108,24 @@ pin_project! {
     /// assert_eq!(response.into_body().collect().await?.to_bytes(), "missing_headers");
     /// # Ok(()) }
     /// ```
-    pub struct ResponseBody<B> {
+    pub struct ResponseBody<B = BufferedBody> {
+        // These go out first.
+        pub(crate) frames: VecDeque<Frame<Bytes>>,
         #[pin]
-        kind: Kind<B>,
-    }
-}
-
-pin_project! {
-    #[project = KindProjection]
-    enum Kind<B> {
-        Inner { #[pin] body: B },
-        Own { #[pin] body: BufferedBody },
+        pub(crate) rest: Option<B>,
     }
 }
 
 impl<B> ResponseBody<B> {
+    #[inline]
     pub(crate) fn inner(body: B) -> Self {
-        Self {
-            kind: Kind::Inner { body },
-        }
+        let (frames, rest) = (VecDeque::new(), Some(body));
+        Self { frames, rest }
     }
 
     pub(crate) fn own(bytes: Bytes) -> Self {
-        Self {
-            kind: Kind::Own { body: bytes.into() },
-        }
+        let frames = VecDeque::from_iter((!bytes.is_empty()).then(|| Frame::data(bytes)));
+        Self { frames, rest: None }
     }
 }
 
@@ -149,23 +143,26 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
-        match self.project().kind.project() {
-            KindProjection::Inner { body } => body.poll_frame(cx),
-            KindProjection::Own { body } => body.poll_frame(cx).map_err(|never| match never {}),
+        let this = self.project();
+        match (this.frames.pop_front(), this.rest.as_pin_mut()) {
+            (None, Some(rest)) => rest.poll_frame(cx),
+            (frame, _) => Poll::Ready(frame.map(Ok)),
         }
     }
 
     fn is_end_stream(&self) -> bool {
-        match &self.kind {
-            Kind::Inner { body } => body.is_end_stream(),
-            Kind::Own { body } => body.is_end_stream(),
-        }
+        self.frames.is_empty() && self.rest.as_ref().is_none_or(Body::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.kind {
-            Kind::Inner { body } => body.size_hint(),
-            Kind::Own { body } => body.size_hint(),
+        match &self.rest {
+            Some(rest) if self.frames.is_empty() => rest.size_hint(),
+            Some(_) => SizeHint::new(),
+            // With an exact length, a server would stop before the trailers.
+            None => (self.frames.iter())
+                .map(|frame| Some(frame.data_ref()?.len() as u64))
+                .sum::<Option<u64>>()
+                .map_or_else(SizeHint::new, SizeHint::with_exact),
         }
     }
 }

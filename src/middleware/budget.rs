@@ -33,18 +33,13 @@ pub(super) enum Class {
     Upload,
     /// A complete body that waits only for CPU time. It is never evicted.
     Hashing,
-    /// A verified delivery that waits for the inner service. It is never evicted.
+    /// A verified delivery that the inner service has not read yet. It is never evicted.
     Verified,
 }
 
-#[derive(Clone)]
+#[derive(Default)]
 pub(super) struct Budget {
     pub(super) limit: usize,
-    ledger: Arc<Ledger>,
-}
-
-#[derive(Default)]
-struct Ledger {
     /// Bytes in use, by class. They are written under the lock, and are atomic so that a request
     /// that never waits can read them without it.
     totals: [AtomicUsize; 4],
@@ -55,111 +50,64 @@ struct Ledger {
 struct Queues {
     /// By class, then by ticket. Tickets increase, so the request that has waited longest comes
     /// first.
-    claims: [BTreeMap<u64, (usize, Waker)>; 4],
+    waiting: [BTreeMap<u64, (usize, Waker)>; 4],
     last_ticket: u64,
 }
 
 /// The bytes that one request has reserved. They are released on drop.
 #[derive(Default)]
-pub(super) struct Reservation(Option<(Arc<Ledger>, Class, u64)>);
+pub(super) struct Reservation(Option<(Arc<Budget>, Class, u64)>);
 
 impl Budget {
-    pub(super) fn new(limit: usize) -> Self {
-        let ledger = Arc::default();
-        Self { limit, ledger }
+    pub(super) fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self {
+            limit,
+            ..Self::default()
+        })
     }
 
     /// Returns `true` if `bytes` fit beside the requests that cannot be evicted. One request alone
     /// always fits. Only an unverified body is refused for bodies that are being hashed.
     #[inline]
-    pub(super) fn has_room(&self, class: Class, bytes: usize) -> bool {
-        let mut kept = self.ledger.total(Class::Verified);
+    pub(super) fn has_room(&self, class: Class, bytes: impl FnOnce() -> usize) -> bool {
+        let mut kept = self.total(Class::Verified);
         if matches!(class, Class::Upload | Class::Hashing) {
-            kept += self.ledger.total(Class::Hashing);
+            kept += self.total(Class::Hashing);
         }
-        kept == 0 || kept.saturating_add(bytes) <= self.limit
+        kept == 0 || kept.saturating_add(bytes()) <= self.limit
     }
 
     /// Reserves `bytes`, and evicts other requests to make room. `waker` is woken if this
     /// reservation is evicted in turn.
-    pub(super) fn claim(&self, class: Class, bytes: usize, waker: &Waker) -> Reservation {
-        let (ledger, mut evicted) = (&self.ledger, Vec::new());
-        let mut queues = ledger.lock();
-        while ledger.sum().saturating_add(bytes) > self.limit {
-            let heads = ledger.total(Class::Head) + if class == Class::Head { bytes } else { 0 };
+    pub(super) fn reserve(
+        self: &Arc<Self>,
+        class: Class,
+        bytes: usize,
+        waker: &Waker,
+    ) -> Reservation {
+        let (mut queues, mut evicted) = (self.lock(), Vec::new());
+        while self.sum().saturating_add(bytes) > self.limit {
+            let heads = self.total(Class::Head) + if class == Class::Head { bytes } else { 0 };
             // Heads are evicted first only while they use over a quarter of the budget.
             let order = match heads > self.limit / 4 {
                 true => [Class::Head, Class::Upload],
                 false => [Class::Upload, Class::Head],
             };
-            let oldest = |it: Class| Some((it, *queues.claims[it as usize].keys().next()?));
+            let oldest = |it: Class| Some((it, *queues.waiting[it as usize].keys().next()?));
             let Some((loser, ticket)) = order.into_iter().find_map(oldest) else {
                 break;
             };
-            evicted.extend(ledger.remove(&mut queues, loser, ticket));
+            evicted.extend(self.remove(&mut queues, loser, ticket));
         }
         queues.last_ticket += 1;
         let ticket = queues.last_ticket;
-        queues.claims[class as usize].insert(ticket, (bytes, waker.clone()));
-        ledger.totals[class as usize].fetch_add(bytes, Relaxed);
+        queues.waiting[class as usize].insert(ticket, (bytes, waker.clone()));
+        self.totals[class as usize].fetch_add(bytes, Relaxed);
         drop(queues);
         evicted.into_iter().for_each(Waker::wake);
-        Reservation(Some((ledger.clone(), class, ticket)))
-    }
-}
-
-impl Reservation {
-    #[inline]
-    pub(super) fn class(&self) -> Option<Class> {
-        self.0.as_ref().map(|(_, class, _)| *class)
+        Reservation(Some((self.clone(), class, ticket)))
     }
 
-    /// Reserves `bytes` for a waiting request, or updates its reservation. Returns `false` if it
-    /// was evicted or there is no room.
-    pub(super) fn hold(
-        &mut self,
-        budget: &Budget,
-        class: Class,
-        bytes: usize,
-        waker: &Waker,
-    ) -> bool {
-        if let Some((ledger, held_as, ticket)) = &self.0 {
-            match ledger.lock().claims[*held_as as usize].get_mut(ticket) {
-                Some((held, known)) if (*held_as, *held) == (class, bytes) => {
-                    known.clone_from(waker);
-                    return true;
-                }
-                // The buffer has doubled, which a client that only trickles bytes cannot fake. The
-                // request moves to the back of the eviction queue.
-                Some(_) => {}
-                None => return false,
-            }
-        }
-        self.release();
-        let has_room = budget.has_room(class, bytes);
-        if has_room {
-            *self = budget.claim(class, bytes, waker);
-        }
-        has_room
-    }
-
-    #[inline]
-    pub(super) fn release(&mut self) {
-        if let Some((ledger, class, ticket)) = self.0.take() {
-            // A waker may own its task, so it is dropped only once the lock is free.
-            let _waker = ledger.remove(&mut ledger.lock(), class, ticket);
-        }
-    }
-}
-
-impl Drop for Reservation {
-    #[inline]
-    fn drop(&mut self) {
-        self.release();
-    }
-}
-
-impl Ledger {
     fn lock(&self) -> MutexGuard<'_, Queues> {
         self.queues.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -174,8 +122,59 @@ impl Ledger {
     }
 
     fn remove(&self, queues: &mut Queues, class: Class, ticket: u64) -> Option<Waker> {
-        let (bytes, waker) = queues.claims[class as usize].remove(&ticket)?;
+        let (bytes, waker) = queues.waiting[class as usize].remove(&ticket)?;
         self.totals[class as usize].fetch_sub(bytes, Relaxed);
         Some(waker)
+    }
+}
+
+impl Reservation {
+    #[inline]
+    pub(super) fn class(&self) -> Option<Class> {
+        self.0.as_ref().map(|(_, class, _)| *class)
+    }
+
+    /// Reserves `bytes` for a waiting request, or updates its reservation. Returns `false` if it
+    /// was evicted or there is no room.
+    pub(super) fn hold(
+        &mut self,
+        budget: &Arc<Budget>,
+        class: Class,
+        bytes: usize,
+        waker: &Waker,
+    ) -> bool {
+        if let Some((_, held_as, ticket)) = &self.0 {
+            match budget.lock().waiting[*held_as as usize].get_mut(ticket) {
+                Some((held, known)) if (*held_as, *held) == (class, bytes) => {
+                    known.clone_from(waker);
+                    return true;
+                }
+                // The buffer has doubled, which a client that only trickles bytes cannot fake. The
+                // request moves to the back of the eviction queue.
+                Some(_) => {}
+                None => return false,
+            }
+        }
+        self.release();
+        let has_room = budget.has_room(class, || bytes);
+        if has_room {
+            *self = budget.reserve(class, bytes, waker);
+        }
+        has_room
+    }
+
+    #[inline]
+    pub(super) fn release(&mut self) {
+        if let Some((budget, class, ticket)) = self.0.take() {
+            // A waker may own its task, so it is dropped only once the lock is free.
+            let _waker = budget.remove(&mut budget.lock(), class, ticket);
+        }
+    }
+}
+
+impl Drop for Reservation {
+    #[inline]
+    fn drop(&mut self) {
+        self.release();
     }
 }

@@ -10,10 +10,7 @@ use bytes::{Buf, BufMut, Bytes};
 use http::{HeaderMap, header};
 use http_body::Body;
 
-use crate::scheme::{
-    headers::find_by_scan,
-    rejection::{Reason, Rejection},
-};
+use crate::signature::{Reason, Rejection, headers::find_by_scan};
 
 /// After this much in one poll, the reader yields, so that a body that is always ready cannot
 /// starve other tasks.
@@ -22,8 +19,9 @@ const BYTES_PER_POLL: u64 = 1024 * 1024;
 
 #[derive(Default)]
 pub(super) struct Buffer {
-    /// A frame that may be the whole body, which is then handed on without a copy.
-    first: Bytes,
+    /// The body, once all of it has arrived. Until then, a frame that may be the whole body, which
+    /// is then handed on without a copy.
+    pub(super) whole: Bytes,
     /// Frames are otherwise copied, so that tiny ones do not each pin a read buffer.
     joined: Vec<u8>,
     pub(super) received: u64,
@@ -61,16 +59,15 @@ impl Buffer {
         body: Pin<&mut B>,
         cap: usize,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<Bytes, Rejection>> {
+    ) -> Poll<Result<(), Rejection>> {
         let Poll::Ready(outcome) = self.poll_frames(body, cap as u64, true, cx) else {
-            self.joined.extend_from_slice(&mem::take(&mut self.first));
+            self.joined.extend_from_slice(&mem::take(&mut self.whole));
             return Poll::Pending;
         };
-        outcome?;
-        Poll::Ready(Ok(match self.joined.is_empty() {
-            true => mem::take(&mut self.first),
-            false => mem::take(&mut self.joined).into(),
-        }))
+        if !self.joined.is_empty() {
+            self.whole = mem::take(&mut self.joined).into();
+        }
+        Poll::Ready(outcome)
     }
 
     /// Whether to read the rest of a refused body. A server that answers during the upload closes
@@ -93,12 +90,12 @@ impl Buffer {
 
     /// Frees the buffered bytes.
     pub(super) fn discard(&mut self) {
-        (self.first, self.joined) = Default::default();
+        (self.whole, self.joined) = Default::default();
     }
 
-    /// The memory that an unfinished body holds.
+    /// The memory that the body holds.
     pub(super) fn capacity(&self) -> usize {
-        self.joined.capacity()
+        self.joined.capacity() + self.whole.len()
     }
 
     #[inline]
@@ -142,7 +139,7 @@ impl Buffer {
     fn push(&mut self, mut data: impl Buf, cap: u64) {
         let total = self.received as usize;
         if data.remaining() == total {
-            self.first = data.copy_to_bytes(total);
+            self.whole = data.copy_to_bytes(total);
             return;
         }
         if total > self.joined.capacity() {
@@ -155,7 +152,7 @@ impl Buffer {
             let capacity = self.received.saturating_mul(2).min(ceiling) as usize;
             self.joined.reserve_exact(capacity - self.joined.len());
         }
-        self.joined.extend_from_slice(&mem::take(&mut self.first));
+        self.joined.extend_from_slice(&mem::take(&mut self.whole));
         self.joined.put(data);
     }
 }

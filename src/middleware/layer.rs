@@ -1,13 +1,13 @@
 //! [`VerifyWebhookLayer`] and its settings.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::Response;
 use tower_layer::Layer;
 
-use super::{NoTenants, budget::Budget, config::Config, service::VerifyWebhook};
-use crate::{scheme::rejection::Rejection, verify::verifier::Verifier};
+use super::{budget::Budget, config::Config, service::VerifyWebhook};
+use crate::{signature::Rejection, verify::verifier::Verifier};
 
 /// A [`Layer`] that verifies webhook signatures, and lets only verified deliveries through.
 ///
@@ -35,13 +35,14 @@ use crate::{scheme::rejection::Rejection, verify::verifier::Verifier};
 /// assert_eq!(app.oneshot(unsigned()?.map(Body::from)).await?.status(), 400);
 /// # Ok(()) }
 /// ```
-pub struct VerifyWebhookLayer<L = NoTenants> {
-    config: Arc<Config<L>>,
+#[derive(Clone, Debug)]
+pub struct VerifyWebhookLayer {
+    config: Arc<Config>,
 }
 
-impl<L> VerifyWebhookLayer<L> {
+impl VerifyWebhookLayer {
     /// A layer that checks each request with `verifier`.
-    pub fn new(verifier: Verifier<L>) -> Self {
+    pub fn new(verifier: Verifier) -> Self {
         let caps = verifier
             .schemes
             .iter()
@@ -51,10 +52,19 @@ impl<L> VerifyWebhookLayer<L> {
             // Standard Webhooks tells senders to wait 15 to 30 s.
             deadline: Duration::from_secs(15),
             budget: Budget::new(128 * 1024 * 1024),
+            name: None,
             on_rejection: None,
             verifier,
         });
         Self { config }
+    }
+
+    /// Names the layer, for the log field and the metric label `layer`. That tells two endpoints of one
+    /// sender apart.
+    #[must_use]
+    pub fn name(mut self, name: &str) -> Self {
+        Arc::make_mut(&mut self.config).name = Some(name.into());
+        self
     }
 
     /// Sets the largest body that is accepted, in bytes. A larger one gets 413. The default is the
@@ -75,13 +85,13 @@ impl<L> VerifyWebhookLayer<L> {
 
     /// Sets the bytes of memory for all requests that wait in this layer and its clones: for their
     /// body, their keys or the inner service. The default is 128 MiB, and one request alone always
-    /// fits.
+    /// fits. This makes a new budget, which earlier clones do not share.
     ///
     /// When it is full, the unverified request that has waited longest gets 503. Verified deliveries
     /// keep their place; if they fill it, any further request gets 503.
     #[must_use]
     pub fn memory_budget(mut self, bytes: usize) -> Self {
-        Arc::make_mut(&mut self.config).budget.limit = bytes;
+        Arc::make_mut(&mut self.config).budget = Budget::new(bytes);
         self
     }
 
@@ -111,29 +121,13 @@ impl<L> VerifyWebhookLayer<L> {
     }
 }
 
-impl<S, L> Layer<S> for VerifyWebhookLayer<L> {
-    type Service = VerifyWebhook<S, L>;
+impl<S> Layer<S> for VerifyWebhookLayer {
+    type Service = VerifyWebhook<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
         VerifyWebhook {
             inner,
             config: self.config.clone(),
         }
-    }
-}
-
-impl<L> Clone for VerifyWebhookLayer<L> {
-    fn clone(&self) -> Self {
-        Self {
-            config: self.config.clone(),
-        }
-    }
-}
-
-impl<L> fmt::Debug for VerifyWebhookLayer<L> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("VerifyWebhookLayer")
-            .field(&self.config)
-            .finish()
     }
 }

@@ -6,7 +6,7 @@ use http::{
     request::Parts,
 };
 
-use crate::scheme::{definition::Profile, handshake::plain_text, rejection::Rejection};
+use crate::signature::{Rejection, handshake::plain_text, profile::Profile};
 
 /// Several senders retry a 503 only if its `Retry-After` is under a minute.
 const RETRY_AFTER_SECONDS: HeaderValue = HeaderValue::from_static("5");
@@ -39,28 +39,8 @@ impl Protocol {
     }
 }
 
-/// Logs a refusal and makes its response. The body is exactly the reason, because senders show it
-/// in their delivery logs.
+/// The body is exactly the reason, because senders show it in their delivery logs.
 #[cold]
-pub(crate) fn refuse(
-    protocol: Protocol,
-    scheme: Option<&Profile>,
-    mut rejection: Rejection,
-) -> Response<Bytes> {
-    let status = scheme.map_or(StatusCode::BAD_REQUEST, |scheme| scheme.refusal_status);
-    rejection.set_refusal_status(status);
-    #[cfg(feature = "tracing")]
-    tracing::warn!(
-        target: "tower_webhook",
-        reason = rejection.reason().as_str(),
-        scheme = scheme.map(|scheme| &*scheme.id),
-        status = rejection.status().as_u16(),
-        "webhook refused: {rejection}"
-    );
-    refusal(protocol, scheme, rejection)
-}
-
-/// Like [`refuse`], without logging.
 pub(crate) fn refusal(
     protocol: Protocol,
     scheme: Option<&Profile>,

@@ -1,7 +1,6 @@
 //! [`VerifyWebhook`], the service of the verifying layer.
 
 use std::{
-    fmt,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -11,7 +10,6 @@ use http_body::Body;
 use tower_service::Service;
 
 use super::{
-    NoTenants, TenantLookup,
     body::{BufferedBody, ResponseBody},
     config::Config,
     future::VerifyFuture,
@@ -37,12 +35,13 @@ use super::{
 /// assert_eq!(rejection.map(Rejection::reason), Some(Reason::MissingHeaders));
 /// # Ok(()) }
 /// ```
-pub struct VerifyWebhook<S, L = NoTenants> {
+#[derive(Clone, Debug)]
+pub struct VerifyWebhook<S> {
     pub(super) inner: S,
-    pub(super) config: Arc<Config<L>>,
+    pub(super) config: Arc<Config>,
 }
 
-impl<S, L> VerifyWebhook<S, L> {
+impl<S> VerifyWebhook<S> {
     /// Returns a reference to the inner service.
     pub fn get_ref(&self) -> &S {
         &self.inner
@@ -59,15 +58,14 @@ impl<S, L> VerifyWebhook<S, L> {
     }
 }
 
-impl<S, B, L, R> Service<Request<B>> for VerifyWebhook<S, L>
+impl<S, B, R> Service<Request<B>> for VerifyWebhook<S>
 where
     S: Service<Request<BufferedBody>, Response = Response<R>> + Clone,
     B: Body,
-    L: TenantLookup,
 {
     type Response = Response<ResponseBody<R>>;
     type Error = S::Error;
-    type Future = VerifyFuture<S, B, L>;
+    type Future = VerifyFuture<S, B>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         Poll::Ready(Ok(()))
@@ -76,23 +74,5 @@ where
     #[inline]
     fn call(&mut self, request: Request<B>) -> Self::Future {
         VerifyFuture::new(self.config.clone(), self.inner.clone(), request)
-    }
-}
-
-impl<S: Clone, L> Clone for VerifyWebhook<S, L> {
-    fn clone(&self) -> Self {
-        Self {
-            inner: self.inner.clone(),
-            config: self.config.clone(),
-        }
-    }
-}
-
-impl<S: fmt::Debug, L> fmt::Debug for VerifyWebhook<S, L> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("VerifyWebhook")
-            .field("inner", &self.inner)
-            .field("config", &self.config)
-            .finish()
     }
 }

@@ -1,22 +1,25 @@
 //! The layer that signs a client's requests.
 
 use std::{
-    fmt,
+    fmt, mem,
     pin::Pin,
     task::{Context, Poll, ready},
 };
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use bytes::Bytes;
-use http::{Request, request::Parts};
+use bytes::{Buf, Bytes};
+use http::Request;
 use http_body::Body;
-use http_body_util::{BodyExt, combinators::Collect};
 use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
 use super::body::BufferedBody;
-use crate::{clock, scheme::secret::random_bytes, signer::Signer};
+use crate::{
+    clock,
+    signature::{Head, secret::random_bytes, time::Window},
+    signer::Signer,
+};
 
 /// The same type as tower's.
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -79,23 +82,14 @@ pin_project! {
     pub struct SignFuture<S, B>
     where
         S: Service<Request<BufferedBody>>,
-        B: Body,
     {
         service: SignWebhook<S>,
+        // `None` once all of its frames are in `request`.
         #[pin]
-        state: State<B, S::Future>,
-    }
-}
-
-pin_project! {
-    #[project = StateProjection]
-    enum State<B, Call>
-    where
-        B: Body,
-    {
-        Body { head: Option<Parts>, #[pin] body: Collect<B> },
-        Ready { request: Request<BufferedBody> },
-        Call { #[pin] call: Call },
+        body: Option<B>,
+        request: Request<Vec<Bytes>>,
+        #[pin]
+        call: Option<S::Future>,
     }
 }
 
@@ -149,10 +143,11 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (head, body) = request.into_parts();
-        let (head, body) = (Some(head), body.collect());
         SignFuture {
             service: self.clone(),
-            state: State::Body { head, body },
+            body: Some(body),
+            request: Request::from_parts(head, Vec::new()),
+            call: None,
         }
     }
 }
@@ -167,44 +162,49 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let SignWebhook { inner, signer } = this.service;
-        loop {
-            let next = match this.state.as_mut().project() {
-                StateProjection::Body { head, body } => {
-                    let body = ready!(body.poll(cx)).map_err(Into::into)?.to_bytes();
-                    let head = head.take().ok_or("polled after completion")?;
-                    let request = sign(signer, Request::from_parts(head, body))?;
-                    State::Ready { request }
-                }
-                StateProjection::Ready { request } => {
-                    ready!(inner.poll_ready(cx)).map_err(Into::into)?;
-                    let call = inner.call(std::mem::take(request));
-                    State::Call { call }
-                }
-                StateProjection::Call { call } => return call.poll(cx).map_err(Into::into),
+        while let Some(body) = this.body.as_mut().as_pin_mut() {
+            let Some(frame) = ready!(body.poll_frame(cx)) else {
+                this.body.set(None);
+                break;
             };
-            this.state.set(next);
+            if let Ok(mut data) = frame.map_err(Into::into)?.into_data() {
+                let data = data.copy_to_bytes(data.remaining());
+                this.request.body_mut().push(data);
+            }
+        }
+        loop {
+            if let Some(call) = this.call.as_mut().as_pin_mut() {
+                return call.poll(cx).map_err(Into::into);
+            }
+            ready!(inner.poll_ready(cx)).map_err(Into::into)?;
+            let request = sign(signer, mem::take(this.request).map(join))?;
+            this.call.set(Some(inner.call(request.map(Into::into))));
         }
     }
 }
 
-fn sign(signer: &Signer, request: Request<Bytes>) -> Result<Request<BufferedBody>, BoxError> {
-    let id = match signer
-        .sign
-        .id_header()
-        .and_then(|name| request.headers().get(name))
-    {
-        Some(id) => str::from_utf8(id.as_bytes())?.to_owned(),
+/// A body of one frame is not copied.
+fn join(frames: Vec<Bytes>) -> Bytes {
+    <[Bytes; 1]>::try_from(frames).map_or_else(|frames| frames.concat().into(), |[whole]| whole)
+}
+
+fn sign(signer: &Signer, request: Request<Bytes>) -> Result<Request<Bytes>, BoxError> {
+    let head = Head {
+        headers: request.headers(),
+        target: None,
+        window: Window::default(),
+    };
+    let id = match signer.keys.claimed_id(&head) {
+        Some(id) => str::from_utf8(id)?.to_owned(),
         None => format!(
             "msg_{}",
             BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<18>()?)
         ),
     };
-    Ok(signer
-        .sign_delivery(request, &id, clock::now())?
-        .map(Into::into))
+    Ok(signer.sign_delivery(request, &id, clock::now())?)
 }
 
-impl<S: Service<Request<BufferedBody>>, B: Body> fmt::Debug for SignFuture<S, B> {
+impl<S: Service<Request<BufferedBody>>, B> fmt::Debug for SignFuture<S, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SignFuture").finish_non_exhaustive()
     }

@@ -1,27 +1,25 @@
-//! The methods of [`Scheme`] that describe a sender and configure a preset.
+//! [`SchemeBuilder`], which describes a sender that needs no code of its own.
 
-use std::{any::Any, sync::Arc};
+use std::{convert::identity, fmt, time::Duration};
+
+use http::{HeaderName, StatusCode};
 
 use super::{
     crypto::{algorithm::Algorithm, key_format::KeyFormat},
-    described::{Described, header_name, invalid},
-    description::{Description, TimeLocation},
+    described::{Described, Description, HandshakeRule, header_name, invalid},
     encoding::Encoding,
-    json,
     list::SignatureList,
-    preset::{Constructors, HandshakeRule, Implementation, Preset},
-    setting::Setting,
-    template::Template,
+    summary::Summary,
+    template::{Part, Template},
     time_format::TimeFormat,
-    url::PublicUrl,
 };
-use crate::scheme::{
-    Scheme,
-    error::ConfigError,
-    standard::{ParseKeys, Standard},
+use crate::{
+    delivery::rules::{EventKey, Rules},
+    signature::{ConfigError, Scheme, Sign, profile::Profile},
 };
 
-/// Describing a sender.
+/// Describes how a sender signs. [`Scheme::new`] starts one, and it converts into a [`Scheme`]
+/// wherever one is taken.
 ///
 /// ```
 /// use tower_webhook::Verifier;
@@ -36,27 +34,41 @@ use crate::scheme::{
 /// let body_unsigned = acme.signs("{timestamp}");
 /// assert!(Verifier::for_scheme(body_unsigned, ["a secret"]).is_err());
 /// ```
-impl Scheme {
-    /// A sender that puts one HMAC-SHA256 of the body in `signature_header`, keyed with the
-    /// secret's text. The other methods change that. `id` names the scheme in logs.
-    pub fn new(id: &str, signature_header: &str, encoding: Encoding) -> Self {
-        let scheme = Preset::new::<Described>(id, Description::default()).into_scheme();
-        scheme.describe(|it| {
-            (it.signature_header, it.encoding) = (Some(header_name(signature_header)?), encoding);
-            Ok(())
-        })
-    }
+#[derive(Clone)]
+#[must_use]
+pub struct SchemeBuilder {
+    id: String,
+    description: Description,
+    tolerance: Duration,
+    /// The first mistake, which is reported when a verifier or a signer is made.
+    error: Option<ConfigError>,
+}
 
+impl Scheme {
+    /// Starts to describe a sender that puts one HMAC-SHA256 of the body in `signature_header`, keyed
+    /// with the secret's text. The builder's methods change that. `id` names the scheme in logs.
+    #[expect(clippy::new_ret_no_self, reason = "the builder converts into a scheme")]
+    pub fn new(id: &str, signature_header: &str, encoding: Encoding) -> SchemeBuilder {
+        let mut builder = SchemeBuilder {
+            id: id.to_owned(),
+            description: Description::default(),
+            tolerance: Profile::DEFAULT_TOLERANCE,
+            error: None,
+        };
+        let name = builder.header(signature_header);
+        builder.declare(|it| (it.signature_header, it.encoding) = (name, encoding))
+    }
+}
+
+impl SchemeBuilder {
     /// The text before each signature, such as `sha256=` or `v1=`. Entries without it are skipped.
-    #[must_use]
     pub fn signature_prefix(self, prefix: &str) -> Self {
-        self.change(|it| it.prefix = prefix.into())
+        self.declare(|it| it.signature_prefix = prefix.into())
     }
 
     /// How several signatures are listed. The default is [`SignatureList::Single`].
-    #[must_use]
     pub fn signature_list(self, list: SignatureList) -> Self {
-        self.change(|it| it.list = list)
+        self.declare(|it| it.signature_list = list)
     }
 
     /// What is signed: `{body}`, with any of `{id}`, `{timestamp}`, `{method}`, `{url}` and plain
@@ -69,11 +81,10 @@ impl Scheme {
     /// another id, time and body. An id must not contain the delimiter between it and the body, and
     /// where there is no delimiter the body must be JSON. For `{url}`, see
     /// [`json_body`](Self::json_body).
-    #[must_use]
-    pub fn signs(self, content: &str) -> Self {
+    pub fn signs(mut self, content: &str) -> Self {
+        let template = self.checked(Template::parse(content).map_err(invalid));
         self.describe(|it| {
-            it.template = Template::parse(content).map_err(invalid)?;
-            Ok(())
+            (it.template, it.summary.signs) = (template.unwrap_or_default(), content.into())
         })
     }
 
@@ -82,212 +93,164 @@ impl Scheme {
     ///
     /// Declare this for a sender that signs its URL. Otherwise a replay could move bytes between
     /// the body and the query, and keep the signature.
-    #[must_use]
     pub fn json_body(self) -> Self {
-        self.change(|it| it.body_is_json = true)
+        self.describe(|it| it.body_is_json = true)
     }
 
     /// The algorithm. The default is [`Algorithm::HmacSha256`].
-    #[must_use]
     pub fn algorithm(self, algorithm: Algorithm) -> Self {
-        self.change(|it| it.algorithm = algorithm)
+        self.declare(|it| it.algorithm = algorithm)
     }
 
     /// How a key's text becomes its bytes. The default is [`KeyFormat::Text`].
-    #[must_use]
     pub fn key_format(self, format: KeyFormat) -> Self {
-        self.change(|it| (it.key_format, it.parse_keys) = (format, Standard::DEFAULT.parse_keys))
+        self.declare(|it| it.key_format = format)
     }
 
     /// The delivery's id is in this header.
-    #[must_use]
     pub fn id_header(mut self, name: &str) -> Self {
-        self.profile.id_in_body = None;
-        self.describe(|it| {
-            (it.id_header, it.id_in_body) = (Some(header_name(name)?), None);
-            Ok(())
-        })
+        let name = self.header(name);
+        self.declare(|it| (it.id_header, it.id_in_body) = (name, None))
     }
 
     /// The delivery's id is in the JSON body, at a dotted path such as `event.id`.
-    #[must_use]
-    pub fn id_in_body(mut self, path: &'static str) -> Self {
-        self.profile.id_in_body = Some(Arc::new(move |body| json::text_at(body, path)));
-        self.edit(|it| (it.description.id_header, it.description.id_in_body) = (None, Some(path)))
-    }
-
-    /// A retry may change the JSON fields of this name, at any depth. They are left out when bodies
-    /// are compared for the [`EventKey`](crate::scheme::EventKey).
-    #[must_use]
-    pub fn changes_on_retry(mut self, field: &'static str) -> Self {
-        self.profile.stable_body = Some(Arc::new(move |body| json::without_field(body, field)));
-        self
+    pub fn id_in_body(self, path: &'static str) -> Self {
+        self.declare(|it| (it.id_header, it.id_in_body) = (None, Some(path)))
     }
 
     /// The timestamp is in this header.
-    #[must_use]
-    pub fn timestamp_header(self, name: &str, format: TimeFormat) -> Self {
-        self.describe(|it| {
-            it.time = Some((TimeLocation::Header(header_name(name)?), format));
-            Ok(())
-        })
+    pub fn timestamp_header(mut self, name: &str, format: TimeFormat) -> Self {
+        let name = self.header(name);
+        self.timed(format).declare(|it| it.timestamp_header = name)
     }
 
     /// The timestamp is the entry of the signature header that starts with `prefix`, such as `t=`.
-    #[must_use]
     pub fn timestamp_entry(self, prefix: &str, format: TimeFormat) -> Self {
-        self.change(|it| it.time = Some((TimeLocation::Entry(prefix.into()), format)))
+        self.timed(format)
+            .describe(|it| it.timestamp_entry = Some(prefix.into()))
     }
 
     /// The timestamp is in the JSON body, at a dotted path. It is read once the signature matches.
-    #[must_use]
     pub fn timestamp_in_body(self, path: &'static str, format: TimeFormat) -> Self {
-        self.change(|it| it.time = Some((TimeLocation::Body(path), format)))
+        self.timed(format)
+            .declare(|it| it.timestamp_in_body = Some(path))
     }
 
     /// The sender may instead name its headers with `alias` in place of `prefix`.
     ///
     /// All of a request's headers are read under one of these names.
-    #[must_use]
     pub fn header_alias(self, prefix: &str, alias: &str) -> Self {
-        self.change(|it| {
+        self.describe(|it| {
             it.aliases
                 .push((prefix.to_ascii_lowercase(), alias.to_owned()))
         })
     }
-}
 
-/// Configuring a preset.
-impl Scheme {
-    /// The URL that you gave the sender, for a scheme that signs it. The query is taken from each
-    /// request, and must start with any that `url` has.
-    ///
-    /// It cannot be taken from the request: proxies and nested routers change the URL, and anyone
-    /// can write the `Host` and `X-Forwarded-*` headers.
-    #[must_use]
-    pub fn public_url(self, url: &str) -> Self {
-        self.edit(|it| it.public_url = it.record_error(PublicUrl::new(url, false)))
+    /// As [`Scheme::default_tolerance`].
+    pub fn default_tolerance(self, tolerance: Duration) -> Self {
+        Self { tolerance, ..self }
     }
 
-    /// Like [`public_url`](Self::public_url), for a layer that covers several paths: the public
-    /// URL is `base` followed by the path and query that the layer sees.
-    ///
-    /// Inside a nested axum router the layer does not see the prefix, so `base` must end with it.
-    #[must_use]
-    pub fn public_base_url(self, base: &str) -> Self {
-        self.edit(|it| it.public_url = it.record_error(PublicUrl::new(base, true)))
+    /// As [`Scheme::default_max_body_size`].
+    pub fn default_max_body_size(self, bytes: usize) -> Self {
+        self.declare(|it| it.max_body_size = bytes)
     }
 
-    /// The token that Meta's subscription handshake must present. Without one it is refused. Other
-    /// schemes ignore it.
-    #[must_use]
-    pub fn verify_token(self, token: &str) -> Self {
-        const NAME: &str = "verify_token";
-        match self
-            .summary()
-            .settings
-            .iter()
-            .any(|setting| setting.name == NAME)
-        {
-            true => self.setting(NAME, token),
-            false => self,
-        }
+    /// As [`Scheme::refusal_status`].
+    pub fn refusal_status(self, status: StatusCode) -> Self {
+        self.declare(|it| it.refusal_status = status)
     }
 
-    /// Sets one of the preset's [settings](crate::scheme::Summary::settings), for a scheme that is
-    /// chosen by its id. An unknown name or an empty value is an error.
-    ///
-    /// ```
-    /// use tower_webhook::{Verifier, senders};
-    ///
-    /// let meta = senders::by_id("meta").unwrap();
-    /// assert!(Verifier::for_scheme(meta.clone().setting("verify_token", "mine"), ["key"]).is_ok());
-    /// assert!(Verifier::for_scheme(meta.setting("token", "mine"), ["key"]).is_err());
-    /// ```
-    #[must_use]
-    pub fn setting(self, name: &str, value: &str) -> Self {
-        self.described().edit(|it| {
-            let outcome = it.set(name, value);
-            it.record_error(outcome);
-        })
-    }
-}
-
-/// Builder methods for the presets alone.
-impl Scheme {
-    /// Verifies and signs with `T`, in place of the generic [`Described`].
-    pub(super) fn implemented_by<T: Implementation>(self) -> Self {
-        self.edit(|it| it.code = Constructors::of::<T>())
+    /// As [`Scheme::acknowledgement`].
+    pub fn acknowledgement(self, status: StatusCode, text: &'static str) -> Self {
+        self.declare(|it| it.acknowledgement = (status, text))
     }
 
-    pub(super) fn handshake(self, handshake: HandshakeRule) -> Self {
-        self.edit(|it| it.handshake = Some(handshake))
+    /// As [`Scheme::event_key`].
+    pub fn event_key(self, key: EventKey) -> Self {
+        self.declare(|it| it.event_key = key)
     }
 
-    /// Sets a setting that the preset is known to have.
-    pub(super) fn with(self, setting: Setting, value: &str) -> Self {
-        self.setting(setting.name, value)
+    /// As [`Scheme::changes_on_retry`].
+    pub fn changes_on_retry(self, field: &'static str) -> Self {
+        self.declare(|it| it.changes_on_retry = Some(field))
     }
 
-    /// The JSON fields that `find` returns hold a token that is good for any body, so the inbox must
-    /// not store them.
-    pub(super) fn credentials_in_body(
-        mut self,
-        find: for<'a> fn(&json::Object<'a>) -> Option<Vec<&'a str>>,
-    ) -> Self {
-        self.profile.redacted_body = Some(Arc::new(move |body| json::blanked(body, find)));
+    /// As [`Scheme::retry_period`].
+    pub fn retry_period(self, period: Duration) -> Self {
+        self.declare(|it| it.retry_period = period)
+    }
+
+    /// Ends the description, and sets its [public URL](Scheme::public_url).
+    pub fn public_url(self, url: &str) -> Scheme {
+        Scheme::from(self).public_url(url)
+    }
+
+    /// Ends the description, and sets its [public base URL](Scheme::public_base_url).
+    pub fn public_base_url(self, base: &str) -> Scheme {
+        Scheme::from(self).public_base_url(base)
+    }
+
+    pub(super) fn handshake(self, rule: HandshakeRule) -> Self {
+        self.describe(|it| (it.handshake, it.summary.handshake) = (Some(rule), Some(rule.name)))
+    }
+
+    pub(super) fn declare(self, change: impl FnOnce(&mut Summary)) -> Self {
+        self.describe(|it| change(&mut it.summary))
+    }
+
+    pub(super) fn describe(mut self, change: impl FnOnce(&mut Description)) -> Self {
+        change(&mut self.description);
         self
     }
 
-    pub(super) fn declare_setting(self, setting: Setting) -> Self {
-        self.edit(|it| it.settings.push((setting, None)))
+    /// The scheme of a sender that `wrap` makes from the described one.
+    pub(super) fn wrapped<S: Sign>(self, wrap: fn(Described) -> S) -> Scheme {
+        let mut description = self.description;
+        let Description {
+            summary, template, ..
+        } = &mut description;
+        let signs_time = template.covers(&Part::Timestamp) || summary.timestamp_in_body.is_some();
+        summary.tolerance = signs_time.then_some(self.tolerance);
+        summary.signs_url = template.covers(&Part::Url);
+        summary.signs_query = summary.signs_url;
+        let (summary, credentials) = (summary.clone(), description.signature_headers());
+        let new = move |settings: &_| Described::new(&description, settings).map(wrap);
+        let mut scheme = Scheme::from_summary(&self.id, summary, new);
+        Rules::of_mut(&mut scheme).credentials = Some(credentials);
+        self.error.into_iter().for_each(|error| scheme.fail(error));
+        scheme
     }
 
-    pub(super) fn key_parser(self, parse_keys: ParseKeys) -> Self {
-        self.change(|it| it.parse_keys = parse_keys)
-    }
-
-    /// Changes a preset. Standard Webhooks and a user's own sender have no settings to change.
-    pub(super) fn edit(mut self, edit: impl FnOnce(&mut Preset)) -> Self {
-        if let Some(mut preset) = Preset::of(&self).cloned() {
-            edit(&mut preset);
-            self.factory = Arc::new(preset);
-        }
-        self
-    }
-
-    pub(super) fn change(self, change: impl FnOnce(&mut Description)) -> Self {
-        self.describe(|description| {
-            change(description);
-            Ok(())
+    /// Forgets where the timestamp was.
+    fn timed(self, format: TimeFormat) -> Self {
+        self.describe(|it| {
+            (it.timestamp_entry, it.summary.timestamp_format) = (None, Some(format));
+            (it.summary.timestamp_header, it.summary.timestamp_in_body) = (None, None);
         })
     }
 
-    fn describe(self, change: impl FnOnce(&mut Description) -> Result<(), ConfigError>) -> Self {
-        self.described().edit(|preset| {
-            let outcome = match preset.code.follows_description {
-                true => change(&mut preset.description),
-                false => Err(invalid(NOT_DESCRIBED)),
-            };
-            preset.record_error(outcome);
-        })
+    fn header(&mut self, name: &str) -> Option<HeaderName> {
+        self.checked(header_name(name))
     }
 
-    /// Converts this scheme to one that the builder can change. Standard Webhooks then loses what a
-    /// description cannot express, such as the endpoint challenge.
-    fn described(mut self) -> Self {
-        if Preset::of(&self).is_none() {
-            let standard = (&*self.factory as &dyn Any).downcast_ref::<Standard>();
-            let description = standard
-                .map(Description::of_standard)
-                .ok_or(invalid(NOT_DESCRIBED));
-            let mut preset = Preset::new::<Described>(self.id(), Description::default());
-            preset.description = preset.record_error(description).unwrap_or_default();
-            self.factory = Arc::new(preset);
-        }
-        self
+    fn checked<T>(&mut self, outcome: Result<T, ConfigError>) -> Option<T> {
+        outcome
+            .map_err(|error| self.error.get_or_insert(error))
+            .ok()
     }
 }
 
-const NOT_DESCRIBED: &str =
-    "this scheme has code of its own, so the builder cannot change how it signs";
+impl From<SchemeBuilder> for Scheme {
+    fn from(builder: SchemeBuilder) -> Self {
+        builder.wrapped(identity)
+    }
+}
+
+impl fmt::Debug for SchemeBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SchemeBuilder")
+            .field("id", &self.id)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,7 +1,7 @@
 //! Generates keys in the format of a preset or a described scheme.
 
 use crate::{
-    scheme::{
+    signature::{
         Scheme,
         error::ConfigError,
         secret::{SECRET_PREFIX, random_bytes},
@@ -40,22 +40,21 @@ impl Signer {
 /// A private key and its public key, or `None` for a scheme with a shared secret.
 #[cfg(any(feature = "ed25519", feature = "ecdsa", feature = "rsa"))]
 pub(crate) fn key_pair(scheme: &Scheme) -> Result<Option<(String, String)>, ConfigError> {
-    use super::types::{Algorithm, Summary};
-    use crate::scheme::secret::{PRIVATE_PREFIX, PUBLIC_PREFIX};
+    use super::{crypto::algorithm::Algorithm, summary::Summary};
+    use crate::signature::secret::{PRIVATE_PREFIX, PUBLIC_PREFIX};
 
-    if let Some(pair) =
-        super::preset::Preset::of(scheme).and_then(|it| (it.code.generate_key_pair)())
-    {
-        return pair.map(Some);
-    }
     let Summary {
         algorithm,
         key_format,
+        generate_key_pair,
         ..
     } = scheme.summary();
+    if let Some(generate) = generate_key_pair {
+        return generate().map(Some);
+    }
     let (private, public) = match algorithm {
         #[cfg(feature = "ed25519")]
-        Algorithm::Ed25519 | Algorithm::Ed25519OverSha256 => crate::scheme::ed25519::generate()?,
+        Algorithm::Ed25519 | Algorithm::Ed25519OverSha256 => crate::signature::ed25519::generate()?,
         #[cfg(feature = "ecdsa")]
         Algorithm::EcdsaP256Sha256 => super::crypto::ecdsa::generate()?,
         #[cfg(feature = "rsa")]

@@ -7,9 +7,9 @@ use serde_json::{Map, Value, value::RawValue};
 
 use crate::{
     limits::MAX_JSON_MEMBERS,
-    scheme::{
+    signature::{
+        Reason, Rejection,
         error::{SignError, SignErrorKind},
-        rejection::{Reason, Rejection},
     },
 };
 
@@ -52,9 +52,16 @@ impl<'a> Object<'a> {
         Self::parse_str(self.raw(name)?)
     }
 
-    /// Returns `None` unless every item is an object.
-    pub(crate) fn objects(&self, name: &str) -> Option<Vec<Self>> {
-        self.items(name)?.map(Self::parse_str).collect()
+    /// What `read` finds in each item of an array of objects, which are parsed one at a time. Returns
+    /// `None` unless it finds something in every item.
+    pub(crate) fn objects<T>(
+        &self,
+        name: &str,
+        read: impl Fn(&Self) -> Option<T>,
+    ) -> Option<Vec<T>> {
+        self.items(name)?
+            .map(|item| read(&Self::parse_str(item)?))
+            .collect()
     }
 
     pub(crate) fn items(&self, name: &str) -> Option<impl Iterator<Item = &'a str> + use<'a>> {

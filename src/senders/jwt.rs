@@ -8,11 +8,10 @@ use super::{
     encoding::{Encoding, Signature},
     json::Object,
 };
-use crate::scheme::{
-    Head, Timestamp,
+use crate::signature::{
+    Head, Rejection, Timestamp,
     error::{SignError, cannot_sign},
     headers::invalid,
-    rejection::Rejection,
 };
 
 /// A token that has been parsed, and not yet verified.

@@ -3,7 +3,7 @@
 use http::HeaderName;
 use memchr::memchr;
 
-use crate::scheme::standard;
+use crate::signature::standard;
 
 /// How a sender lists several signatures, one for each of its keys.
 ///

@@ -1,332 +1,276 @@
-//! [`Preset`], the data behind every scheme of this module: a description, the user's settings, and
-//! the code that builds a sender and a signer from them.
+//! Turns a [`Summary`] and a sender's code into a [`Scheme`], and configures that.
 
-use std::{any::Any, sync::Arc};
-
-use http::{HeaderName, HeaderValue};
-use zeroize::Zeroizing;
+use std::sync::Arc;
 
 use super::{
-    crypto::algorithm::PreparedKey,
-    description::{Description, TimeLocation},
-    setting::Setting,
-    template::{Message, Part},
+    crypto::key_format::KeyFormat,
+    json,
+    list::SignatureList,
+    setting::{self, Settings, invalid_setting},
+    summary::Summary,
+    time_format::TimeFormat,
     url::PublicUrl,
 };
-use crate::scheme::{
-    ConfigErrorKind, Coverage, Handshake, HandshakeResponse, Head, Scheme, Sender,
-    definition::{Outgoing, SchemeFactory, Sign},
-    erased::{AnySender, Erased},
-    error::{ConfigError, SignError, SignErrorKind, cannot_sign},
-    key::{Key, Role, read_each, trimmed},
-    rejection::{Reason, Rejection},
+use crate::{
+    delivery::rules::Rules,
+    signature::{
+        ConfigError, ConfigErrorKind, Scheme, Sign, key::trimmed, profile::Profile,
+        scheme::IsStandard, standard::Standard,
+    },
 };
 
+/// What a preset's scheme carries among its extensions.
 #[derive(Clone)]
-pub(crate) struct Preset {
-    pub(crate) id: Arc<str>,
-    pub(crate) description: Description,
-    pub(crate) handshake: Option<HandshakeRule>,
-    pub(crate) public_url: Option<PublicUrl>,
-    pub(crate) settings: Vec<(Setting, Option<Zeroizing<String>>)>,
-    /// For a preset that calls its sender back: the client of `Verifier::fetching`.
-    #[allow(dead_code, reason = "only the feature `rsa` fetches")]
-    pub(crate) client: Option<Arc<Erased>>,
-    /// The first error from a builder method, which is reported when a verifier or a signer is
-    /// made.
-    pub(crate) error: Option<ConfigError>,
-    pub(crate) code: Constructors,
+struct Preset {
+    summary: Summary,
+    settings: Settings,
+    /// Gives the scheme a sender with these settings.
+    apply: Arc<dyn Fn(&mut Scheme, &Settings) + Send + Sync>,
 }
 
-/// The constructors of one [`Implementation`].
-#[derive(Clone, Copy)]
-pub(crate) struct Constructors {
-    sender: fn(&Preset) -> Result<Arc<dyn AnySender>, ConfigError>,
-    signer: MakeSigner,
-    #[allow(dead_code, reason = "each public-key algorithm has a feature")]
-    pub(crate) generate_key_pair: fn() -> Option<NewKeyPair>,
-    /// Whether the builder can change how it signs.
-    pub(crate) follows_description: bool,
-}
-
-/// A private key and its public key, as texts.
-pub(crate) type NewKeyPair = Result<(String, String), ConfigError>;
-
-type MakeSigner = fn(&Preset, &[Key]) -> Result<Box<dyn Sign>, ConfigError>;
-
-/// A [`Sender`] that is made from a preset's settings, and that can sign.
-pub(crate) trait Implementation: Sender + Sized {
-    const FOLLOWS_DESCRIPTION: bool = false;
-    type SigningKey: Send + Sync + 'static;
-
-    fn new(preset: &Preset, role: Role) -> Result<Self, ConfigError>;
-    fn read_signing_key(&self, key: &Key) -> Result<Self::SigningKey, ConfigError>;
-    /// For a sender whose key pairs are not simply its algorithm's.
-    fn generate_key_pair() -> Option<NewKeyPair> {
-        None
-    }
-    /// Returns a new body if that is where the signature goes. There is at least one key.
-    fn sign(
-        &self,
-        keys: &[Self::SigningKey],
-        request: Outgoing<'_>,
-    ) -> Result<Option<Vec<u8>>, SignError>;
-}
-
-impl Constructors {
-    pub(crate) fn of<T: Implementation>() -> Self {
-        Self {
-            sender: |preset| Ok(Arc::new(T::new(preset, Role::Verify)?)),
-            signer: |preset, keys| {
-                let sender = T::new(preset, Role::Sign)?;
-                let keys = read_each(keys, |key| sender.read_signing_key(key))?;
-                let id_header = preset.description.id_header.clone();
-                Ok(Box::new(Signing {
-                    sender,
-                    keys,
-                    id_header,
-                }))
-            },
-            generate_key_pair: T::generate_key_pair,
-            follows_description: T::FOLLOWS_DESCRIPTION,
-        }
-    }
-}
-
-struct Signing<T: Implementation> {
-    sender: T,
-    keys: Vec<T::SigningKey>,
-    id_header: Option<HeaderName>,
-}
-
-impl<T: Implementation> Sign for Signing<T> {
-    fn sign(&self, request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {
-        self.sender.sign(&self.keys, request)
-    }
-
-    fn id_header(&self) -> Option<&HeaderName> {
-        self.id_header.as_ref()
-    }
-}
-
-impl SchemeFactory for Preset {
-    fn sender(&self) -> Result<Arc<dyn AnySender>, ConfigError> {
-        self.check()?;
-        (self.code.sender)(self)
-    }
-
-    fn signer(&self, keys: &[Key]) -> Result<Box<dyn Sign>, ConfigError> {
-        self.check()?;
-        (self.code.signer)(self, keys)
-    }
-
-    fn needs_clock(&self) -> bool {
-        let Description { template, time, .. } = &self.description;
-        !self.code.follows_description
-            || template.covers(&Part::Timestamp)
-            || matches!(time, Some((TimeLocation::Body(_), _)))
-    }
-
-    fn signature_headers(&self) -> Option<Vec<String>> {
-        Some(self.description.signature_headers())
-    }
-}
-
-impl Preset {
-    pub(crate) fn new<T: Implementation>(id: &str, description: Description) -> Self {
-        Self {
-            id: id.into(),
-            description,
-            handshake: None,
-            public_url: None,
-            settings: Vec::new(),
-            client: None,
-            error: None,
-            code: Constructors::of::<T>(),
-        }
-    }
-
-    /// The scheme of a sender that has code of its own.
-    pub(crate) fn with_code<T: Implementation>(
+/// Making and configuring a preset.
+impl Scheme {
+    /// The scheme of a sender with code of its own, as the presets are made. `summary` gives its
+    /// defaults, its id in the body, its dedupe key and its settings. `new` makes the sender from the
+    /// settings, each time that one changes.
+    ///
+    /// ```
+    /// # use tower_webhook::{scheme::*, *};
+    /// # struct Acme { account: String }
+    /// # impl Sender for Acme {
+    /// #   type Key = ();
+    /// #   type Pending = ();
+    /// #   fn read_key(&self, _: &Key) -> Result<Vec<()>, ConfigError> { Ok(vec![()]) }
+    /// #   fn read_head(&self, _: &Head<'_>) -> Result<(), Rejection> { Ok(()) }
+    /// #   async fn check(&self, _: &(), _: &(), _: &Head<'_>, _: Payload<'_>) -> Result<Match, Rejection> { Match::equal(b"", b"") }
+    /// #   fn finish<'a>(&self, _: &'a (), _: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> { Ok(Proof::new(Coverage::Caller)) }
+    /// # }
+    /// # impl Sign for Acme {
+    /// #   type SigningKey = ();
+    /// #   fn read_signing_key(&self, _: &Key) -> Result<(), ConfigError> { Ok(()) }
+    /// #   fn sign(&self, _: &[()], _: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> { Ok(None) }
+    /// # }
+    /// const ACCOUNT: Setting = Setting::required("account", "your account's id");
+    ///
+    /// let mut summary = Summary::default();
+    /// (summary.id_in_body, summary.settings) = (Some("event.id"), vec![ACCOUNT]);
+    /// let acme = Scheme::from_summary("acme", summary, |settings| {
+    ///     Ok(Acme { account: settings.require(&ACCOUNT)?.to_owned() })
+    /// });
+    ///
+    /// assert!(Verifier::for_scheme(acme.clone(), ["key"]).is_err());
+    /// assert!(Verifier::for_scheme(acme.setting("account", "7"), ["key"]).is_ok());
+    /// ```
+    pub fn from_summary<S: Sign>(
         id: &str,
-        outline: &'static str,
-        coverage: Coverage,
-        describe: impl FnOnce(&mut Description),
-    ) -> Scheme {
-        let mut description = Description {
-            outline: Some(outline),
-            coverage,
-            ..Description::default()
-        };
-        describe(&mut description);
-        Self::new::<T>(id, description).into_scheme()
-    }
-
-    pub(crate) fn into_scheme(self) -> Scheme {
-        Scheme::from_factory(&self.id.clone(), self)
-    }
-
-    /// Returns `None` for Standard Webhooks and for a user's own [`Sender`].
-    pub(crate) fn of(scheme: &Scheme) -> Option<&Self> {
-        (&*scheme.factory as &dyn Any).downcast_ref()
-    }
-
-    /// Keeps the first error for when a verifier or a signer is made.
-    pub(crate) fn record_error<T>(&mut self, outcome: Result<T, ConfigError>) -> Option<T> {
-        outcome
-            .map_err(|error| self.error.get_or_insert(error))
-            .ok()
-    }
-
-    fn check(&self) -> Result<(), ConfigError> {
-        self.error.clone().map_or(Ok(()), Err)?;
-        let mut required = self
-            .settings
-            .iter()
-            .filter(|(setting, _)| setting.is_required);
-        required.try_for_each(|(setting, _)| self.required(setting).map(drop))
-    }
-
-    pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<(), ConfigError> {
-        let Some((setting, slot)) = self.settings.iter_mut().find(|(it, _)| it.name == name) else {
-            let names: Vec<_> = self.settings.iter().map(|(it, _)| it.name).collect();
-            return Err(invalid_setting(match names.is_empty() {
-                true => format!("{} takes no settings", self.id),
-                false => format!(
-                    "{} has no setting {name:?}, only {}",
-                    self.id,
-                    names.join(", ")
-                ),
-            }));
-        };
-        let value = trimmed(value);
-        // Commas alone are a list of unset variables.
-        if super::setting::list(value).next().is_none() {
-            let message = format!("the setting {} is empty", setting.name);
-            return Err(invalid_setting(message));
+        summary: Summary,
+        new: impl Fn(&Settings) -> Result<S, ConfigError> + Send + Sync + 'static,
+    ) -> Self {
+        let mut scheme = Self::without_sender(id)
+            .default_tolerance(summary.tolerance.unwrap_or(Profile::DEFAULT_TOLERANCE))
+            .default_max_body_size(summary.max_body_size)
+            .refusal_status(summary.refusal_status)
+            .acknowledgement(summary.acknowledgement.0, summary.acknowledgement.1)
+            .event_key(summary.event_key)
+            .retry_period(summary.retry_period);
+        scheme.profile.signs_time = summary.tolerance.is_some();
+        scheme.read_id_at(summary.id_in_body);
+        scheme = summary
+            .changes_on_retry
+            .into_iter()
+            .fold(scheme, Self::changes_on_retry);
+        // An empty list says that the credential is in no header.
+        if summary.signature_header.is_some() || summary.signature_field.is_some() {
+            let names = summary.signature_header.iter().map(ToString::to_string);
+            Rules::of_mut(&mut scheme).credentials = Some(names.collect());
         }
-        *slot = Some(value.to_owned().into());
-        Ok(())
+        let scheme_id = scheme.profile.id.clone();
+        scheme.profile.extensions.insert(Preset {
+            summary,
+            settings: Settings {
+                scheme_id,
+                ..Settings::default()
+            },
+            apply: Arc::new(move |scheme, settings| scheme.set_sender(new(settings))),
+        });
+        scheme.configure(|_| Ok(()))
     }
 
-    pub(crate) fn value(&self, wanted: &Setting) -> Option<&str> {
-        let (_, value) = self
-            .settings
-            .iter()
-            .find(|(setting, _)| setting == wanted)?;
-        Some(value.as_ref()?)
-    }
-
-    pub(crate) fn required(&self, setting: &Setting) -> Result<&str, ConfigError> {
-        let Setting {
-            name, description, ..
-        } = setting;
-        let missing = || {
-            invalid_setting(format!(
-                "{} needs the setting {name}: {description}",
-                self.id
-            ))
+    /// What is known about this scheme. Of one that is [made from a sender](Self::from_sender) alone,
+    /// that is only what its methods have set.
+    ///
+    /// ```
+    /// let summary = tower_webhook::scheme::Scheme::standard().summary();
+    /// assert_eq!(summary.signs, "{id}.{timestamp}.{body}");
+    /// ```
+    pub fn summary(&self) -> Summary {
+        let (profile, rules) = (&self.profile, Rules::of(&self.profile));
+        let declared = match profile.extensions.get::<Preset>() {
+            Some(preset) => preset.summary.clone(),
+            None if profile.extensions.get::<IsStandard>().is_some() => {
+                standard_summary(&Standard::DEFAULT)
+            }
+            None => Summary::default(),
         };
-        self.value(setting)
-            .ok_or_else(|| missing().advise("give it with Scheme::setting"))
-    }
-
-    /// The public URL of a sender that signs it. A signer may take it from each request instead.
-    pub(crate) fn signed_url(&self, role: Role) -> Result<Option<PublicUrl>, ConfigError> {
-        if role == Role::Verify && self.public_url.is_none() {
-            let message = format!("{} signs the public URL, and none is set", self.id);
-            let error = ConfigError::new(ConfigErrorKind::InvalidEndpoint, message);
-            return Err(error.advise("set it with Scheme::public_url"));
-        }
-        Ok(self.public_url.clone())
-    }
-}
-
-/// Returns the key to sign with, for a scheme that has room for one signature.
-pub(crate) fn newest<K>(keys: &[K]) -> Result<&K, SignError> {
-    keys.first().ok_or_else(cannot_sign)
-}
-
-pub(crate) fn sign_with_newest(
-    keys: &[PreparedKey],
-    message: &Message<'_>,
-) -> Result<Vec<u8>, SignError> {
-    newest(keys)?.sign(message).ok_or_else(cannot_sign)
-}
-
-pub(crate) fn header_value(text: &str) -> Result<HeaderValue, SignError> {
-    let message = "a prefix or a token has a control character";
-    HeaderValue::from_bytes(text.as_bytes())
-        .map_err(|_| SignError::new(SignErrorKind::InvalidRequest, message))
-}
-
-pub(crate) fn wrong_account(what: &'static str) -> Rejection {
-    Rejection::new(
-        Reason::WrongAccount,
-        format!("the delivery's {what} is not the one that is configured"),
-    )
-}
-
-pub(crate) fn invalid_setting(message: String) -> ConfigError {
-    ConfigError::new(ConfigErrorKind::InvalidSetting, message)
-}
-
-/// How a preset recognises and answers its sender's handshake.
-#[derive(Clone, Copy)]
-pub(crate) struct HandshakeRule {
-    pub(crate) name: &'static str,
-    /// As [`Sender::may_be_handshake`].
-    pub(crate) may_be_unsigned: fn(&Head<'_>) -> bool,
-    /// As [`Sender::handshake`].
-    pub(crate) answer: fn(&HandshakeRequest<'_>) -> Option<HandshakeResponse>,
-}
-
-impl HandshakeRule {
-    /// A rule that only supplies the name for `Summary`, since the preset's own code answers.
-    #[allow(dead_code, reason = "only the feature `rsa` has one")]
-    pub(crate) const fn name_only(name: &'static str) -> Self {
-        Self {
-            name,
-            may_be_unsigned: |_| false,
-            answer: |_| None,
+        Summary {
+            fetches_keys: declared.key_location.is_some(),
+            tolerance: declared.tolerance.and(Some(profile.tolerance)),
+            max_body_size: profile.max_body_size,
+            refusal_status: profile.refusal_status,
+            acknowledgement: rules.acknowledgement,
+            event_key: rules.event_key,
+            retry_period: rules.retry_period,
+            ..declared
         }
     }
-}
 
-/// A fully buffered request that may be a preset's handshake.
-pub(crate) struct HandshakeRequest<'a> {
-    pub(crate) preset: &'a Preset,
-    pub(crate) head: &'a Head<'a>,
-    pub(crate) body: &'a [u8],
-    /// The key that verified the request.
-    pub(crate) matched: Option<&'a PreparedKey>,
-}
-
-impl Preset {
-    pub(crate) fn may_be_handshake(&self, head: &Head<'_>) -> bool {
-        self.handshake
-            .is_some_and(|rule| (rule.may_be_unsigned)(head))
-    }
-
-    #[inline]
-    pub(crate) fn answer<S: Sender<Key = PreparedKey>>(
-        &self,
-        request: &Handshake<'_, S>,
-    ) -> Option<HandshakeResponse> {
-        self.handshake?;
-        self.answer_with(request, request.verified().map(|(_, key)| key))
-    }
-
-    pub(crate) fn answer_with<S: Sender>(
-        &self,
-        request: &Handshake<'_, S>,
-        matched: Option<&PreparedKey>,
-    ) -> Option<HandshakeResponse> {
-        (self.handshake?.answer)(&HandshakeRequest {
-            preset: self,
-            head: request.head(),
-            body: request.body(),
-            matched,
+    /// The URL that you gave the sender, for a scheme that signs it. The query is taken from each
+    /// request, and must start with any that `url` has.
+    ///
+    /// It cannot be taken from the request: proxies and nested routers change the URL, and anyone
+    /// can write the `Host` and `X-Forwarded-*` headers.
+    #[must_use]
+    pub fn public_url(self, url: &str) -> Self {
+        self.configure(|settings| {
+            PublicUrl::new(url, false).map(|it| settings.public_url = Some(it))
         })
+    }
+
+    /// Like [`public_url`](Self::public_url), for a layer that covers several paths: the public
+    /// URL is `base` followed by the path and query that the layer sees.
+    ///
+    /// Inside a nested axum router the layer does not see the prefix, so `base` must end with it.
+    #[must_use]
+    pub fn public_base_url(self, base: &str) -> Self {
+        self.configure(|settings| {
+            PublicUrl::new(base, true).map(|it| settings.public_url = Some(it))
+        })
+    }
+
+    /// The token that Meta's subscription handshake must present. Without one it is refused. Other
+    /// schemes ignore it.
+    #[must_use]
+    pub fn verify_token(self, token: &str) -> Self {
+        const NAME: &str = "verify_token";
+        match self
+            .summary()
+            .settings
+            .iter()
+            .any(|setting| setting.name == NAME)
+        {
+            true => self.setting(NAME, token),
+            false => self,
+        }
+    }
+
+    /// Sets one of the preset's [settings](crate::scheme::Summary::settings), for a scheme that is
+    /// chosen by its id. An unknown name or an empty value is an error.
+    ///
+    /// ```
+    /// use tower_webhook::{Verifier, senders};
+    ///
+    /// let meta = senders::by_id("meta").unwrap();
+    /// assert!(Verifier::for_scheme(meta.clone().setting("verify_token", "mine"), ["key"]).is_ok());
+    /// assert!(Verifier::for_scheme(meta.setting("token", "mine"), ["key"]).is_err());
+    /// ```
+    #[must_use]
+    pub fn setting(mut self, name: &str, value: &str) -> Self {
+        let names: Vec<_> = self.summary().settings.iter().map(|it| it.name).collect();
+        let (id, value) = (self.id(), trimmed(value));
+        let problem = match names.iter().find(|known| **known == name) {
+            None if names.is_empty() => format!("{id} takes no settings"),
+            None => format!("{id} has no setting {name:?}, only {}", names.join(", ")),
+            // Commas alone are a list of unset variables.
+            Some(_) if setting::list(value).next().is_none() => {
+                format!("the setting {name} is empty")
+            }
+            Some(name) => {
+                return self.configure(|settings| {
+                    settings.values.push((name, value.to_owned().into()));
+                    Ok(())
+                });
+            }
+        };
+        self.fail(invalid_setting(problem));
+        self
+    }
+
+    /// The delivery's id is in the JSON body, at a dotted path such as `event.id`. That replaces any
+    /// id that the scheme has of its own.
+    #[must_use]
+    pub fn id_in_body(mut self, path: &'static str) -> Self {
+        if let Some(Preset { summary, .. }) = self.profile.extensions.get_mut() {
+            summary.id_in_body = Some(path);
+        }
+        self.profile.ignores_proofs_id = true;
+        self.read_id_at(Some(path));
+        self
+    }
+
+    /// A retry may change the JSON fields of this name, at any depth. They are left out when bodies
+    /// are compared for the [`EventKey`](crate::scheme::EventKey).
+    #[must_use]
+    pub fn changes_on_retry(mut self, field: &'static str) -> Self {
+        let without_field = move |body: &[u8]| json::without_field(body, field);
+        Rules::of_mut(&mut self).stable_body = Some(Arc::new(without_field));
+        self
+    }
+
+    fn read_id_at(&mut self, path: Option<&'static str>) {
+        if let Some(path) = path {
+            self.profile.id_in_body = Some(Arc::new(move |body| json::text_at(body, path)));
+        }
+    }
+
+    /// Changes a preset's settings, and makes its sender anew. Other schemes have no settings.
+    pub(super) fn configure(
+        mut self,
+        change: impl FnOnce(&mut Settings) -> Result<(), ConfigError>,
+    ) -> Self {
+        let Some(mut preset) = self.profile.extensions.remove::<Preset>() else {
+            return self;
+        };
+        let Preset {
+            summary,
+            settings,
+            apply,
+        } = &mut preset;
+        if let Err(error) = change(settings) {
+            self.fail(error);
+        }
+        apply(&mut self, settings);
+        let mut required = summary.settings.iter().filter(|it| it.is_required);
+        if let Some(missing) = required.find_map(|it| settings.require(it).err()) {
+            (self.verifying, self.signing) = (Err(missing.clone()), Err(missing));
+        }
+        // A signer may take the URL from each request instead.
+        if summary.signs_url && settings.public_url.is_none() {
+            let message = format!("{} signs the public URL, and none is set", self.id());
+            let error = ConfigError::new(ConfigErrorKind::InvalidEndpoint, message);
+            self.verifying = self
+                .verifying
+                .and(Err(error.advise("set it with Scheme::public_url")));
+        }
+        self.profile.extensions.insert(preset);
+        self
+    }
+}
+
+pub(super) fn standard_summary(standard: &Standard) -> Summary {
+    let [signature_header, id_header, timestamp_header] = standard.headers[0].clone();
+    Summary {
+        signs: "{id}.{timestamp}.{body}".into(),
+        signature_header,
+        signature_prefix: standard.version.into(),
+        signature_list: SignatureList::Standard,
+        key_format: KeyFormat::Standard,
+        #[cfg(feature = "ed25519")]
+        generate_key_pair: Some(crate::signature::ed25519::generate_standard),
+        id_header,
+        timestamp_header,
+        timestamp_format: Some(TimeFormat::Seconds),
+        tolerance: Some(Profile::DEFAULT_TOLERANCE),
+        handshake: Some("webhook-challenge"),
+        ..Summary::default()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::scheme::Payload;
+use crate::signature::Payload;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
@@ -45,17 +45,6 @@ impl Template {
     }
 }
 
-impl std::fmt::Display for Template {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let before = self.before_body.iter().map(Part::as_str);
-        let after = self.after_body.iter().map(Part::as_str);
-        before
-            .chain(["{body}"])
-            .chain(after)
-            .try_for_each(|text| f.write_str(text))
-    }
-}
-
 impl Part {
     fn as_str(&self) -> &str {
         match self {
@@ -91,20 +80,15 @@ pub(crate) struct Message<'a> {
 impl<'a> Message<'a> {
     /// A short message that is `bytes` and nothing else.
     pub(crate) fn plain(bytes: &'a [u8]) -> Self {
-        Self::prefixed(
-            &[],
-            Payload {
-                bytes,
-                yields: false,
-            },
-        )
+        Self::prefixed(&[], Payload::unyielding(bytes))
     }
 
     /// A message that is `start` followed by `body`.
     pub(crate) fn prefixed(start: &'a [u8], body: Payload<'a>) -> Self {
+        // The id and the timestamp stand in for whatever comes before and after the body.
         static TEMPLATE: LazyLock<Template> = LazyLock::new(|| Template {
             before_body: vec![Part::Id],
-            after_body: Vec::new(),
+            after_body: vec![Part::Timestamp],
         });
         let values = Values {
             id: start,
@@ -115,6 +99,12 @@ impl<'a> Message<'a> {
             values,
             body,
         }
+    }
+
+    /// Appends `end` to a [prefixed](Self::prefixed) message.
+    pub(crate) fn followed_by(mut self, end: &'a [u8]) -> Self {
+        self.values.timestamp = end;
+        self
     }
 
     #[inline]

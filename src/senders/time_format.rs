@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use crate::scheme::{
+use crate::signature::{
     Timestamp,
     error::{SignError, SignErrorKind},
 };

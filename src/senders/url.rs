@@ -5,11 +5,10 @@ use std::borrow::Cow;
 use http::Uri;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 
-use crate::scheme::{
-    ConfigErrorKind,
+use crate::signature::{
+    ConfigErrorKind, Reason, Rejection,
     error::{ConfigError, SignError, SignErrorKind},
     key::trimmed,
-    rejection::{Reason, Rejection},
 };
 
 /// What JavaScript's `encodeURIComponent` and Node.js's `querystring` escape.

@@ -1,24 +1,15 @@
 //! Keys that are looked up for each request, by tenant or by key id.
 
 use std::{
-    convert::Infallible,
     fmt,
-    future::Ready,
     sync::{Arc, OnceLock},
 };
 
 use http::request::Parts;
 
-use super::{
-    keys::{KeyRing, KeySource},
-    prepared::PreparedScheme,
-    verifier::{NoTenants, Verifier},
-};
-use crate::scheme::{
-    ConfigErrorKind, Scheme,
-    error::ConfigError,
-    key::Key,
-    rejection::{Reason, Rejection},
+use super::verifier::{KeySource, Lookup, Verifier};
+use crate::signature::{
+    ConfigError, ConfigErrorKind, Key, Reason, Rejection, Scheme, key_ring::KeyRing,
 };
 
 /// A tenant's name and keys, as a [lookup](Verifier::per_tenant) finds them.
@@ -56,8 +47,7 @@ pub struct Tenant(Arc<TenantKeys>);
 
 #[derive(Clone)]
 struct TenantKeys {
-    /// `None` for keys that were looked up by their id.
-    name: Option<Arc<str>>,
+    name: Arc<str>,
     keys: Vec<Key>,
     scheme: Option<Scheme>,
     cached_ring: OnceLock<Arc<KeyRing>>,
@@ -66,16 +56,9 @@ struct TenantKeys {
 impl Tenant {
     /// A tenant that may sign with any of `keys`. List the newest first.
     pub fn new(name: impl AsRef<str>, keys: impl IntoIterator<Item = impl Into<Key>>) -> Self {
-        Self::of(
-            Some(name.as_ref().into()),
-            keys.into_iter().map(Into::into).collect(),
-        )
-    }
-
-    pub(crate) fn of(name: Option<Arc<str>>, keys: Vec<Key>) -> Self {
         Self(Arc::new(TenantKeys {
-            name,
-            keys,
+            name: name.as_ref().into(),
+            keys: keys.into_iter().map(Into::into).collect(),
             scheme: None,
             cached_ring: OnceLock::new(),
         }))
@@ -85,49 +68,39 @@ impl Tenant {
     /// [id](Scheme::id) must be among those that the [verifier lists](Verifier::per_tenant_among).
     /// The default is the first of them.
     #[must_use]
-    pub fn scheme(mut self, scheme: Scheme) -> Self {
+    pub fn scheme(mut self, scheme: impl Into<Scheme>) -> Self {
         let tenant = Arc::make_mut(&mut self.0);
-        (tenant.scheme, tenant.cached_ring) = (Some(scheme), OnceLock::new());
+        (tenant.scheme, tenant.cached_ring) = (Some(scheme.into()), OnceLock::new());
         self
     }
 
     /// The tenant's keys, for a verifier with these `schemes`.
-    pub(crate) fn key_ring(
-        &self,
-        schemes: &[Arc<PreparedScheme>],
-    ) -> Result<Arc<KeyRing>, ConfigError> {
-        let TenantKeys {
-            name,
-            keys,
-            scheme,
-            cached_ring,
-        } = &*self.0;
+    fn key_ring(&self, schemes: &[KeyRing]) -> Result<Arc<KeyRing>, ConfigError> {
+        let (tenant, first) = (&*self.0, &schemes[0]);
         let is_listed = |id: &str| schemes.iter().any(|listed| *listed.profile.id == *id);
-        let scheme = match (scheme, cached_ring.get()) {
+        let scheme = match (&tenant.scheme, tenant.cached_ring.get()) {
             (Some(own), _) if !is_listed(own.id()) => {
                 let message = format!("the verifier does not list the scheme {}", own.id());
                 return Err(ConfigError::new(ConfigErrorKind::InvalidScheme, message));
             }
             (Some(_), Some(ring)) => return Ok(ring.clone()),
-            (Some(own), None) => PreparedScheme::new(own)?,
+            (Some(own), None) => &own.clone().into_ring()?,
             // One tenant may serve several verifiers.
-            (None, Some(ring)) if Arc::ptr_eq(&ring.scheme, &schemes[0]) => return Ok(ring.clone()),
-            (None, _) => schemes[0].clone(),
+            (None, Some(ring)) if Arc::ptr_eq(&ring.profile, &first.profile) => {
+                return Ok(ring.clone());
+            }
+            (None, _) => first,
         };
-        let ring = KeyRing::new(scheme, keys, name.as_ref())?;
-        cached_ring.get_or_init(|| ring.clone());
+        let ring = scheme.with_keys(&tenant.keys, Some(tenant.name.clone()))?;
+        tenant.cached_ring.get_or_init(|| ring.clone());
         Ok(ring)
-    }
-
-    pub(crate) fn name(&self) -> Option<&str> {
-        self.0.name.as_deref()
     }
 }
 
 impl fmt::Debug for Tenant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tenant")
-            .field("name", &self.name())
+            .field("name", &self.0.name)
             .finish_non_exhaustive()
     }
 }
@@ -138,124 +111,13 @@ pub(crate) fn lookup_failed(cause: impl fmt::Display) -> Rejection {
     Rejection::new(Reason::KeyLookupFailed, format!("{shortened:?}"))
 }
 
-#[expect(unnameable_types, reason = "that is what seals them")]
-pub(crate) mod sealed {
-    pub trait Sealed {
-        /// Whether refusals must not reveal which lookups find something, so that tenants cannot be
-        /// enumerated.
-        const HIDES_EXISTENCE: bool = false;
-    }
-
-    pub trait Found {
-        fn into_tenant(self) -> super::Tenant;
-    }
-}
-
-impl sealed::Found for Tenant {
-    fn into_tenant(self) -> Tenant {
-        self
-    }
-}
-
-impl sealed::Found for Key {
-    fn into_tenant(self) -> Tenant {
-        Tenant::of(None, vec![self])
-    }
-}
-
-/// A lookup of a tenant or of a key. The trait is sealed; use it to write the type of a layer that
-/// has a lookup, as `VerifyWebhookLayer<impl TenantLookup<Future: Send> + Send + Sync>`.
-///
-/// ```
-/// use axum::{Router, body::Body, http::Request, routing::post};
-/// use tower_webhook::{Verifier, VerifyWebhookLayer, middleware::TenantLookup, scheme::Scheme};
-///
-/// fn app<L>(layer: VerifyWebhookLayer<L>) -> Router
-/// where
-///     L: TenantLookup<Future: Send> + Send + Sync + 'static,
-/// {
-///     Router::new().route("/", post(|| async {})).route_layer(layer)
-/// }
-///
-/// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
-/// let verifier = Verifier::per_tenant(Scheme::standard(), |_| async { Ok::<_, String>(None) })?;
-/// let app = app(VerifyWebhookLayer::new(verifier));
-///
-/// let unsigned = Request::post("/").body(Body::empty())?;
-/// assert_eq!(tower::ServiceExt::oneshot(app, unsigned).await?.status(), 400);
-/// # Ok(()) }
-/// ```
-pub trait TenantLookup: sealed::Sealed {
-    /// A [`Tenant`] or a [`Key`].
-    #[doc(hidden)]
-    type Found: sealed::Found;
-    /// Why a lookup failed. It is logged, so keep secrets out of it.
-    type Error: fmt::Display;
-    /// The lookup's future. It resolves to `None` if there is no such tenant or key.
-    type Future: Future<Output = Result<Option<Self::Found>, Self::Error>>;
-
-    /// Starts a lookup. Nothing in `request` or `key_id` is verified yet.
-    #[doc(hidden)]
-    fn lookup(&self, request: &Parts, key_id: &str) -> Self::Future;
-}
-
-impl<F: Fn(&Parts) -> Fut, Fut> sealed::Sealed for F {
-    const HIDES_EXISTENCE: bool = true;
-}
-
-impl<F, Fut, E> TenantLookup for F
-where
-    F: Fn(&Parts) -> Fut,
-    Fut: Future<Output = Result<Option<Tenant>, E>>,
-    E: fmt::Display,
-{
-    type Found = Tenant;
-    type Error = E;
-    type Future = Fut;
-
-    fn lookup(&self, request: &Parts, _: &str) -> Fut {
-        self(request)
-    }
-}
-
-/// The lookup of a verifier from [`Verifier::with_key_lookup`], which has an example.
-#[derive(Debug)]
-pub struct ByKeyId<F>(F);
-
-impl<F> sealed::Sealed for ByKeyId<F> {}
-
-impl<F, Fut, E> TenantLookup for ByKeyId<F>
-where
-    F: Fn(String) -> Fut,
-    Fut: Future<Output = Result<Option<Key>, E>>,
-    E: fmt::Display,
-{
-    type Found = Key;
-    type Error = E;
-    type Future = Fut;
-
-    fn lookup(&self, _: &Parts, key_id: &str) -> Fut {
-        self.0(key_id.to_owned())
-    }
-}
-
-impl sealed::Sealed for NoTenants {}
-
-impl TenantLookup for NoTenants {
-    type Found = Tenant;
-    type Error = Infallible;
-    type Future = Ready<Result<Option<Tenant>, Infallible>>;
-
-    fn lookup(&self, _: &Parts, _: &str) -> Self::Future {
-        match *self {}
-    }
-}
-
-impl<F> Verifier<F> {
+impl Verifier {
     /// A verifier for a [`VerifyWebhookLayer`](crate::VerifyWebhookLayer) that looks up each
     /// request's keys, from its path, host, a header or an extension.
     ///
-    /// The lookup runs once the headers have passed and the body has arrived.
+    /// The lookup runs once the headers have passed and the body has arrived. It must be `Send`. In
+    /// Cloudflare Workers, wrap a lookup's future in `worker::send::SendFuture`, and what it captures
+    /// in `SendWrapper`.
     ///
     /// | The lookup | The sender gets |
     /// | --- | --- |
@@ -280,10 +142,12 @@ impl<F> Verifier<F> {
     /// # Errors
     ///
     /// If the scheme is unsafe or lacks a setting.
-    pub fn per_tenant<Fut, E>(scheme: Scheme, lookup: F) -> Result<Self, ConfigError>
+    pub fn per_tenant<F, E>(
+        scheme: impl Into<Scheme>,
+        lookup: impl Fn(&Parts) -> F + Send + Sync + 'static,
+    ) -> Result<Self, ConfigError>
     where
-        F: Fn(&Parts) -> Fut,
-        Fut: Future<Output = Result<Option<Tenant>, E>>,
+        F: Future<Output = Result<Option<Tenant>, E>> + Send + 'static,
         E: fmt::Display,
     {
         Self::per_tenant_among([scheme], lookup)
@@ -300,28 +164,31 @@ impl<F> Verifier<F> {
     /// # Errors
     ///
     /// If the list is empty, or a scheme is unsafe or lacks a setting.
-    pub fn per_tenant_among<Fut, E>(
-        schemes: impl IntoIterator<Item = Scheme>,
-        lookup: F,
+    pub fn per_tenant_among<F, E>(
+        schemes: impl IntoIterator<Item = impl Into<Scheme>>,
+        lookup: impl Fn(&Parts) -> F + Send + Sync + 'static,
     ) -> Result<Self, ConfigError>
     where
-        F: Fn(&Parts) -> Fut,
-        Fut: Future<Output = Result<Option<Tenant>, E>>,
+        F: Future<Output = Result<Option<Tenant>, E>> + Send + 'static,
         E: fmt::Display,
     {
-        let schemes = schemes
-            .into_iter()
-            .map(|scheme| PreparedScheme::new(&scheme));
-        let schemes: Vec<_> = schemes.collect::<Result<_, _>>()?;
+        let schemes = schemes.into_iter().map(|it| it.into().into_ring());
+        let schemes: Arc<[_]> = schemes.collect::<Result<_, _>>()?;
         if schemes.is_empty() {
             let message = "the list of schemes is empty";
             return Err(ConfigError::new(ConfigErrorKind::InvalidScheme, message));
         }
-        Ok(Self::assemble(schemes, KeySource::Lookup(Arc::new(lookup))))
+        let listed = schemes.clone();
+        let find = move |request: &Parts| {
+            let listed = listed.clone();
+            prepared(lookup(request), move |tenant: Tenant| {
+                let ring = tenant.key_ring(&listed);
+                ring.map_err(|error| format!("{error} (tenant {})", tenant.0.name))
+            })
+        };
+        Ok(Self::assemble(schemes, KeySource::ByTenant(Arc::new(find))))
     }
-}
 
-impl<F> Verifier<ByKeyId<F>> {
     /// A verifier for a [`VerifyWebhookLayer`](crate::VerifyWebhookLayer) that looks up each
     /// request's key by its [key id](crate::scheme::Sender::key_id). `examples/custom_sender` is a
     /// whole program.
@@ -369,13 +236,32 @@ impl<F> Verifier<ByKeyId<F>> {
     /// }
     /// # Ok(()) }
     /// ```
-    pub fn with_key_lookup<Fut, E>(scheme: Scheme, lookup: F) -> Result<Self, ConfigError>
+    pub fn with_key_lookup<F, E>(
+        scheme: impl Into<Scheme>,
+        lookup: impl Fn(String) -> F + Send + Sync + 'static,
+    ) -> Result<Self, ConfigError>
     where
-        F: Fn(String) -> Fut,
-        Fut: Future<Output = Result<Option<Key>, E>>,
+        F: Future<Output = Result<Option<Key>, E>> + Send + 'static,
         E: fmt::Display,
     {
-        let lookup = KeySource::Lookup(Arc::new(ByKeyId(lookup)));
-        Ok(Self::assemble(vec![PreparedScheme::new(&scheme)?], lookup))
+        let schemes = Arc::new([scheme.into().into_ring()?]);
+        let listed = schemes.clone();
+        let find = move |key_id| {
+            let listed = listed.clone();
+            prepared(lookup(key_id), move |key| listed[0].with_keys(&[key], None))
+        };
+        Ok(Self::assemble(schemes, KeySource::ByKeyId(Arc::new(find))))
     }
+}
+
+/// Prepares the keys that `lookup` finds. A stored key that is bad is our fault, so the sender is
+/// told to retry, as for a lookup that fails.
+fn prepared<T, E: fmt::Display>(
+    lookup: impl Future<Output = Result<Option<T>, impl fmt::Display>> + Send + 'static,
+    prepare: impl FnOnce(T) -> Result<Arc<KeyRing>, E> + Send + 'static,
+) -> Lookup {
+    Box::pin(async move {
+        let found = lookup.await.map_err(lookup_failed)?;
+        found.map(prepare).transpose().map_err(lookup_failed)
+    })
 }

@@ -1,14 +1,11 @@
 //! Replaces the keys of a running verifier.
 
-use std::{any::Any, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use arc_swap::ArcSwap;
 
-use super::{
-    keys::{CurrentKeys, KeyRing, KeySource},
-    verifier::Verifier,
-};
-use crate::scheme::{error::ConfigError, key::Key};
+use super::verifier::{KeySource, Verifier};
+use crate::signature::{ConfigError, ConfigErrorKind, Key, key_ring::KeyRing};
 
 /// Replaces the keys of a running [`Verifier`], its clones and their layers. Cheap to clone.
 ///
@@ -26,7 +23,8 @@ use crate::scheme::{error::ConfigError, key::Key};
 /// ```
 #[derive(Clone)]
 pub struct KeyHandle {
-    ring: Arc<ArcSwap<KeyRing>>,
+    /// `None` for a verifier that looks its keys up.
+    ring: Option<Arc<ArcSwap<KeyRing>>>,
 }
 
 impl Verifier {
@@ -35,21 +33,14 @@ impl Verifier {
     /// Clones made before this call keep their keys.
     #[must_use]
     pub fn rotatable(mut self) -> (Self, KeyHandle) {
-        let ring = match self.keys {
-            KeySource::Fixed(ring) => Arc::new(ArcSwap::new(ring)),
-            KeySource::Rotatable(keys) => (keys as Arc<dyn Any + Send + Sync>)
-                .downcast()
-                .expect("only this module makes rotatable keys"),
-            KeySource::Lookup(no_tenants) => match *no_tenants {},
+        if let KeySource::Fixed(ring) = self.keys {
+            self.keys = KeySource::Rotatable(Arc::new(ArcSwap::new(ring)));
+        }
+        let ring = match &self.keys {
+            KeySource::Rotatable(ring) => Some(ring.clone()),
+            _ => None,
         };
-        self.keys = KeySource::Rotatable(ring.clone());
         (self, KeyHandle { ring })
-    }
-}
-
-impl CurrentKeys for ArcSwap<KeyRing> {
-    fn current(&self) -> Arc<KeyRing> {
-        self.load_full()
     }
 }
 
@@ -59,22 +50,24 @@ impl KeyHandle {
     ///
     /// # Errors
     ///
-    /// If the list is empty or any key is bad. The earlier keys then stay in force.
+    /// If the list is empty or any key is bad; the earlier keys then stay in force. Also if the
+    /// verifier looks its keys up, since it then has none to replace.
     pub fn replace(
         &self,
         keys: impl IntoIterator<Item = impl Into<Key>>,
     ) -> Result<(), ConfigError> {
         let keys: Vec<Key> = keys.into_iter().map(Into::into).collect();
-        let scheme = self.ring.load().scheme.clone();
-        self.ring.store(KeyRing::new(scheme, &keys, None)?);
+        let Some(ring) = &self.ring else {
+            let message = "this verifier looks its keys up, so change them where it finds them";
+            return Err(ConfigError::new(ConfigErrorKind::InvalidScheme, message));
+        };
+        ring.store(ring.load().with_keys(&keys, None)?);
         Ok(())
     }
 }
 
 impl fmt::Debug for KeyHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KeyHandle")
-            .field("scheme", &self.ring.load().scheme.profile.id)
-            .finish_non_exhaustive()
+        f.debug_struct("KeyHandle").finish_non_exhaustive()
     }
 }

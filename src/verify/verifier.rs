@@ -1,26 +1,20 @@
 //! [`Verifier`]: a scheme with its keys, its tolerance and its clock.
 
 use std::{
+    borrow::Cow,
     fmt,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use http::{HeaderMap, request::Parts};
+use http::{HeaderMap, Method, Uri, request::Parts};
 
-use super::{
-    keys::{KeyRing, KeySource},
-    prepared::PreparedScheme,
-};
 use crate::{
     clock,
-    scheme::{
-        Head, Scheme,
-        error::ConfigError,
-        key::Key,
-        rejection::Rejection,
+    signature::{
+        BoxFuture, ConfigError, Head, Key, Reason, Rejection, Scheme, Verified,
+        key_ring::KeyRing,
         time::{UnixTime, Window},
-        verified::Verified,
     },
 };
 
@@ -42,23 +36,30 @@ use crate::{
 /// assert_eq!(rejection.reason().as_str(), "no_matching_signature");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-///
-/// `L` is the lookup of a verifier with [a key per tenant](Self::per_tenant).
-pub struct Verifier<L = NoTenants> {
-    /// Never empty. Only a verifier for tenants has several.
-    pub(crate) schemes: Arc<[Arc<PreparedScheme>]>,
-    pub(crate) keys: KeySource<L>,
+#[derive(Clone)]
+pub struct Verifier {
+    /// Without keys, and never empty. Only a verifier for tenants has several.
+    pub(crate) schemes: Arc<[KeyRing]>,
+    pub(crate) keys: KeySource,
     /// Overrides the scheme's default.
     tolerance: Option<Duration>,
     clock: Option<Arc<dyn Fn() -> SystemTime + Send + Sync>>,
-    /// Reading the clock takes a tenth of a small delivery's check, and many senders sign no time.
+    /// Many senders sign no time.
     needs_clock: bool,
 }
 
-/// The lookup type of a [`Verifier`] that has keys of its own. It has no values; see [`Verifier`]
-/// for an example.
-#[derive(Clone, Copy, Debug)]
-pub enum NoTenants {}
+#[derive(Clone)]
+pub(crate) enum KeySource {
+    Fixed(Arc<KeyRing>),
+    #[cfg(feature = "rotation")]
+    Rotatable(Arc<arc_swap::ArcSwap<KeyRing>>),
+    /// No refusal may reveal whether this lookup found something, or tenants could be listed.
+    ByTenant(Arc<dyn Fn(&Parts) -> Lookup + Send + Sync>),
+    ByKeyId(Arc<dyn Fn(String) -> Lookup + Send + Sync>),
+}
+
+/// Resolves to `None` if there is no such tenant or key.
+pub(crate) type Lookup = BoxFuture<'static, Result<Option<Arc<KeyRing>>, Rejection>>;
 
 impl Verifier {
     /// A verifier for Standard Webhooks with one key, usually a `whsec_…` secret.
@@ -85,21 +86,32 @@ impl Verifier {
     ///
     /// If the list is empty, any key is bad, or the scheme is unsafe or lacks a setting.
     pub fn for_scheme(
-        scheme: Scheme,
+        scheme: impl Into<Scheme>,
         keys: impl IntoIterator<Item = impl Into<Key>>,
     ) -> Result<Self, ConfigError> {
         let keys: Vec<Key> = keys.into_iter().map(Into::into).collect();
-        let ring = KeyRing::new(PreparedScheme::new(&scheme)?, &keys, None)?;
-        Ok(Self::assemble(
-            vec![ring.scheme.clone()],
-            KeySource::Fixed(ring),
-        ))
+        let scheme = scheme.into().into_ring()?;
+        let keys = KeySource::Fixed(scheme.with_keys(&keys, None)?);
+        Ok(Self::assemble(Arc::new([scheme]), keys))
+    }
+
+    pub(crate) fn assemble(schemes: Arc<[KeyRing]>, keys: KeySource) -> Self {
+        // A tenant's own scheme may sign a time even if the listed one with its id does not.
+        let is_by_tenant = matches!(keys, KeySource::ByTenant(_));
+        Self {
+            needs_clock: is_by_tenant || schemes.iter().any(|it| it.profile.signs_time),
+            schemes,
+            keys,
+            tolerance: None,
+            clock: None,
+        }
     }
 
     /// Checks a delivery now. `body` must be the exact bytes that were received.
     ///
     /// For a scheme that signs the method or the URL, the delivery counts as a POST to the public
-    /// URL; [`verify_request`](Self::verify_request) reads the real ones.
+    /// URL; [`verify_request`](Self::verify_request) reads the real ones. A verifier that looks its
+    /// keys up needs the layer, and refuses everything here with `key_lookup_failed`.
     ///
     /// # Errors
     ///
@@ -110,7 +122,7 @@ impl Verifier {
         headers: &HeaderMap,
         body: impl AsRef<[u8]>,
     ) -> Result<Verified, Rejection> {
-        self.check(&self.head_of(headers, self.now()), body.as_ref())
+        self.check(headers, None, self.now(), body.as_ref())
     }
 
     /// Like [`verify`](Self::verify), as of `now`.
@@ -125,7 +137,7 @@ impl Verifier {
         body: impl AsRef<[u8]>,
         now: SystemTime,
     ) -> Result<Verified, Rejection> {
-        self.check(&self.head_of(headers, now.into()), body.as_ref())
+        self.check(headers, None, now.into(), body.as_ref())
     }
 
     /// Like [`verify`](Self::verify), with the request's method, path and query.
@@ -139,59 +151,45 @@ impl Verifier {
         request: &Parts,
         body: impl AsRef<[u8]>,
     ) -> Result<Verified, Rejection> {
-        let window = self.window(&self.schemes[0], self.now());
-        self.check(&Head::of(request, window), body.as_ref())
-    }
-
-    /// Returns `true` if one of the keys signed this request, however old it is and without the
-    /// checks that follow a match.
-    ///
-    /// Use it only to diagnose a refusal, never to accept a request. That is why it returns no
-    /// [`Verified`].
-    pub fn signature_matches(&self, request: &Parts, body: impl AsRef<[u8]>) -> bool {
-        let (now, tolerance) = (self.now(), Duration::MAX);
-        let (head, body) = (&Head::of(request, Window { now, tolerance }), body.as_ref());
-        self.keys.without_lookup().is_some_and(|ring| {
-            let pending = ring.scheme.read(head, body);
-            pending.is_ok_and(|it| {
-                ring.scheme
-                    .sender
-                    .search_now(&*it, &ring.search(head, body))
-                    .is_ok()
-            })
-        })
+        let target = Some((&request.method, &request.uri));
+        self.check(&request.headers, target, self.now(), body.as_ref())
     }
 
     #[inline]
-    fn head_of<'a>(&self, headers: &'a HeaderMap, now: UnixTime) -> Head<'a> {
-        Head {
-            headers,
-            target: None,
-            window: self.window(&self.schemes[0], now),
-        }
-    }
-
-    #[inline]
-    fn check(&self, head: &Head<'_>, body: &[u8]) -> Result<Verified, Rejection> {
-        let ring = self.keys.without_lookup().ok_or_else(Rejection::no_match)?;
-        let mut verdict = ring.scheme.sender.verify(&ring.search(head, body));
+    fn check(
+        &self,
+        headers: &HeaderMap,
+        target: Option<(&Method, &Uri)>,
+        now: UnixTime,
+        body: &[u8],
+    ) -> Result<Verified, Rejection> {
+        let Some(ring) = self.keys_at_hand() else {
+            let note = "a verifier that looks its keys up works only in VerifyWebhookLayer";
+            return Err(Rejection::new(Reason::KeyLookupFailed, note));
+        };
+        let window = self.window(&ring, now);
+        let mut verdict = ring.keys.verify(
+            &Head {
+                headers,
+                target,
+                window,
+            },
+            body,
+        );
         if let Err(rejection) = &mut verdict {
-            rejection.set_refusal_status(ring.scheme.profile.refusal_status);
+            rejection.set_refusal_status(ring.profile.refusal_status);
         }
         verdict
     }
-}
 
-impl<L> Verifier<L> {
-    pub(crate) fn assemble(schemes: Vec<Arc<PreparedScheme>>, keys: KeySource<L>) -> Self {
-        // A tenant's own scheme may sign a time even if the listed one with its id does not.
-        let is_lookup = matches!(keys, KeySource::Lookup(_));
-        Self {
-            needs_clock: is_lookup || schemes.iter().any(|scheme| scheme.needs_clock),
-            schemes: schemes.into(),
-            keys,
-            tolerance: None,
-            clock: None,
+    /// Returns the current keys, or `None` if they are looked up for each request.
+    #[inline]
+    pub(crate) fn keys_at_hand(&self) -> Option<Cow<'_, Arc<KeyRing>>> {
+        match &self.keys {
+            KeySource::Fixed(ring) => Some(Cow::Borrowed(ring)),
+            #[cfg(feature = "rotation")]
+            KeySource::Rotatable(ring) => Some(Cow::Owned(ring.load_full())),
+            KeySource::ByTenant(_) | KeySource::ByKeyId(_) => None,
         }
     }
 
@@ -223,30 +221,18 @@ impl<L> Verifier<L> {
         match &self.clock {
             _ if !self.needs_clock => UnixTime::UNREAD,
             Some(clock) => clock().into(),
-            None => UnixTime::after_epoch(clock::since_epoch()),
+            None => UnixTime::after_epoch(clock::roughly_since_epoch()),
         }
     }
 
     #[inline]
-    pub(crate) fn window(&self, scheme: &PreparedScheme, now: UnixTime) -> Window {
+    pub(crate) fn window(&self, scheme: &KeyRing, now: UnixTime) -> Window {
         let tolerance = self.tolerance.unwrap_or(scheme.profile.tolerance);
         Window { now, tolerance }
     }
 }
 
-impl<L> Clone for Verifier<L> {
-    fn clone(&self) -> Self {
-        Self {
-            schemes: self.schemes.clone(),
-            keys: self.keys.clone(),
-            tolerance: self.tolerance,
-            clock: self.clock.clone(),
-            needs_clock: self.needs_clock,
-        }
-    }
-}
-
-impl<L> fmt::Debug for Verifier<L> {
+impl fmt::Debug for Verifier {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let schemes: Vec<_> = self
             .schemes

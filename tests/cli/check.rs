@@ -53,13 +53,14 @@ fn graded<'a>(run: &'a Run, grade: &str) -> Vec<&'a str> {
 
 #[test]
 fn the_examples_pass() {
+    let secrets = ["STRIPE_SECRET", "GITHUB_SECRET", "SQUARE_SECRET"].map(|name| (name, SECRET));
     for (name, path, scheme, passes) in [
         ("axum", "", "standard", 11),
         ("hyper", "", "standard", 11),
         ("senders", "/stripe", "stripe", 12),
         ("senders", "/github", "github", 9),
     ] {
-        let server = Server::start(&mut example(name));
+        let server = Server::start(example(name).envs(secrets));
         let check = || {
             cli(&format!(
                 "check http://{}/webhooks{path} --scheme {scheme}",

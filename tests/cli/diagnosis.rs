@@ -8,7 +8,7 @@ use flate2::{
 };
 use tower_webhook::{
     Key, Signer,
-    scheme::{KeyFormat, Scheme, TimeFormat},
+    scheme::{Encoding, KeyFormat, Scheme, SchemeBuilder, SignatureList, TimeFormat},
     senders,
 };
 
@@ -32,6 +32,18 @@ const PRETTY: &str = r#"{
 
 fn signer(scheme: Scheme, key: impl Into<Key>) -> Signer {
     Signer::for_scheme(scheme, [key]).unwrap()
+}
+
+fn like_github() -> SchemeBuilder {
+    Scheme::new("acme", "x-hub-signature-256", Encoding::Hex)
+}
+
+fn like_stripe(header: &str) -> SchemeBuilder {
+    Scheme::new("acme", header, Encoding::Hex)
+        .signature_list(SignatureList::Separated(b','))
+        .signature_prefix("v1=")
+        .timestamp_entry("t=", TimeFormat::Seconds)
+        .signs("{timestamp}.{body}")
 }
 
 #[track_caller]
@@ -143,13 +155,21 @@ fn a_secret_read_another_way_is_named() {
     refused("", by(Scheme::standard(), Key::raw(&SECRET[6..]))).says("what follows `whsec_`");
 
     let decoded = by(
-        senders::stripe().key_format(KeyFormat::Standard),
+        like_stripe("stripe-signature")
+            .key_format(KeyFormat::Standard)
+            .into(),
         SECRET.into(),
     );
     refused("--scheme stripe", decoded)
         .says("decoded the secret from base64, and this scheme uses it as raw text");
     let hex = "00112233445566778899aabbccddeeff";
-    let decoded = by(senders::github().key_format(KeyFormat::Hex), hex.into());
+    let decoded = by(
+        like_github()
+            .signature_prefix("sha256=")
+            .key_format(KeyFormat::Hex)
+            .into(),
+        hex.into(),
+    );
     verify("--scheme github", decoded)
         .secret(hex)
         .exits(1)
@@ -225,11 +245,16 @@ fn a_lost_query_or_content_type_is_named() {
 
 #[test]
 fn a_time_in_the_wrong_unit_is_named() {
-    let milliseconds =
-        Scheme::standard().timestamp_header("webhook-timestamp", TimeFormat::Milliseconds);
+    let milliseconds = Scheme::new("acme", "webhook-signature", Encoding::Base64)
+        .signature_prefix("v1,")
+        .key_format(KeyFormat::Standard)
+        .id_header("webhook-id")
+        .timestamp_header("webhook-timestamp", TimeFormat::Milliseconds)
+        .signs("{id}.{timestamp}.{body}")
+        .into();
     refused("", capture_by(&signer(milliseconds, SECRET), "{}", "{}"))
         .says("the timestamp is in milliseconds");
-    let seconds = senders::workos().timestamp_entry("t=", TimeFormat::Seconds);
+    let seconds = like_stripe("workos-signature").into();
     refused(
         "--scheme workos",
         capture_by(&signer(seconds, SECRET), "{}", "{}"),
@@ -270,11 +295,7 @@ fn another_senders_headers_are_named() {
         .says("try `--scheme github` or `--scheme meta`");
     refused("--scheme github", by(senders::svix(), SECRET)).says("try `--scheme standard`");
     refused("--scheme bitbucket", by(senders::intercom(), SECRET)).says("try `--scheme intercom`");
-    refused(
-        "--scheme github",
-        by(senders::github().signature_prefix(""), SECRET),
-    )
-    .says("starts with `sha256=`");
+    refused("--scheme github", by(like_github().into(), SECRET)).says("starts with `sha256=`");
 }
 
 #[test]

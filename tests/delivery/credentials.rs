@@ -108,7 +108,7 @@ async fn a_described_signature_is_not_stored_under_any_of_its_names() {
             .unwrap();
         let verifier = Verifier::for_scheme(verifying, ["new secret"]).unwrap();
         let delivery = stored(|it| it, verifier, request.map(Body::from)).await;
-        assert_eq!(outline(&delivery), "/ x-acme-event");
+        assert_eq!(outline(&delivery), "/ content-type x-acme-event");
     }
 }
 

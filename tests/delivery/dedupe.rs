@@ -117,13 +117,13 @@ async fn a_2xx_is_done_only_once_its_body_has_ended_well() {
     );
     let send = async || {
         let response = service.clone().oneshot(delivery("a", "")).await.unwrap();
-        http_body_util::BodyExt::collect(response)
-            .await
-            .map(|body| body.to_bytes())
+        let (head, body) = response.into_parts();
+        let body = http_body_util::BodyExt::collect(body).await.unwrap();
+        (head.status.as_u16(), body.to_bytes())
     };
-    assert!(send().await.is_err());
-    assert_eq!(send().await.unwrap(), "handled");
-    assert_eq!((send().await.unwrap(), runs.get()), ("".into(), 2));
+    assert_eq!(send().await, (500, "handler_failed".into()));
+    assert_eq!(send().await, (200, "handled".into()));
+    assert_eq!((send().await, runs.get()), ((200, "".into()), 2));
 }
 
 async fn a_handler_outlives_its_sender_and_its_first_lease(backend: Backend) {

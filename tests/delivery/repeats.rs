@@ -163,14 +163,15 @@ async fn a_scheme_of_ones_own_declares_the_same() {
     let by_body = Endpoint::new(
         acme.clone()
             .event_key(EventKey::Body)
-            .acknowledgement(StatusCode::OK, "thanks"),
+            .acknowledgement(StatusCode::OK, "thanks")
+            .into(),
     );
     assert!(by_body.runs("a", "{}").await);
     assert_eq!(
         status_and_text(&by_body.send("b", "{}").await),
         (200, "thanks")
     );
-    let by_nothing = Endpoint::new(acme.event_key(EventKey::Nothing));
+    let by_nothing = Endpoint::new(acme.event_key(EventKey::Nothing).into());
     assert!(by_nothing.runs("a", "{}").await && by_nothing.runs("a", "{}").await);
 }
 

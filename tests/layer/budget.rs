@@ -1,6 +1,11 @@
 //! The bound on the memory of requests that wait.
 
-use std::{io, pin::Pin, sync::Arc, task::Poll};
+use std::{
+    io,
+    pin::{Pin, pin},
+    sync::Arc,
+    task::Poll,
+};
 
 use axum::{Router, routing::post};
 use bytes::Bytes;
@@ -291,4 +296,49 @@ async fn bodies_that_are_being_hashed_leave_no_room_for_another() {
     assert_eq!(deliver().await.status(), 503);
     assert_eq!(hashing.await.status(), 200);
     assert_eq!(deliver().await.status(), 200);
+}
+
+#[tokio::test]
+async fn setting_a_budget_makes_a_new_one() {
+    let big = layer();
+    let small = big.clone().memory_budget(64 * 1024);
+    let stalled = |len| signed("{}").map(|_| stalling_after("x".repeat(len)));
+    let mut upload = pin!(send(&big, stalled(500_000)));
+    assert!(poll!(&mut upload).is_pending());
+
+    let mut tiny = pin!(send(&small, stalled(10)));
+    assert!(poll!(&mut tiny).is_pending());
+    // An evicted upload would go on to be drained, and its buffer would be freed.
+    let memory = allocation_counter::measure(|| assert!(upload.as_mut().now_or_never().is_none()));
+    assert!(memory.bytes_current > -100_000, "{memory:?}");
+}
+
+#[cfg(feature = "senders")]
+#[test]
+fn a_presets_working_copy_counts_against_the_budget() {
+    use tower_webhook::senders::{braintree, github};
+
+    let body = [
+        b"bt_signature=1%7C".as_slice(),
+        &[b'0'; 40],
+        b"&bt_payload=",
+        &[0xFF; 10_000_000],
+    ];
+    let body = Bytes::from(body.concat());
+    for (scheme, expected) in [(braintree("1"), 6), (github(), 12)] {
+        let layer = VerifyWebhookLayer::new(presets::ends_of(scheme).1);
+        let request = || {
+            let request =
+                Request::post("/").header("x-hub-signature-256", format!("sha256={:064}", 0));
+            request
+                .body(http_body_util::Full::new(body.clone()))
+                .unwrap()
+        };
+        let mut waiting: Vec<_> = (0..12).map(|_| Box::pin(send(&layer, request()))).collect();
+        let memory = allocation_counter::measure(|| {
+            waiting.retain_mut(|response| response.now_or_never().is_none());
+        });
+        assert_eq!(waiting.len(), expected);
+        assert!(memory.bytes_max < 75_000_000, "{memory:?}");
+    }
 }

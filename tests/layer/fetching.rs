@@ -15,7 +15,7 @@ use tower_webhook::{
     KeyPair, Signer, Verifier, VerifyWebhookLayer,
     middleware::BufferedBody,
     scheme::{ConfigErrorKind, Scheme},
-    senders::{self, FetchedKeys},
+    senders,
 };
 
 use crate::support::{
@@ -29,7 +29,7 @@ const SNS: &str = "https://sns.eu-west-1.amazonaws.com";
 struct Setup {
     scheme: Scheme,
     pair: KeyPair,
-    layer: VerifyWebhookLayer<FetchedKeys>,
+    layer: VerifyWebhookLayer,
     host: Arc<Mutex<Host>>,
 }
 
@@ -294,34 +294,76 @@ async fn a_rotated_key_is_picked_up() {
 }
 
 #[tokio::test]
-async fn a_flood_of_unknown_keys_causes_few_fetches_and_costs_no_good_key() {
+async fn made_up_certificates_do_not_block_a_real_one_after_a_restart() {
+    let setup = Setup::new(senders::paypal("WH1"));
+    let good = setup.signed("{}");
+    for round in 0..5 {
+        let made_up = (0..200).map(|number| format!("unknown-{round}-{number}"));
+        let requests = made_up.chain([format!("real-{round}")]);
+        let mut outcomes =
+            join_all(requests.map(|name| setup.outcome(with_certificate(&good, &name)))).await;
+        assert_eq!(outcomes.pop().unwrap(), "handled");
+        assert_eq!(outcomes, ["503 key_lookup_failed"; 200]);
+    }
+}
+
+#[tokio::test]
+async fn a_flood_fills_only_so_many_fetches_and_costs_no_good_key() {
     let setup = Setup::new(senders::paypal("WH1"));
     setup.host.lock().unwrap().cache_control = "public, max-age=0";
     let good = setup.signed("{}");
     assert_eq!(setup.outcome(good.clone()).await, "handled");
     tokio::time::sleep(Duration::from_millis(1100)).await;
 
-    let started = std::time::Instant::now();
-    for number in 0..2000 {
-        assert_eq!(
-            setup
-                .outcome(with_certificate(&good, &format!("unknown-{number}")))
-                .await,
-            "503 key_lookup_failed"
-        );
-    }
-    let fetches = setup.asked().len();
-    assert!(
-        fetches <= 18 + started.elapsed().as_secs() as usize,
-        "{fetches}"
-    );
+    setup.host.lock().unwrap().hangs = true;
+    let made_up = |number| with_certificate(&good, &format!("unknown-{number}"));
+    let mut flood: Vec<_> = (0..1000)
+        .map(|it| Box::pin(setup.outcome(made_up(it))))
+        .collect();
+    flood.retain_mut(|outcome| outcome.now_or_never().is_none());
+    assert_eq!((flood.len(), setup.asked().len()), (256, 257));
 
-    // The good key is due to be fetched again. That needs no turn, and its failure costs nothing.
-    setup.host.lock().unwrap().status = 500;
+    // The good key is due to be fetched again. That needs no room, and its failure costs nothing.
+    *setup.host.lock().unwrap() = Host {
+        status: 500,
+        ..Host::default()
+    };
     for _ in 0..3 {
         assert_eq!(setup.outcome(good.clone()).await, "handled");
     }
-    assert_eq!(setup.asked().len(), fetches + 1);
+    assert_eq!(setup.asked().len(), 1);
+}
+
+#[tokio::test]
+async fn made_up_ids_fetch_a_key_set_at_most_once_a_second() {
+    let mut setup = Setup::new(google());
+    assert_eq!(setup.deliver("{}").await, "handled");
+    setup.pair = key_pair(&setup.scheme);
+    let unknown = setup.signed("{}");
+    let started = std::time::Instant::now();
+    for _ in 0..100 {
+        assert!(setup.outcome(unknown.clone()).now_or_never().is_none());
+    }
+    assert!(setup.asked().len() == 1 || started.elapsed() > Duration::from_millis(500));
+}
+
+#[tokio::test]
+async fn hanging_up_on_a_refresh_keeps_no_withdrawn_key_valid() {
+    let setup = Setup::new(google());
+    setup.host.lock().unwrap().cache_control = "max-age=1";
+    let request = setup.signed("{}");
+    assert_eq!(setup.outcome(request.clone()).await, "handled");
+    setup.host.lock().unwrap().body = key_pair(&setup.scheme).public_key().into();
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+
+    assert!(setup.outcome(request.clone()).now_or_never().is_none());
+    // Nor does a request pass with the old key while another one's refresh is under way.
+    let mut refreshing = Box::pin(setup.outcome(request.clone()));
+    assert!(refreshing.as_mut().now_or_never().is_none());
+    assert_eq!(
+        setup.outcome(request.clone()).await,
+        "400 no_matching_signature"
+    );
 }
 
 #[tokio::test]

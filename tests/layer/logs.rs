@@ -1,7 +1,22 @@
+use axum::{Extension, Router, body::Body, routing::post};
+use bytes::Bytes;
 use http::Request;
+use tower::ServiceExt;
+use tower_webhook::{Tenant, Verified, Verifier, VerifyWebhookLayer, scheme::Scheme};
 use tracing::instrument::WithSubscriber;
 
 use crate::support::*;
+
+async fn log_of(work: impl Future) -> String {
+    // While it is the only subscriber, tracing asks other tests' threads whether events are wanted.
+    let _second_subscriber = tracing::Dispatch::new(tracing_subscriber::registry());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_writer(file.reopen().unwrap());
+    work.with_subscriber(subscriber.finish()).await;
+    std::fs::read_to_string(file).unwrap()
+}
 
 #[tokio::test]
 async fn each_refusal_is_one_event_with_what_an_operator_needs() {
@@ -26,15 +41,7 @@ async fn each_refusal_is_one_event_with_what_an_operator_needs() {
         ),
         (signed("private body"), ""),
     ] {
-        // While it is the only subscriber, tracing asks other tests' threads whether events are wanted.
-        let _second_subscriber = tracing::Dispatch::new(tracing_subscriber::registry());
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let subscriber = tracing_subscriber::fmt()
-            .with_ansi(false)
-            .with_writer(file.reopen().unwrap())
-            .finish();
-        send(&layer, request).with_subscriber(subscriber).await;
-        let log = std::fs::read_to_string(file).unwrap();
+        let log = log_of(send(&layer, request)).await;
         assert_eq!(
             log.lines().count(),
             usize::from(!expected.is_empty()),
@@ -52,7 +59,7 @@ async fn each_refusal_is_one_event_with_what_an_operator_needs() {
 #[cfg(feature = "senders")]
 #[test]
 fn a_tolerance_that_can_have_no_effect_is_logged() {
-    use tower_webhook::{Verifier, senders};
+    use tower_webhook::senders;
 
     let _second_subscriber = tracing::Dispatch::new(tracing_subscriber::registry());
     for (scheme, warnings) in [(senders::github(), 1), (senders::stripe(), 0)] {
@@ -65,4 +72,97 @@ fn a_tolerance_that_can_have_no_effect_is_logged() {
         let log = std::fs::read_to_string(file).unwrap();
         assert_eq!(log.matches("signs no time").count(), warnings);
     }
+}
+
+#[tokio::test]
+async fn a_refusal_says_whose_it_is_and_never_shows_the_path() {
+    let find = |_: &_| async { Ok::<_, String>(Some(Tenant::new("acme", [OTHER_SECRET]))) };
+    let layer = VerifyWebhookLayer::new(Verifier::per_tenant(Scheme::standard(), find).unwrap());
+    let layer = layer.name("billing");
+    let request = || with_header(signed_by(&signer(), "/s3cret", "{}"), "webhook-id", "msg_7");
+
+    let log = log_of(send(&layer, request())).await;
+    let fields = r#"layer="billing" scheme="standard" tenant="acme" id="msg_7" status=400"#;
+    assert!(log.contains(fields) && !log.contains("s3cret"), "{log}");
+
+    let mut hostile = request();
+    let id = [b"\" status=200\t\x9b".as_slice(), &[b'x'; 4000]].concat();
+    hostile
+        .headers_mut()
+        .insert("webhook-id", id.try_into().unwrap());
+    let log = log_of(send(&layer, hostile)).await;
+    assert!(log.contains(r#"id="\\\" status=200\\t\\x9bxxx"#), "{log}");
+    assert!(log.is_ascii() && log.len() < 500, "{log}");
+}
+
+#[cfg(feature = "senders")]
+#[tokio::test]
+async fn a_refusal_shows_an_id_that_is_in_the_body() {
+    let ends = || presets::ends_of(tower_webhook::senders::stripe());
+    let request = signed_by(&ends().0, "/", r#"{"id":"evt_9"}"#);
+    let log = log_of(send(&VerifyWebhookLayer::new(ends().1), request)).await;
+    assert!(log.contains(r#"id="evt_9""#), "{log}");
+}
+
+#[tokio::test]
+async fn verified_has_no_second_limit_and_one_in_the_handler_is_logged() {
+    let app = Router::new()
+        .route("/bytes", post(async |_: Bytes| {}))
+        .route(
+            "/verified",
+            post(async |it: Extension<Verified>| it.body().len().to_string()),
+        )
+        .route_layer(layer().max_body_size(25 << 20).name("code"));
+    for (path, status, text, warnings) in [
+        ("/verified", 200, "3000000", 0),
+        ("/bytes", 413, "Failed", 1),
+    ] {
+        let request = signed_by(&signer(), path, vec![0; 3_000_000]).map(Body::new);
+        let log = log_of(async {
+            let response = collected(app.clone().oneshot(request).await.unwrap()).await;
+            assert_eq!(response.status(), status);
+            assert!(response.body().starts_with(text.as_bytes()));
+        })
+        .await;
+        assert_eq!(
+            log.matches(r#"no limit of its own layer="code""#).count(),
+            warnings,
+            "{log}"
+        );
+    }
+}
+
+#[cfg(feature = "metrics")]
+#[test]
+fn metrics_tell_layers_and_keys_apart() {
+    use metrics_exporter_prometheus::PrometheusBuilder;
+    use tower_webhook::Key;
+
+    let keys = [
+        Key::new(OTHER_SECRET).named("new"),
+        Key::new(SECRET).named("old"),
+    ];
+    let layer = VerifyWebhookLayer::new(Verifier::with_keys(keys).unwrap());
+    let recorder = PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&recorder, || {
+        futures_executor::block_on(async {
+            send(&layer.clone().name("billing"), signed("{}")).await;
+            send(
+                &layer.name("connect"),
+                Request::<http_body_util::Full<Bytes>>::default(),
+            )
+            .await;
+        })
+    });
+    let page = recorder.handle().render();
+    let mut series: Vec<_> = page.lines().filter(|it| it.starts_with("tower_")).collect();
+    series.sort();
+    assert_eq!(
+        series,
+        [
+            r#"tower_webhook_deliveries_total{layer="billing",scheme="standard",outcome="accepted"} 1"#,
+            r#"tower_webhook_deliveries_total{layer="connect",scheme="standard",outcome="missing_headers"} 1"#,
+            r#"tower_webhook_key_matches_total{layer="billing",scheme="standard",key="old"} 1"#,
+        ]
+    );
 }

@@ -1,21 +1,23 @@
-use std::{cell::Cell, rc::Rc};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use bytes::Bytes;
 use http::{Request, Response};
 use tower_webhook::{
     Key, Rejection, Signer, Tenant, Verifier, VerifyWebhookLayer,
-    middleware::TenantLookup,
     scheme::{EventKey, Scheme},
 };
 
 use crate::support::*;
 
-/// A layer whose lookup is not `Send`, and the count of its lookups.
-fn tenants() -> (VerifyWebhookLayer<impl TenantLookup>, Rc<Cell<usize>>) {
-    let lookups = Rc::new(Cell::new(0));
+/// A layer, and the count of its lookups.
+fn tenants() -> (VerifyWebhookLayer, Arc<AtomicUsize>) {
+    let lookups = Arc::new(AtomicUsize::new(0));
     let count = lookups.clone();
     let verifier = Verifier::per_tenant(Scheme::standard(), move |request| {
-        count.set(count.get() + 1);
+        count.fetch_add(1, Relaxed);
         let name = request.uri.path()[1..].to_owned();
         async move {
             tokio::task::yield_now().await;
@@ -59,7 +61,7 @@ async fn each_tenant_has_only_its_own_keys() {
             (400, "no_matching_signature")
         );
     }
-    assert_eq!(lookups.get(), 4);
+    assert_eq!(lookups.load(Relaxed), 4);
 }
 
 #[tokio::test]
@@ -107,7 +109,7 @@ async fn junk_costs_no_lookup() {
     ] {
         assert!(send(&layer, request).await.status().is_client_error());
     }
-    assert_eq!(lookups.get(), 0);
+    assert_eq!(lookups.load(Relaxed), 0);
 }
 
 #[tokio::test]
@@ -275,4 +277,15 @@ async fn each_listed_sender_gets_its_handshake_whatever_the_order() {
             assert_eq!(status_and_text(&send(&layer, request).await), (200, "c"));
         }
     }
+}
+
+#[test]
+fn a_verifier_with_a_lookup_refuses_everything_outside_the_layer() {
+    let find = |_: &_| async { Ok::<_, String>(Some(Tenant::new("a", [SECRET]))) };
+    let verifier = Verifier::per_tenant(Scheme::standard(), find).unwrap();
+    let rejection = verifier.verify(signed("{}").headers(), "{}").unwrap_err();
+    assert_eq!(rejection.status(), 503);
+    assert!(rejection.to_string().contains("only in VerifyWebhookLayer"));
+    #[cfg(feature = "rotation")]
+    assert!(verifier.rotatable().1.replace([SECRET]).is_err());
 }

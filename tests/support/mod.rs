@@ -19,10 +19,7 @@ use http::{Request, Response};
 use http_body::Body;
 use http_body_util::{BodyExt, Full};
 use tower::{Layer, ServiceExt, service_fn};
-use tower_webhook::{
-    Signer, Verified, Verifier, VerifyWebhookLayer,
-    middleware::{BufferedBody, TenantLookup},
-};
+use tower_webhook::{Signer, Verified, Verifier, VerifyWebhookLayer, middleware::BufferedBody};
 
 pub(crate) const SECRET: &str = "whsec_Fg8c6hm1Gt41v5RSPKm72LggDx8S1mlWkbBYpHPAnpw=";
 pub(crate) const OTHER_SECRET: &str = "whsec_4YWiO+F83kohh/SGNr2zcgChkpVJ65ySVeV23Qabr2A=";
@@ -81,8 +78,8 @@ pub(crate) async fn echo(
 }
 
 /// Sends a request through `layer` to [`echo`].
-pub(crate) async fn send<L: TenantLookup>(
-    layer: &VerifyWebhookLayer<L>,
+pub(crate) async fn send(
+    layer: &VerifyWebhookLayer,
     request: Request<impl Body>,
 ) -> Response<Bytes> {
     collected(

@@ -35,7 +35,8 @@ pub(crate) fn key_pair(scheme: &Scheme) -> tower_webhook::KeyPair {
         "kick" | "paypal" | "sns" => "wise",
         id => id,
     };
-    let slot = (kind.to_owned(), TURN.replace((TURN.get() + 1) % 3));
+    let kind = format!("{kind} {:?}", scheme.summary().algorithm);
+    let slot = (kind, TURN.replace((TURN.get() + 1) % 3));
     MADE.lock()
         .unwrap()
         .entry(slot)
@@ -61,8 +62,8 @@ pub(crate) fn keys_for(scheme: &Scheme) -> (Key, Key) {
     (secret.clone(), secret)
 }
 
-pub(crate) fn ends_of(scheme: Scheme) -> (Signer, Verifier) {
-    let scheme = configured(scheme);
+pub(crate) fn ends_of(scheme: impl Into<Scheme>) -> (Signer, Verifier) {
+    let scheme = configured(scheme.into());
     let (signing, verifying) = keys_for(&scheme);
     (
         Signer::for_scheme(scheme.clone(), [signing]).unwrap(),

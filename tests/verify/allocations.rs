@@ -57,3 +57,58 @@ fn a_preset_keeps_no_body_whose_headers_it_has_refused() {
     });
     assert!(memory.bytes_max < 5_000);
 }
+
+/// Unsigned bodies that each put their bulk where some preset decodes or copies it.
+#[cfg(feature = "senders")]
+fn bulky_forgeries(genuine: &[u8], len: usize) -> Vec<Vec<u8>> {
+    let mut bodies = Vec::new();
+    for filler in [&b"\xFF"[..], b"%FF", b"x+", b"\\n", b"A"] {
+        let bulk = filler.repeat(len / filler.len());
+        // At the start of each JSON string and of each form's value.
+        let starts = (1..genuine.len()).filter(|&at| matches!(genuine[at - 1], b'"' | b'='));
+        bodies.extend(starts.map(|at| [&genuine[..at], &bulk, &genuine[at..]].concat()));
+    }
+    bodies
+}
+
+#[cfg(feature = "senders")]
+#[test]
+fn no_preset_holds_more_than_one_working_copy_while_it_waits() {
+    use futures_util::FutureExt;
+    use tower_webhook::{Signer, Verifier, VerifyWebhookLayer, scheme::Coverage, senders};
+
+    const LEN: usize = 300_000;
+    let parses_or_copies = |it: &tower_webhook::scheme::Summary| {
+        it.signature_header.is_none()
+            || it.coverage == Coverage::Fields
+            || it.signs == "{timestamp}{body}"
+    };
+    for scheme in senders::all().filter(|it| parses_or_copies(&it.summary())) {
+        let scheme = presets::configured(scheme);
+        let (signing, verifying) = presets::keys_for(&scheme);
+        let signer = Signer::for_scheme(scheme.clone(), [signing]).unwrap();
+        // With two keys, every check yields.
+        let keys = [presets::keys_for(&scheme).1, verifying];
+        let layer = VerifyWebhookLayer::new(Verifier::for_scheme(scheme.clone(), keys).unwrap());
+        let event = if scheme.summary().signs_form {
+            "a=b"
+        } else {
+            "{}"
+        };
+        let request = http::Request::post("/").body(event).unwrap();
+        let genuine = signer
+            .sign_delivery(request, "1", SystemTime::now())
+            .unwrap();
+        for body in bulky_forgeries(genuine.body(), LEN) {
+            let request = genuine
+                .clone()
+                .map(|_| http_body_util::Full::new(bytes::Bytes::from(body)));
+            let mut waiting = Box::pin(send(&layer, request));
+            let memory = allocation_counter::measure(|| drop(waiting.as_mut().now_or_never()));
+            let (held, peak) = (memory.bytes_current, memory.bytes_max);
+            assert!(held < LEN as i64 + 20_000, "{} holds {held}", scheme.id());
+            // A JSON string with escapes passes through the parser's own buffer.
+            assert!(peak < 3 * LEN as u64, "{} peaks at {peak}", scheme.id());
+        }
+    }
+}

@@ -3,12 +3,15 @@
 use http::StatusCode;
 use tower_webhook::{
     Signer, Verifier,
-    scheme::{Algorithm, ConfigErrorKind, Encoding, KeyFormat, Scheme, SignatureList, TimeFormat},
+    scheme::{
+        Algorithm, ConfigErrorKind, Encoding, KeyFormat, Scheme, SchemeBuilder, SignatureList,
+        TimeFormat,
+    },
 };
 
 use crate::{NOW, header_map, support::*, verdict};
 
-fn acme() -> Scheme {
+fn acme() -> SchemeBuilder {
     Scheme::new("acme", "X-Acme-Signature", Encoding::Base64)
 }
 
@@ -165,38 +168,35 @@ fn key_pairs_need_a_key_format() {
     );
 }
 
-#[test]
-fn the_builder_starts_from_all_that_a_standard_preset_accepts() {
-    use tower_webhook::senders::{openai, svix};
+#[tokio::test]
+async fn an_id_in_the_body_replaces_a_schemes_own_and_keeps_its_challenge() {
+    let verifier = Verifier::for_scheme(Scheme::standard().id_in_body("event"), [SECRET]).unwrap();
+    let body = r#"{"event":"evt_1"}"#;
+    let bare = verifier.verify(signed(body).headers(), body).unwrap();
+    assert_eq!(
+        (bare.id(), bare.id_in(body.as_bytes()).as_deref()),
+        (None, Some("evt_1"))
+    );
 
-    for (scheme, key, family) in [
-        (svix(), SECRET, "svix-"),
-        (openai(), "plain text of 22 bytes", "webhook-"),
-    ] {
-        let signer = Signer::for_scheme(scheme.clone(), [OTHER_SECRET, key]).unwrap();
-        let headers = signer.sign("msg_1", at(NOW), "{}").unwrap();
-        assert!(headers.keys().all(|name| name.as_str().starts_with(family)));
-        let verifier = Verifier::for_scheme(scheme.json_body(), [key]).unwrap();
-        for other in ["svix-", "webhook-"] {
-            let renamed = (headers.iter()).map(|(name, value)| {
-                (
-                    name.as_str().replace(family, other).parse().unwrap(),
-                    value.clone(),
-                )
-            });
-            let outcome = verifier.verify_at(&renamed.collect(), "{}", at(NOW));
-            assert_eq!(verdict(outcome), "ok", "{family} as {other}");
-        }
-    }
+    let layer = tower_webhook::VerifyWebhookLayer::new(verifier);
+    assert_eq!(
+        handled(&send(&layer, signed(body)).await).unwrap().id(),
+        Some("evt_1")
+    );
+    let challenge = with_header(signed(body), "webhook-challenge", "abc");
+    assert_eq!(send(&layer, challenge).await.status(), 204);
 }
 
 #[cfg(feature = "ecdsa")]
 #[test]
 fn a_long_list_of_public_key_signatures_is_not_checked() {
-    use tower_webhook::{limits::MAX_PUBLIC_KEY_CHECKS, senders};
+    use tower_webhook::limits::MAX_PUBLIC_KEY_CHECKS;
 
-    let scheme = senders::sendgrid().signature_list(SignatureList::Separated(b','));
-    let name = scheme.summary().signature_header.unwrap();
+    let scheme = acme()
+        .algorithm(Algorithm::EcdsaP256Sha256)
+        .key_format(KeyFormat::Base64)
+        .signature_list(SignatureList::Separated(b','));
+    let name = http::HeaderName::from_static("x-acme-signature");
     let (signer, verifier) = presets::ends_of(scheme);
     let mut headers = signer.sign("", at(NOW), "{}").unwrap();
     let signature = headers[&name].to_str().unwrap().to_owned();
@@ -229,7 +229,14 @@ fn a_list_of_tiny_signatures_takes_no_memory() {
 
 #[test]
 fn a_described_standard_list_may_be_joined_by_commas_or_split_over_lines() {
-    let verifier = Verifier::for_scheme(Scheme::standard().json_body(), [SECRET]).unwrap();
+    let described = Scheme::new("acme", "webhook-signature", Encoding::Base64)
+        .signature_list(SignatureList::Standard)
+        .signature_prefix("v1,")
+        .key_format(KeyFormat::Standard)
+        .id_header("webhook-id")
+        .timestamp_header("webhook-timestamp", TimeFormat::Seconds)
+        .signs("{id}.{timestamp}.{body}");
+    let verifier = Verifier::for_scheme(described, [SECRET]).unwrap();
     let headers = signer().sign("msg_1", at(NOW), "{}").unwrap();
     let ours = headers["webhook-signature"].to_str().unwrap();
     for lines in [vec![&*format!("v1,AAAA,{ours}")], vec!["v1,AAAA", ours]] {

@@ -6,6 +6,8 @@ mod ambiguity;
 #[cfg(feature = "senders")]
 mod custom;
 #[cfg(feature = "senders")]
+mod endpoint;
+#[cfg(feature = "senders")]
 mod fields;
 mod headers;
 mod ikiform;

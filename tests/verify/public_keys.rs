@@ -78,7 +78,12 @@ fn a_key_of_the_wrong_kind_or_shape_is_an_error() {
     #[cfg(feature = "senders")]
     for other in [
         tower_webhook::senders::github(),
-        Scheme::standard().signs("{body}"),
+        Scheme::new(
+            "acme",
+            "acme-signature",
+            tower_webhook::scheme::Encoding::Hex,
+        )
+        .into(),
     ] {
         assert_eq!(
             Signer::generate_key_pair(&other).unwrap_err().kind(),

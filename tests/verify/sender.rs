@@ -151,14 +151,22 @@ async fn its_key_can_be_looked_up_by_the_id_that_a_request_names() {
 fn a_signature_can_match_where_the_delivery_is_refused() {
     let (mut request, ()) = Request::new(()).into_parts();
     request.headers = signer().sign("msg_1", at(1), "{}").unwrap();
-    assert_eq!(
-        verdict(verifier().verify_request(&request, "{}")),
-        "timestamp_too_old"
+    assert!(
+        !verifier()
+            .verify_request(&request, "{}")
+            .unwrap_err()
+            .signature_matched()
     );
-    assert_eq!(
-        ["{}", "[]"].map(|body| verifier().signature_matches(&request, body)),
-        [true, false]
-    );
+
+    let verifier = Verifier::for_scheme(scheme(), ["key"]).unwrap();
+    let matched = ["key", "other"].map(|token| {
+        let headers = header_map(&[("token", token), ("iat", "-11")]);
+        verifier
+            .verify_at(&headers, "", at(NOW))
+            .unwrap_err()
+            .signature_matched()
+    });
+    assert_eq!(matched, [true, false]);
 }
 
 #[test]

@@ -42,3 +42,42 @@ fn the_official_crate_accepts_our_signature_and_we_its() {
         official.sign("msg_1", NOW as i64, b"{}").unwrap()
     );
 }
+
+#[cfg(feature = "senders")]
+#[test]
+fn a_delivery_gets_the_content_type_that_its_sender_would_send() {
+    use tower_webhook::senders;
+
+    let content_type = |scheme, request: http::request::Builder, body: &'static str| {
+        let signer = presets::ends_of(scheme).0;
+        let request = signer
+            .sign_delivery(request.body(body).unwrap(), "1", at(1))
+            .unwrap();
+        request
+            .headers()
+            .get("content-type")
+            .map(|it| it.to_str().unwrap().to_owned())
+    };
+    let (post, form) = (
+        || http::Request::post("/"),
+        "application/x-www-form-urlencoded",
+    );
+    for scheme in senders::all() {
+        let expected = match scheme.id() {
+            "braintree" => form,
+            "sns" => "text/plain; charset=UTF-8",
+            _ => "application/json",
+        };
+        assert_eq!(content_type(scheme, post(), "{}").unwrap(), expected);
+    }
+    assert_eq!(
+        content_type(senders::slack(), post(), "command=%2Fgo").unwrap(),
+        form
+    );
+    assert_eq!(content_type(senders::github(), post(), ""), None);
+    let own = post().header("content-type", "text/xml");
+    assert_eq!(
+        content_type(senders::github(), own, "{}").unwrap(),
+        "text/xml"
+    );
+}

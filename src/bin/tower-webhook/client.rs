@@ -6,13 +6,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{StatusCode, Uri, header};
+use http::{Request, StatusCode, Uri, header};
 use ureq::{
     Agent, Proxy,
     tls::{RootCerts, TlsConfig},
 };
 
-use crate::{sender::Delivery, terminal::MAX_EXCERPT_LEN};
+use crate::terminal::MAX_EXCERPT_LEN;
+
+pub(crate) type Delivery = Request<Vec<u8>>;
 
 pub(crate) struct Answer {
     pub(crate) status: StatusCode,

@@ -4,8 +4,8 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use http::Method;
 
 use crate::{
+    client::Delivery,
     outcome::{Context, Error, Result},
-    sender::Delivery,
     terminal::is_printable,
 };
 

@@ -14,7 +14,6 @@ use zeroize::Zeroizing;
 
 use crate::{
     argument::SECRET_VARIABLE,
-    layout,
     outcome::{Error, Result},
     secret::{self, SecretProblem},
     url::Url,
@@ -115,7 +114,7 @@ fn read_setting(scheme: &Scheme, flag: &str) -> Result<(String, String)> {
 /// Wise's and Kick's signatures can be checked without an account. The report says if none was.
 fn for_any_account(scheme: Scheme) -> Scheme {
     let mut accounts = scheme.summary().settings.into_iter();
-    match accounts.find(|setting| layout::account_path(&scheme, setting.name).is_some()) {
+    match accounts.find(|setting| setting.account_in_body.is_some()) {
         Some(account) => scheme.setting(account.name, ANY_ACCOUNT),
         None => scheme,
     }
@@ -243,12 +242,6 @@ impl Endpoint {
         let summary = self.scheme.summary();
         // Such a scheme signs the hash of any body that is not a form.
         summary.signs_form || matches!(summary.coverage, Coverage::Body | Coverage::Checksum)
-    }
-
-    /// Whether the signature covers the URL or a part of it.
-    pub(crate) fn signs_part_of_url(&self) -> bool {
-        let summary = self.scheme.summary();
-        summary.signs_url || summary.signs.contains("query")
     }
 
     /// Whether a delivery carries the secret itself, in place of a signature.

@@ -11,7 +11,6 @@ mod curl;
 mod diagnosis;
 mod endpoint;
 mod input;
-mod layout;
 mod outcome;
 mod payload;
 mod received;

@@ -11,15 +11,13 @@ use tower_webhook::{Signer, scheme::TimeFormat};
 
 use crate::{
     capture,
-    client::{self, Answer},
+    client::{self, Answer, Delivery},
     endpoint::{Endpoint, EndpointFlags},
-    input, layout,
+    input,
     outcome::{Context, Error, Result},
     payload,
     url::Url,
 };
-
-pub(crate) type Delivery = Request<Vec<u8>>;
 
 #[derive(clap::Args)]
 pub(crate) struct SenderFlags {
@@ -122,8 +120,10 @@ impl Sender {
 
     /// Writes the first configured account into the body, if the scheme looks for it there.
     fn with_account(&self, mut body: Vec<u8>) -> Vec<u8> {
+        let declared = self.endpoint.scheme.summary().settings;
         for (name, accounts) in &self.endpoint.settings {
-            if let Some(path) = layout::account_path(&self.endpoint.scheme, name) {
+            let setting = declared.iter().find(|setting| setting.name == name);
+            if let Some(path) = setting.and_then(|setting| setting.account_in_body) {
                 let account = accounts.split(',').next().unwrap_or_default().trim();
                 let value = account
                     .parse::<serde_json::Number>()
@@ -141,12 +141,12 @@ impl Sender {
         id: &str,
         time: SystemTime,
     ) -> Result<Vec<u8>> {
-        let scheme = &self.endpoint.scheme;
-        if let Some(path) = layout::id_path(scheme) {
+        let summary = self.endpoint.scheme.summary();
+        if let Some(path) = summary.id_in_body {
             // Slack's forms have no id.
             body = payload::with_json_field(&body, path, &id.into()).unwrap_or(body);
         }
-        if let Some((path, format)) = layout::time_path(scheme) {
+        if let Some((path, format)) = summary.timestamp_in_body.zip(summary.timestamp_format) {
             let time = jiff::Timestamp::try_from(time).context("the clock")?;
             let value: Value = match format {
                 TimeFormat::Seconds => time.as_second().into(),
@@ -156,7 +156,7 @@ impl Sender {
             match payload::with_json_field(&body, path, &value) {
                 Some(timed) => body = timed,
                 // The signer wraps such a body in one that holds the time.
-                None if scheme.summary().signature_header.is_none() => {}
+                None if summary.signature_header.is_none() => {}
                 None => {
                     return Err(Error::new(format!(
                         "--body must be a JSON object, to hold {path}"

@@ -4,16 +4,11 @@ use hmac::EagerHash;
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
+use super::pair::PairKey;
 use crate::{
     limits::MAX_PUBLIC_KEY_CHECKS,
-    scheme::{
-        Match,
-        error::ConfigError,
-        key::Role,
-        mac::MacKey,
-        rejection::{Reason, Rejection},
-    },
     senders::template::Message,
+    signature::{Match, Reason, Rejection, error::ConfigError, key::Role, mac::MacKey},
 };
 
 /// The algorithm that makes a signature.
@@ -61,19 +56,14 @@ pub(crate) enum PreparedKey {
     HmacSha256(MacKey<Sha256>),
     HmacSha512(MacKey<Sha512>),
     HmacSha1(MacKey<Sha1>),
-    #[allow(dead_code, reason = "each public-key algorithm has a feature")]
+    #[cfg_attr(
+        not(any(feature = "ecdsa", feature = "ed25519", feature = "rsa")),
+        expect(dead_code, reason = "each public-key algorithm has a feature")
+    )]
     Pair {
         key: Box<dyn PairKey>,
         signs_sha256: bool,
     },
-}
-
-/// A public key, with its private key if it is for signing. `message` is a hash where the algorithm
-/// signs one.
-pub(crate) trait PairKey: Send + Sync {
-    fn verify(&self, message: &[u8], signature: &[u8]) -> Result<Match, Rejection>;
-    /// Returns `None` for a public key.
-    fn sign(&self, message: &[u8]) -> Option<Vec<u8>>;
 }
 
 impl PreparedKey {
@@ -85,7 +75,7 @@ impl PreparedKey {
             Algorithm::HmacSha1 => Self::HmacSha1(MacKey::new(key)),
             #[cfg(feature = "ed25519")]
             Algorithm::Ed25519 | Algorithm::Ed25519OverSha256 => Self::Pair {
-                key: Box::new(crate::scheme::ed25519::Ed25519Key::new(key, role)?),
+                key: Box::new(crate::signature::ed25519::Ed25519Key::new(key, role)?),
                 signs_sha256: algorithm == Algorithm::Ed25519OverSha256,
             },
             #[cfg(feature = "ecdsa")]
@@ -99,6 +89,11 @@ impl PreparedKey {
                 signs_sha256: true,
             },
         })
+    }
+
+    /// Whether a check copies the message, as plain Ed25519 must.
+    pub(crate) fn joins_message(&self) -> bool {
+        matches!(self, Self::Pair { signs_sha256, .. } if !signs_sha256)
     }
 
     /// The message is hashed once for all signatures, and not at all if there are none.

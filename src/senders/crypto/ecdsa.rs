@@ -8,12 +8,11 @@ use p256::{
     pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey},
 };
 
-use super::algorithm::PairKey;
-use crate::scheme::{
-    Match,
+use super::pair::PairKey;
+use crate::signature::{
+    Match, Rejection,
     error::ConfigError,
     key::Role,
-    rejection::Rejection,
     secret::{KeyBytes, malformed, random_bytes},
 };
 

@@ -1,7 +1,7 @@
 //! The formats in which senders show their keys, and how to decode them.
 
 use super::algorithm::{Algorithm, PreparedKey};
-use crate::scheme::{
+use crate::signature::{
     error::ConfigError,
     key::{Key, KeyKind, Role},
     secret::{self, KeyBytes, PRIVATE_PREFIX, PUBLIC_PREFIX, SECRET_PREFIX, malformed},

@@ -4,7 +4,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use zeroize::Zeroizing;
 
-use crate::scheme::{
+use crate::signature::{
     error::ConfigError,
     secret::{KeyBytes, decode_base64, malformed},
 };

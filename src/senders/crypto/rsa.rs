@@ -12,12 +12,11 @@ use x509_cert::{
     der::{Decode, Encode},
 };
 
-use super::{algorithm::PairKey, pem};
-use crate::scheme::{
-    ConfigErrorKind, Match,
+use super::{pair::PairKey, pem};
+use crate::signature::{
+    ConfigErrorKind, Match, Rejection,
     error::ConfigError,
     key::{Key, Role},
-    rejection::Rejection,
     secret::{KeyBytes, malformed},
 };
 

@@ -15,8 +15,8 @@
 use http::Method;
 use tinyvec::TinyVec;
 
+use super::description::Description;
 use crate::senders::{
-    description::Description,
     template::{Part, Template},
     time_format::TimeFormat,
 };
@@ -61,7 +61,7 @@ impl AmbiguityGuard {
             true => after_body.iter().rev().collect(),
             false => before_body.iter().collect(),
         };
-        let is_numeric = !matches!(description.time, Some((_, TimeFormat::Rfc3339)));
+        let is_numeric = description.summary.timestamp_format != Some(TimeFormat::Rfc3339);
         let id = match towards_body.iter().position(|part| **part == Part::Id) {
             Some(index) => IdRule::before(&towards_body[index + 1..], is_numeric, backwards),
             None => IdRule::Unsigned,

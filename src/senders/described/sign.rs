@@ -1,34 +1,27 @@
 //! Signs a delivery by its description.
 
-use http::{HeaderMap, HeaderName, Method};
+use http::{HeaderMap, HeaderName};
 
 use super::Described;
 use crate::{
-    scheme::{
-        Payload,
-        definition::Outgoing,
+    senders::{
+        crypto::algorithm::PreparedKey,
+        list::SignatureList,
+        signing::header_value,
+        template::{Message, Values},
+        url::url_to_sign,
+    },
+    signature::{
+        Outgoing, Payload, Sign,
         error::{ConfigError, SignError, SignErrorKind, cannot_sign},
         headers::id_value,
         key::{Key, Role},
         secret,
     },
-    senders::{
-        crypto::algorithm::PreparedKey,
-        description::TimeLocation,
-        list::SignatureList,
-        preset::{Implementation, Preset, header_value},
-        template::{Message, Values},
-        url::url_to_sign,
-    },
 };
 
-impl Implementation for Described {
-    const FOLLOWS_DESCRIPTION: bool = true;
+impl Sign for Described {
     type SigningKey = PreparedKey;
-
-    fn new(preset: &Preset, role: Role) -> Result<Self, ConfigError> {
-        Self::checked(preset, role)
-    }
 
     /// A receiver tries each key that a secret expands to, but a sender uses only the first.
     fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
@@ -51,8 +44,8 @@ impl Implementation for Described {
 impl Described {
     /// Empty if the URL is not signed.
     pub(crate) fn url_to_sign(&self, request: &Outgoing<'_>) -> Result<String, SignError> {
-        let uri = request.target.as_ref().map(|(_, uri)| &**uri);
-        match self.signs_url {
+        let uri = request.uri.as_deref();
+        match self.summary().signs_url {
             true => url_to_sign(self.public_url.as_ref(), uri),
             false => Ok(String::new()),
         }
@@ -64,28 +57,23 @@ impl Described {
         keys: impl IntoIterator<Item = &'k PreparedKey>,
         request: Outgoing<'_>,
     ) -> Result<(), SignError> {
-        let (
-            description,
-            Outgoing {
-                headers,
-                target,
-                id,
-                time,
-                body,
-            },
-        ) = (self.description(), request);
-        let method = target.map_or(&Method::POST, |(method, _)| method);
+        let (description, summary) = (&self.description, self.summary());
+        let Outgoing {
+            headers,
+            method,
+            id,
+            time,
+            body,
+            ..
+        } = request;
         let checked = self.guard.check_rest(method, url, body);
         checked.map_err(|problem| SignError::new(SignErrorKind::InvalidRequest, problem))?;
-        let timestamp = description
-            .time
-            .as_ref()
-            .map(|(_, format)| format.format(time));
+        let timestamp = summary.timestamp_format.map(|it| it.format(time));
         let timestamp = timestamp.transpose()?.unwrap_or_default();
-        if let Some(name) = &description.id_header {
+        if let Some(name) = &summary.id_header {
             headers.insert(name, id_value(id, |id| self.check_id(id))?);
         }
-        if let Some(name) = description.timestamp_header() {
+        if let Some(name) = &summary.timestamp_header {
             headers.insert(name, header_value(&timestamp)?);
         }
         for &(name, value) in description.fixed_headers {
@@ -98,26 +86,20 @@ impl Described {
             method: method.as_str(),
             url,
         };
-        let (template, body) = (
-            &description.template,
-            Payload {
-                bytes: body,
-                yields: false,
-            },
-        );
+        let (template, body) = (&description.template, Payload::unyielding(body));
         let message = Message {
             template,
             values,
             body,
         };
         let mut entries = Vec::new();
-        if let Some((TimeLocation::Entry(prefix), _)) = &description.time {
+        if let Some(prefix) = &description.timestamp_entry {
             entries.push(format!("{prefix}{timestamp}"));
         }
         for key in keys {
             let signature = key.sign(&message).ok_or_else(cannot_sign)?;
-            entries.push(description.prefix.clone() + &description.encoding.encode(&signature));
-            if description.list == SignatureList::Single {
+            entries.push(summary.signature_prefix.clone() + &summary.encoding.encode(&signature));
+            if summary.signature_list == SignatureList::Single {
                 break;
             }
         }
@@ -126,11 +108,11 @@ impl Described {
 
     fn write_entries(&self, headers: &mut HeaderMap, entries: &[String]) -> Result<(), SignError> {
         let name = self
-            .description()
+            .summary()
             .signature_header
             .as_ref()
             .ok_or_else(cannot_sign)?;
-        let separator = match self.description().list {
+        let separator = match self.summary().signature_list {
             SignatureList::Single | SignatureList::Standard => b' ',
             SignatureList::Separated(byte) => byte,
             list @ (SignatureList::NumberedHeaders | SignatureList::PrimaryAndSecondary) => {

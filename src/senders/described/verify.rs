@@ -5,25 +5,23 @@ use std::borrow::Cow;
 use http::HeaderName;
 use tinyvec::TinyVec;
 
-use super::Described;
+use super::{Described, HandshakeRequest};
 use crate::{
-    scheme::{
-        Handshake, HandshakeResponse, Head, Match, Payload, Proof, Sender, Timestamp,
+    senders::{
+        crypto::algorithm::PreparedKey,
+        encoding::Signature,
+        json,
+        list::SignatureList,
+        setting::{self, Setting, wrong_account},
+        template::{Message, Values},
+    },
+    signature::{
+        Handshake, HandshakeResponse, Head, Match, Payload, Proof, Reason, Rejection, Sender,
+        Timestamp,
         error::ConfigError,
         headers::{self, HeaderLines, invalid, invalid_timestamp},
         key::{Key, Role},
         proof::Id,
-        rejection::{Reason, Rejection},
-    },
-    senders::{
-        crypto::algorithm::PreparedKey,
-        description::TimeLocation,
-        encoding::Signature,
-        json,
-        list::SignatureList,
-        preset::wrong_account,
-        setting::{self, Setting},
-        template::{Message, Values},
     },
 };
 
@@ -51,22 +49,22 @@ impl Sender for Described {
 
     #[inline(always)]
     fn read_head(&self, head: &Head<'_>) -> Result<Signed, Rejection> {
-        let spans_headers = self.description().list.spans_headers();
+        let spans_headers = self.summary().signature_list.spans_headers();
         let required = [
             !spans_headers,
             self.signs_id,
-            self.signs_timestamp && self.description().timestamp_header().is_some(),
+            self.signs_timestamp && self.summary().timestamp_header.is_some(),
         ];
         let (names, [signatures, id, timestamp]) =
-            headers::find_family(head.headers, &self.families, required)?;
+            headers::find(head.headers, &self.headers, required)?;
         let [Some(signature_name), id_name, timestamp_name] = names else {
             return Err(Rejection::no_match());
         };
 
-        let description = self.description();
-        let separator = description.list.line_separator();
+        let (description, summary) = (&self.description, self.summary());
+        let separator = summary.signature_list.line_separator();
         let list = match spans_headers {
-            true => spanned_lines(head, description.list, signature_name, separator)?,
+            true => spanned_lines(head, summary.signature_list, signature_name, separator)?,
             false => signatures.joined(head.headers, signature_name, separator)?,
         };
         headers::check_count(signature_name, &list, self.entries(&list, ""))?;
@@ -82,8 +80,8 @@ impl Sender for Described {
             _ => id.unambiguous().unwrap_or_default(),
         };
 
-        let (name, text) = match (timestamp_name, &description.time) {
-            (None, Some((TimeLocation::Entry(prefix), _))) => {
+        let (name, text) = match (timestamp_name, &description.timestamp_entry) {
+            (None, Some(prefix)) => {
                 let mut times = self.entries(&list, prefix);
                 let first = times.next().unwrap_or_default();
                 (
@@ -96,9 +94,8 @@ impl Sender for Described {
                 timestamp.unambiguous(),
             ),
         };
-        let format = description.time.as_ref().map(|(_, format)| *format);
         let time = text
-            .zip(format)
+            .zip(summary.timestamp_format)
             .and_then(|(text, format)| match format.parse(text) {
                 None if description.assumes_utc => format.parse(&[text, b"Z"].concat()),
                 time => time,
@@ -109,8 +106,8 @@ impl Sender for Described {
         }
         let timestamp = TinyVec::from(text.filter(|_| time.is_some()).unwrap_or_default());
         let mut signatures = TinyVec::new();
-        for text in self.entries(&list, &description.prefix) {
-            match description.encoding.decode(text) {
+        for text in self.entries(&list, &summary.signature_prefix) {
+            match summary.encoding.decode(text) {
                 Some(bytes) if bytes.len() >= MIN_SIGNATURE_LEN => signatures.push(bytes),
                 _ => {}
             }
@@ -130,6 +127,14 @@ impl Sender for Described {
         }
         let checked = self.guard.check_rest(head.method(), &self.url(head)?, body);
         checked.map_err(|note| Rejection::new(Reason::NoMatchingSignature, note))
+    }
+
+    fn claimed_id<'h>(&self, head: &Head<'h>) -> Option<&'h [u8]> {
+        headers::claimed_id(head.headers, &self.headers)
+    }
+
+    fn copies_body(&self, key: &PreparedKey) -> bool {
+        key.joins_message()
     }
 
     #[inline]
@@ -160,15 +165,16 @@ impl Sender for Described {
         _: &Head<'_>,
         body: &[u8],
     ) -> Result<Proof<'a>, Rejection> {
-        let mut proof = Proof::new(self.description().coverage).unsigned_id(&*signed.id);
+        let summary = self.summary();
+        let mut proof = Proof::new(summary.coverage).unsigned_id(&*signed.id);
         let details = &mut proof.details;
         (details.id_is_signed, details.time_is_signed) = (self.signs_id, self.signs_timestamp);
-        (details.time, details.query_is_signed) = (signed.time, self.signs_url);
-        if let Some((path, setting)) = &self.description().account {
-            self.check_account(path, setting, body)?;
+        (details.time, details.query_is_signed) = (signed.time, summary.signs_url);
+        for setting in &summary.settings {
+            self.check_account(setting, body)?;
         }
         // A time in the body is read only now, so that unverified JSON is never parsed.
-        let Some((TimeLocation::Body(path), format)) = self.description().time else {
+        let Some((path, format)) = summary.timestamp_in_body.zip(summary.timestamp_format) else {
             return Ok(proof);
         };
         let time = json::text_near_end(body, path).and_then(|text| format.parse(text.as_bytes()));
@@ -182,23 +188,28 @@ impl Sender for Described {
     }
 
     fn may_be_handshake(&self, head: &Head<'_>) -> bool {
-        self.preset.may_be_handshake(head)
+        self.description
+            .handshake
+            .is_some_and(|rule| (rule.may_be_unsigned)(head))
     }
 
     #[inline]
     fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
-        self.preset.answer(request)
+        (self.description.handshake?.respond)(&HandshakeRequest {
+            settings: &self.settings,
+            head: request.head(),
+            body: request.body(),
+            matched: request.verified().map(|(_, key)| key),
+        })
     }
 }
 
 impl Described {
-    fn check_account(
-        &self,
-        path: &'static str,
-        setting: &Setting,
-        body: &[u8],
-    ) -> Result<(), Rejection> {
-        let accounts = self.preset.value(setting).unwrap_or_default();
+    fn check_account(&self, setting: &Setting, body: &[u8]) -> Result<(), Rejection> {
+        let Some(path) = setting.account_in_body else {
+            return Ok(());
+        };
+        let accounts = self.settings.get(setting).unwrap_or_default();
         if setting::list(accounts).any(|ours| ours == "*") {
             return Ok(());
         }
@@ -210,7 +221,7 @@ impl Described {
     /// What follows `prefix`, in each entry of `list` that starts with it.
     #[inline(always)]
     fn entries<'a>(&'a self, list: &'a [u8], prefix: &'a str) -> impl Iterator<Item = &'a [u8]> {
-        let entries = headers::entries(list, |rest| self.description().list.entry_len(rest));
+        let entries = headers::entries(list, |rest| self.summary().signature_list.entry_len(rest));
         entries.filter_map(move |entry| after_prefix(entry, prefix))
     }
 
@@ -294,7 +305,7 @@ impl Described {
             method: head.method().as_str(),
             url,
         };
-        let template = &self.description().template;
+        let template = &self.description.template;
         Message {
             template,
             values,

@@ -13,10 +13,10 @@ use hyper_util::{
 };
 use tower_service::Service;
 
-use super::client::{BoxError, read_body};
 use crate::{
     middleware::BufferedBody,
-    scheme::{ConfigErrorKind, erased::BoxFuture, error::ConfigError},
+    senders::client::{BoxError, read_body},
+    signature::{BoxFuture, ConfigErrorKind, error::ConfigError},
 };
 
 /// A ready HTTPS client for [`Verifier::fetching`](crate::Verifier::fetching).

@@ -2,39 +2,26 @@
 //! host.
 
 mod cache;
-pub(super) mod client;
 #[cfg(feature = "https")]
 mod https;
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
-use http::{Request, Response, request::Parts};
+use http::{Request, Response};
 use http_body::Body;
 #[cfg(feature = "https")]
 pub use https::HttpsClient;
 use tower_service::Service;
 
-use self::{cache::Cache, client::Client};
-use super::preset::Preset;
+use self::cache::Cache;
+use super::client::{BoxError, Client};
 use crate::{
     middleware::BufferedBody,
-    scheme::{ConfigErrorKind, Scheme, erased::BoxFuture, error::ConfigError},
-    verify::{
-        keys::KeySource,
-        lookup::{Tenant, TenantLookup, sealed::Sealed},
-        prepared::PreparedScheme,
-        verifier::Verifier,
-    },
+    signature::{ConfigError, ConfigErrorKind, Scheme},
+    verify::verifier::{KeySource, Lookup, Verifier},
 };
 
-/// The key lookup and cache of a verifier from [`Verifier::fetching`], which has an example.
-pub struct FetchedKeys(Arc<Cache>);
-
-/// The future of a lookup in [`FetchedKeys`]. See [`Verifier::fetching`] for an example.
-// A `dyn` in a service's type would keep a server's task from proving `Send`.
-pub struct FetchFuture(BoxFuture<'static, Result<Option<Tenant>, String>>);
-
-impl Verifier<FetchedKeys> {
+impl Verifier {
     /// A verifier for [`sns`](super::sns()), [`paypal`](super::paypal()) or
     /// [`google_pubsub`](super::google_pubsub()), which fetches the sender's keys with `client`.
     ///
@@ -73,57 +60,22 @@ impl Verifier<FetchedKeys> {
     where
         S: Service<Request<BufferedBody>, Response = Response<B>> + Clone + Send + Sync + 'static,
         S::Future: Send,
-        S::Error: Into<client::BoxError>,
-        B: Body<Data: Send, Error: Into<client::BoxError>> + Send,
+        S::Error: Into<BoxError>,
+        B: Body<Data: Send, Error: Into<BoxError>> + Send,
     {
-        let Some(location) = Preset::of(&scheme).and_then(|preset| preset.description.key_location)
-        else {
+        let Some(location) = scheme.summary().key_location else {
             let message = format!("{} has no keys to fetch", scheme.id());
             return Err(ConfigError::new(ConfigErrorKind::InvalidScheme, message)
                 .advise("use Verifier::for_scheme"));
         };
-        let client = Arc::new(Client::new(client));
-        let scheme =
-            PreparedScheme::new(&scheme.edit(|preset| preset.client = Some(client.clone())))?;
-        let keys = FetchedKeys(Arc::new(Cache::new(client, location, scheme.clone())));
-        Ok(Self::assemble(
-            vec![scheme],
-            KeySource::Lookup(Arc::new(keys)),
-        ))
-    }
-}
-
-impl Sealed for FetchedKeys {}
-
-impl TenantLookup for FetchedKeys {
-    type Found = Tenant;
-    type Error = String;
-    type Future = FetchFuture;
-
-    fn lookup(&self, _: &Parts, key_id: &str) -> FetchFuture {
-        FetchFuture(Box::pin(self.0.clone().get(key_id.to_owned())))
-    }
-}
-
-impl Future for FetchFuture {
-    type Output = Result<Option<Tenant>, String>;
-
-    fn poll(
-        mut self: std::pin::Pin<&mut Self>,
-        cx: &mut std::task::Context<'_>,
-    ) -> std::task::Poll<Self::Output> {
-        self.0.as_mut().poll(cx)
-    }
-}
-
-impl fmt::Debug for FetchedKeys {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FetchedKeys").finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for FetchFuture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FetchFuture").finish_non_exhaustive()
+        let client = Client::new(client);
+        let scheme = scheme.configure(|settings| {
+            settings.client = Some(client.clone());
+            Ok(())
+        });
+        let schemes = Arc::new([scheme.into_ring()?]);
+        let cache = Cache::new(client, location, schemes[0].clone());
+        let find = move |key_id| -> Lookup { Box::pin(cache.clone().get(key_id)) };
+        Ok(Self::assemble(schemes, KeySource::ByKeyId(Arc::new(find))))
     }
 }

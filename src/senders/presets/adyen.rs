@@ -6,21 +6,20 @@ use http::StatusCode;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::units::hours;
 use crate::{
-    scheme::{
-        Coverage, Head, Match, Payload, Proof, Scheme, Sender,
-        definition::Outgoing,
-        error::{ConfigError, SignError},
-        key::{Key, Role},
-        rejection::Rejection,
-    },
     senders::{
         crypto::algorithm::PreparedKey,
         encoding::Signature,
         json::{self, Object, cannot_sign_body, invalid_body},
-        preset::{Implementation, Preset, sign_with_newest},
+        signing::sign_with_newest,
         template::Message,
-        types::{Algorithm, Encoding, KeyFormat},
+        types::{Algorithm, Encoding, KeyFormat, Summary},
+    },
+    signature::{
+        Coverage, Head, Match, Outgoing, Payload, Proof, Rejection, Scheme, Sender, Sign,
+        error::{ConfigError, SignError},
+        key::{Key, Role},
     },
 };
 
@@ -31,13 +30,16 @@ use crate::{
 /// the HMAC key, in hex. The delivery's id is a hash of those fields, since Adyen's duplicates can
 /// differ in the others. Nothing signs the batch: items from several deliveries can be replayed as one.
 pub fn adyen() -> Scheme {
-    Preset::with_code::<Adyen>(
-        "adyen",
-        "eight fields of each item",
-        Coverage::Fields,
-        |it| it.key_format = KeyFormat::Hex,
-    )
-    .acknowledgement(StatusCode::OK, "[accepted]")
+    let summary = Summary {
+        signs: "eight fields of each item".into(),
+        coverage: Coverage::Fields,
+        signature_field: Some("hmacSignature"),
+        key_format: KeyFormat::Hex,
+        acknowledgement: (StatusCode::OK, "[accepted]"),
+        retry_period: hours(30 * 24),
+        ..Summary::default()
+    };
+    Scheme::from_summary("adyen", summary, |_| Ok(Adyen))
 }
 
 const ITEMS: &str = "notificationItems";
@@ -73,9 +75,8 @@ impl Sender for Adyen {
             ))
         };
         let items = Object::of_body(body)?
-            .objects(ITEMS)
+            .objects(ITEMS, read)
             .filter(|items| !items.is_empty());
-        let items = items.and_then(|items| items.iter().map(read).collect());
         *pending = items.ok_or_else(|| {
             invalid_body("the body is not a list of items that each have a signature")
         })?;
@@ -143,12 +144,8 @@ fn signed_text<'a>(item: &Object<'a>) -> Option<String> {
     Some(fields.join(":"))
 }
 
-impl Implementation for Adyen {
+impl Sign for Adyen {
     type SigningKey = PreparedKey;
-
-    fn new(_: &Preset, _: Role) -> Result<Self, ConfigError> {
-        Ok(Self)
-    }
 
     fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
         KeyFormat::Hex.prepare(key, Algorithm::HmacSha256, Role::Sign)

@@ -5,18 +5,22 @@ use std::sync::Arc;
 use http::StatusCode;
 use zeroize::Zeroizing;
 
-use super::handshakes;
-use crate::{
-    scheme::{EventKey, Scheme, key::Key},
-    senders::json::Object,
-    senders::types::{
-        Algorithm,
-        Encoding::{Base64, Hex},
-        KeyFormat, SignatureList, TimeFormat,
-    },
+use super::{
+    handshakes,
+    units::{MIB, hours, minutes},
 };
-
-pub(super) const MIB: usize = 1024 * 1024;
+use crate::{
+    delivery::rules::EventKey,
+    senders::{
+        json::Object,
+        types::{
+            Algorithm,
+            Encoding::{Base64, Hex},
+            KeyFormat, SignatureList, TimeFormat,
+        },
+    },
+    signature::{Scheme, key::Key},
+};
 
 /// GitHub. Its SHA-1 header is never a fallback.
 pub fn github() -> Scheme {
@@ -24,6 +28,7 @@ pub fn github() -> Scheme {
         .signature_prefix("sha256=")
         .id_header("x-github-delivery")
         .default_max_body_size(25 * MIB)
+        .into()
 }
 
 /// Gitea and Forgejo, with the content type JSON. The cap is GitHub's, whose payloads they follow.
@@ -31,6 +36,7 @@ pub fn gitea() -> Scheme {
     Scheme::new("gitea", "x-gitea-signature", Hex)
         .id_header("x-gitea-delivery")
         .default_max_body_size(25 * MIB)
+        .into()
 }
 
 /// Bitbucket.
@@ -38,6 +44,7 @@ pub fn bitbucket() -> Scheme {
     Scheme::new("bitbucket", "x-hub-signature", Hex)
         .signature_prefix("sha256=")
         .id_header("x-request-uuid")
+        .into()
 }
 
 /// Shopify. The key is the app's client secret.
@@ -46,6 +53,8 @@ pub fn shopify() -> Scheme {
         .id_header("x-shopify-webhook-id")
         .header_alias("x-shopify-", "shopify-")
         .refusal_status(StatusCode::UNAUTHORIZED)
+        .retry_period(hours(4))
+        .into()
 }
 
 /// Meta: Facebook, Instagram and WhatsApp. The key is the app secret, and the handshake also needs
@@ -55,8 +64,10 @@ pub fn meta() -> Scheme {
         .signature_prefix("sha256=")
         .default_max_body_size(3 * MIB)
         .event_key(EventKey::Body)
-        .declare_setting(handshakes::VERIFY_TOKEN)
+        .declare(|it| it.settings = vec![handshakes::VERIFY_TOKEN])
         .handshake(handshakes::META)
+        .retry_period(hours(7 * 24))
+        .into()
 }
 
 /// LINE. The key is the channel secret.
@@ -64,6 +75,7 @@ pub fn line() -> Scheme {
     Scheme::new("line", "x-line-signature", Base64)
         .event_key(EventKey::Body)
         .changes_on_retry("isRedelivery")
+        .into()
 }
 
 /// Typeform.
@@ -71,21 +83,32 @@ pub fn typeform() -> Scheme {
     Scheme::new("typeform", "typeform-signature", Base64)
         .signature_prefix("sha256=")
         .id_in_body("event_id")
+        .retry_period(hours(10))
+        .into()
 }
 
 /// Tally, the form service.
 pub fn tally() -> Scheme {
-    Scheme::new("tally", "tally-signature", Base64).id_in_body("eventId")
+    Scheme::new("tally", "tally-signature", Base64)
+        .id_in_body("eventId")
+        .retry_period(hours(32))
+        .into()
 }
 
 /// Razorpay. It retries older events with the secret of their time, so keep an old key for a day.
 pub fn razorpay() -> Scheme {
-    Scheme::new("razorpay", "x-razorpay-signature", Hex).id_header("x-razorpay-event-id")
+    Scheme::new("razorpay", "x-razorpay-signature", Hex)
+        .id_header("x-razorpay-event-id")
+        .retry_period(hours(24))
+        .into()
 }
 
 /// Lemon Squeezy.
 pub fn lemonsqueezy() -> Scheme {
-    Scheme::new("lemonsqueezy", "x-signature", Hex).event_key(EventKey::Body)
+    Scheme::new("lemonsqueezy", "x-signature", Hex)
+        .event_key(EventKey::Body)
+        .retry_period(minutes(3))
+        .into()
 }
 
 /// Sentry. The key is the client secret. Its timestamp is not signed, and its `Request-ID` is no
@@ -97,6 +120,7 @@ pub fn sentry() -> Scheme {
         .header_alias("sentry-hook-signature", "sentry-app-signature")
         .timestamp_header("sentry-hook-timestamp", TimeFormat::Seconds)
         .event_key(EventKey::BodyWith("event_id"))
+        .into()
 }
 
 /// Vercel.
@@ -104,6 +128,8 @@ pub fn vercel() -> Scheme {
     Scheme::new("vercel", "x-vercel-signature", Hex)
         .algorithm(Algorithm::HmacSha1)
         .id_in_body("id")
+        .retry_period(hours(24))
+        .into()
 }
 
 /// Intercom. The key is the app's client secret.
@@ -113,6 +139,7 @@ pub fn intercom() -> Scheme {
         .algorithm(Algorithm::HmacSha1)
         .id_in_body("id")
         .handshake(handshakes::HEAD_CHECK)
+        .into()
 }
 
 /// PagerDuty. The id is the body's, which is signed, not the header's.
@@ -121,6 +148,8 @@ pub fn pagerduty() -> Scheme {
         .signature_prefix("v1=")
         .signature_list(SignatureList::Separated(b','))
         .id_in_body("event.id")
+        .retry_period(hours(48))
+        .into()
 }
 
 /// Dropbox. The key is the app secret. It sends equal bodies for different changes, so none is
@@ -129,15 +158,19 @@ pub fn dropbox() -> Scheme {
     Scheme::new("dropbox", "x-dropbox-signature", Hex)
         .event_key(EventKey::Nothing)
         .handshake(handshakes::DROPBOX)
+        .into()
 }
 
 /// Xero. It demands refusals with status 401 and no body.
 pub fn xero() -> Scheme {
-    let mut scheme = Scheme::new("xero", "x-xero-signature", Base64)
+    let mut scheme: Scheme = Scheme::new("xero", "x-xero-signature", Base64)
         .refusal_status(StatusCode::UNAUTHORIZED)
         .event_key(EventKey::Body)
         .changes_on_retry("entropy")
-        .handshake(handshakes::XERO);
+        .handshake(handshakes::XERO)
+        .declare(|it| it.pitfalls = &[handshakes::XERO_PROBE])
+        .retry_period(hours(24))
+        .into();
     scheme.profile.refusals_are_empty = true;
     scheme
 }
@@ -155,16 +188,18 @@ pub fn woocommerce() -> Scheme {
         ("&#038;", "&"),
         ("&amp;", "&"),
     ];
+    let unescape = |secret: &str| {
+        let secret = Zeroizing::new(secret.to_owned());
+        let unescaped = ESCAPES
+            .iter()
+            .fold(secret, |it, (from, to)| it.replace(from, to).into());
+        Ok(vec![Key::new(&unescaped)])
+    };
     Scheme::new("woocommerce", "x-wc-webhook-signature", Base64)
         .event_key(EventKey::Nothing)
         .handshake(handshakes::WOOCOMMERCE)
-        .key_parser(|secret| {
-            let secret = Zeroizing::new(secret.to_owned());
-            let unescaped = ESCAPES
-                .iter()
-                .fold(secret, |it, (from, to)| it.replace(from, to).into());
-            Ok(vec![Key::new(&unescaped)])
-        })
+        .describe(|it| it.parse_keys = Some(unescape))
+        .into()
 }
 
 /// Notion. The key is the subscription's verification token; the
@@ -173,6 +208,8 @@ pub fn notion() -> Scheme {
     Scheme::new("notion", "x-notion-signature", Hex)
         .signature_prefix("sha256=")
         .id_in_body("id")
+        .retry_period(hours(24))
+        .into()
 }
 
 /// Docusign Connect. The cap leaves room for the documents that a delivery can include.
@@ -182,6 +219,7 @@ pub fn docusign() -> Scheme {
         .event_key(EventKey::Body)
         .changes_on_retry("retryCount")
         .default_max_body_size(25 * MIB)
+        .into()
 }
 
 /// Square. Needs [`Scheme::public_url`].
@@ -190,6 +228,8 @@ pub fn square() -> Scheme {
         .signs("{url}{body}")
         .json_body()
         .id_in_body("event_id")
+        .retry_period(hours(24))
+        .into()
 }
 
 /// Adyen's platform, management and other non-standard webhooks. The key is the HMAC key, in hex.
@@ -199,6 +239,8 @@ pub fn adyen_header() -> Scheme {
         .key_format(KeyFormat::Hex)
         .event_key(EventKey::BodyWith("timestamp"))
         .acknowledgement(StatusCode::OK, "[accepted]")
+        .retry_period(hours(30 * 24))
+        .into()
 }
 
 /// Airtable. The key is the webhook's `macSecretBase64`.
@@ -207,6 +249,7 @@ pub fn airtable() -> Scheme {
         .signature_prefix("hmac-sha256=")
         .key_format(KeyFormat::Base64)
         .event_key(EventKey::Body)
+        .into()
 }
 
 /// Asana. The key is the `X-Hook-Secret` that the call which creates the webhook returns; the
@@ -215,17 +258,22 @@ pub fn asana() -> Scheme {
     Scheme::new("asana", "x-hook-signature", Hex)
         .event_key(EventKey::BodyWith("created_at"))
         .handshake(handshakes::ASANA)
+        .into()
 }
 
 /// Cal.com. A custom payload template need not identify its event, so only payloads with
 /// `createdAt` are deduplicated.
 pub fn calcom() -> Scheme {
-    Scheme::new("calcom", "x-cal-signature-256", Hex).event_key(EventKey::BodyWith("createdAt"))
+    Scheme::new("calcom", "x-cal-signature-256", Hex)
+        .event_key(EventKey::BodyWith("createdAt"))
+        .into()
 }
 
 /// Checkout.com. The key is the webhook's signature key.
 pub fn checkout() -> Scheme {
-    Scheme::new("checkout", "cko-signature", Hex).id_in_body("id")
+    Scheme::new("checkout", "cko-signature", Hex)
+        .id_in_body("id")
+        .into()
 }
 
 /// CircleCI.
@@ -234,11 +282,14 @@ pub fn circleci() -> Scheme {
         .signature_prefix("v1=")
         .signature_list(SignatureList::Separated(b','))
         .id_in_body("id")
+        .into()
 }
 
 /// Coinbase Commerce. The key is the shared secret.
 pub fn coinbase_commerce() -> Scheme {
-    Scheme::new("coinbase_commerce", "x-cc-webhook-signature", Hex).id_in_body("event.id")
+    Scheme::new("coinbase_commerce", "x-cc-webhook-signature", Hex)
+        .id_in_body("event.id")
+        .into()
 }
 
 /// GoCardless. A delivery is a batch of events.
@@ -246,12 +297,15 @@ pub fn gocardless() -> Scheme {
     Scheme::new("gocardless", "webhook-signature", Hex)
         .event_key(EventKey::Body)
         .changes_on_retry("webhook_id")
+        .into()
 }
 
 /// Grafana Alerting, with no timestamp header set. It repeats a firing alert on purpose, with an
 /// equal body, so none is deduplicated.
 pub fn grafana() -> Scheme {
-    Scheme::new("grafana", "x-grafana-alerting-signature", Hex).event_key(EventKey::Nothing)
+    Scheme::new("grafana", "x-grafana-alerting-signature", Hex)
+        .event_key(EventKey::Nothing)
+        .into()
 }
 
 /// Jira Cloud's admin webhooks. Apps get a JWT instead.
@@ -260,6 +314,8 @@ pub fn jira() -> Scheme {
         .signature_prefix("sha256=")
         .id_header("x-atlassian-webhook-identifier")
         .default_max_body_size(25 * MIB)
+        .retry_period(minutes(30))
+        .into()
 }
 
 /// Mollie's next-generation webhooks. Its classic ones are not signed.
@@ -268,6 +324,7 @@ pub fn mollie() -> Scheme {
         .signature_prefix("sha256=")
         .signature_list(SignatureList::Separated(b','))
         .id_in_body("id")
+        .into()
 }
 
 /// Paystack. The key is the API's secret key.
@@ -275,8 +332,10 @@ pub fn mollie() -> Scheme {
 /// Its events have no id or time of their own. The id of a charge's or a transfer's is its type and its
 /// reference, such as `charge.success:order-1`. Others have none: a dispute's reminders can be equal.
 pub fn paystack() -> Scheme {
-    let mut scheme =
-        Scheme::new("paystack", "x-paystack-signature", Hex).algorithm(Algorithm::HmacSha512);
+    let mut scheme: Scheme = Scheme::new("paystack", "x-paystack-signature", Hex)
+        .algorithm(Algorithm::HmacSha512)
+        .retry_period(hours(72))
+        .into();
     scheme.profile.id_in_body = Some(Arc::new(|body| {
         let event = Object::parse(body)?;
         let reference = event.text("data.reference").filter(|it| !it.is_empty())?;
@@ -287,12 +346,17 @@ pub fn paystack() -> Scheme {
 
 /// Pusher Channels. The key is the app's secret.
 pub fn pusher() -> Scheme {
-    Scheme::new("pusher", "x-pusher-signature", Hex).event_key(EventKey::BodyWith("time_ms"))
+    Scheme::new("pusher", "x-pusher-signature", Hex)
+        .event_key(EventKey::BodyWith("time_ms"))
+        .retry_period(minutes(5))
+        .into()
 }
 
 /// QuickBooks Online. The key is the verifier token.
 pub fn quickbooks() -> Scheme {
-    Scheme::new("quickbooks", "intuit-signature", Base64).event_key(EventKey::Body)
+    Scheme::new("quickbooks", "intuit-signature", Base64)
+        .event_key(EventKey::Body)
+        .into()
 }
 
 /// Microsoft Teams' outgoing webhooks. The key is the security token.
@@ -301,4 +365,5 @@ pub fn teams() -> Scheme {
         .signature_prefix("HMAC ")
         .key_format(KeyFormat::Base64)
         .event_key(EventKey::Body)
+        .into()
 }

@@ -6,24 +6,24 @@ use sha1::Sha1;
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
+use super::units::{MIB, hours};
 use crate::{
-    limits::MAX_SIGNATURES,
-    scheme::{
-        Coverage, Head, Match, Payload, Proof, Scheme, Sender,
-        definition::Outgoing,
-        error::{ConfigError, SignError},
-        key::{Key, Role},
-        rejection::Rejection,
-    },
+    limits::{MAX_SIGNATURE_HEADER_LEN, MAX_SIGNATURES},
     senders::{
         crypto::algorithm::PreparedKey,
         encoding::Signature,
         form,
         json::invalid_body,
-        preset::{Implementation, Preset, newest, sign_with_newest, wrong_account},
         setting,
+        setting::wrong_account,
+        signing::{newest, sign_with_newest},
         template::Message,
-        types::{Algorithm, Encoding, KeyFormat, Setting},
+        types::{Algorithm, Encoding, KeyFormat, Setting, Summary},
+    },
+    signature::{
+        Coverage, Head, Match, Outgoing, Payload, Proof, Rejection, Scheme, Sender, Sign,
+        error::{ConfigError, SignError},
+        key::{Key, Role},
     },
 };
 
@@ -31,22 +31,30 @@ use crate::{
 ///
 /// The key is the private key of `public_key`. The delivery's id is a hash of the payload.
 pub fn braintree(public_key: &str) -> Scheme {
-    unconfigured().with(PUBLIC_KEY, public_key)
+    unconfigured().setting(PUBLIC_KEY.name, public_key)
 }
 
 pub(crate) fn unconfigured() -> Scheme {
-    let scheme = Preset::with_code::<Braintree>(
-        "braintree",
-        "the field bt_payload",
-        Coverage::Fields,
-        |it| {
-            (it.algorithm, it.encoding) = (Algorithm::HmacSha1, Encoding::Hex);
-        },
-    );
-    // A disbursement lists every transaction in it.
-    scheme
-        .declare_setting(PUBLIC_KEY)
-        .default_max_body_size(10 * super::body_only::MIB)
+    let summary = Summary {
+        signs: "the field bt_payload".into(),
+        coverage: Coverage::Fields,
+        signature_field: Some("bt_signature"),
+        // It follows the public key.
+        signature_prefix: "|".into(),
+        encoding: Encoding::Hex,
+        algorithm: Algorithm::HmacSha1,
+        // A disbursement lists every transaction in it.
+        max_body_size: 10 * MIB,
+        retry_period: hours(24),
+        settings: vec![PUBLIC_KEY],
+        ..Summary::default()
+    };
+    Scheme::from_summary("braintree", summary, |settings| {
+        let public_keys = setting::list(settings.require(&PUBLIC_KEY)?)
+            .map(str::to_owned)
+            .collect();
+        Ok(Braintree { public_keys })
+    })
 }
 
 const PUBLIC_KEY: Setting = Setting::required(
@@ -60,7 +68,6 @@ struct Braintree {
 
 #[derive(Default)]
 struct Signed {
-    /// With a newline added, which the sender may have signed and the form may have lost.
     payload: Vec<u8>,
     signatures: Vec<Signature>,
 }
@@ -83,21 +90,25 @@ impl Sender for Braintree {
         let [list, payload] =
             form::single_fields(body, ["bt_signature", "bt_payload"]).ok_or_else(malformed)?;
         let (list, payload) = list.zip(payload).ok_or_else(malformed)?;
-        let pairs = list
-            .split('&')
-            .take(MAX_SIGNATURES)
-            .filter_map(|pair| pair.split_once('|'));
-        let ours: Vec<_> = pairs
-            .filter(|(key, _)| self.public_keys.iter().any(|ours| ours == key))
-            .collect();
+        if list.len() > MAX_SIGNATURE_HEADER_LEN {
+            return Err(invalid_body("bt_signature is too long"));
+        }
+        let list = form::decode(list);
+        let pairs = list.split(|&byte| byte == b'&').take(MAX_SIGNATURES);
+        let if_ours = |pair| {
+            let after =
+                |key: &String| <[u8]>::strip_prefix(pair, key.as_bytes())?.strip_prefix(b"|");
+            self.public_keys.iter().find_map(after)
+        };
+        let ours: Vec<_> = pairs.filter_map(if_ours).collect();
         if ours.is_empty() {
             return Err(wrong_account("public key"));
         }
         signed.signatures = ours
             .iter()
-            .filter_map(|(_, text)| Encoding::Hex.decode(text.as_bytes()))
+            .filter_map(|text| Encoding::Hex.decode(text))
             .collect();
-        signed.payload = [payload.as_bytes(), b"\n"].concat();
+        signed.payload = form::decode(payload).into_owned();
         Ok(())
     }
 
@@ -108,15 +119,13 @@ impl Sender for Braintree {
         _: &Head<'_>,
         body: Payload<'_>,
     ) -> Result<Match, Rejection> {
-        let message = |bytes| Message::prefixed(&[], body.with_bytes(bytes));
-        let as_sent = signed.payload.strip_suffix(b"\n").unwrap_or_default();
-        match key.check(&message(as_sent), &signed.signatures).await {
-            Ok(matched) => Ok(matched),
-            Err(_) => {
-                key.check(&message(&signed.payload), &signed.signatures)
-                    .await
-            }
+        let as_sent = Message::prefixed(&[], body.with_bytes(&signed.payload));
+        if let Ok(matched) = key.check(&as_sent, &signed.signatures).await {
+            return Ok(matched);
         }
+        // The sender may have signed a last newline that the form has lost.
+        key.check(&as_sent.followed_by(b"\n"), &signed.signatures)
+            .await
     }
 
     fn finish<'a>(
@@ -130,15 +139,8 @@ impl Sender for Braintree {
     }
 }
 
-impl Implementation for Braintree {
+impl Sign for Braintree {
     type SigningKey = PreparedKey;
-
-    fn new(preset: &Preset, _: Role) -> Result<Self, ConfigError> {
-        let public_keys = setting::list(preset.required(&PUBLIC_KEY)?)
-            .map(str::to_owned)
-            .collect();
-        Ok(Self { public_keys })
-    }
 
     fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
         let private_key = KeyFormat::Text.read(key, Algorithm::HmacSha1, Role::Sign)?;

@@ -3,25 +3,23 @@
 use http::{HeaderMap, HeaderName, Method, Uri};
 use percent_encoding::{AsciiSet, utf8_percent_encode};
 
-use super::timed::{MINUTE, covering_retries};
+use super::units::{MIB, covering_retries, minutes};
 use crate::{
     limits::MAX_SIGNATURES,
-    scheme::{
-        Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
-        definition::Outgoing,
+    senders::{
+        crypto::algorithm::PreparedKey,
+        encoding::Signature,
+        signing::{header_value, sign_with_newest},
+        template::Message,
+        types::{Algorithm, Encoding, KeyFormat, Summary, TimeFormat},
+        url::{COMPONENT, PublicUrl, path_and_query},
+    },
+    signature::{
+        Coverage, Head, Match, Outgoing, Payload, Proof, Rejection, Scheme, Sender, Sign,
+        Timestamp,
         error::{ConfigError, SignError, SignErrorKind},
         headers::{self, HeaderLines, id_value, invalid, invalid_timestamp},
         key::{Key, Role},
-        rejection::Rejection,
-    },
-    senders::{
-        crypto::algorithm::PreparedKey,
-        description::TimeLocation,
-        encoding::Signature,
-        preset::{Implementation, Preset, header_value, sign_with_newest},
-        template::Message,
-        types::{Algorithm, Encoding, KeyFormat, TimeFormat},
-        url::{COMPONENT, PublicUrl, path_and_query},
     },
 };
 
@@ -31,20 +29,23 @@ use crate::{
 /// changes them. The tolerance covers the default retries. With a retry policy of your own, raise
 /// it to match.
 pub fn contentful() -> Scheme {
-    let outline = "{method}, path, query, headers with {timestamp}, and {body}";
-    let scheme = Preset::with_code::<Contentful>("contentful", outline, Coverage::Body, |it| {
-        (it.signature_header, it.id_header) = (Some(SIGNATURE.clone()), Some(ID.clone()));
-        (it.encoding, it.time) = (
-            Encoding::Hex,
-            Some((
-                TimeLocation::Header(TIMESTAMP.clone()),
-                TimeFormat::Milliseconds,
-            )),
-        );
-    });
-    scheme
-        .default_tolerance(covering_retries(2 * MINUTE))
-        .default_max_body_size(5 * super::body_only::MIB)
+    let summary = Summary {
+        signs: "{method}, path, query, headers with {timestamp}, and {body}".into(),
+        signs_query: true,
+        signature_header: Some(SIGNATURE.clone()),
+        encoding: Encoding::Hex,
+        id_header: Some(ID.clone()),
+        timestamp_header: Some(TIMESTAMP.clone()),
+        timestamp_format: Some(TimeFormat::Milliseconds),
+        tolerance: Some(covering_retries(minutes(2))),
+        max_body_size: 5 * MIB,
+        retry_period: minutes(2),
+        ..Summary::default()
+    };
+    Scheme::from_summary("contentful", summary, |settings| {
+        let public_url = settings.public_url.clone();
+        Ok(Contentful { public_url })
+    })
 }
 
 static SIGNATURE: HeaderName = HeaderName::from_static("x-contentful-signature");
@@ -96,6 +97,14 @@ impl Sender for Contentful {
                 .to_vec(),
             id_is_signed: names.contains(&ID.as_str()),
         })
+    }
+
+    fn claimed_id<'h>(&self, head: &Head<'h>) -> Option<&'h [u8]> {
+        head.header(&ID).ok()
+    }
+
+    fn copies_body(&self, _: &PreparedKey) -> bool {
+        false
     }
 
     async fn check(
@@ -208,13 +217,8 @@ impl Contentful {
     }
 }
 
-impl Implementation for Contentful {
+impl Sign for Contentful {
     type SigningKey = PreparedKey;
-
-    fn new(preset: &Preset, _: Role) -> Result<Self, ConfigError> {
-        let public_url = preset.public_url.clone();
-        Ok(Self { public_url })
-    }
 
     fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
         KeyFormat::Text.prepare(key, Algorithm::HmacSha256, Role::Sign)
@@ -227,7 +231,8 @@ impl Implementation for Contentful {
     ) -> Result<Option<Vec<u8>>, SignError> {
         let Outgoing {
             headers,
-            target,
+            method,
+            uri,
             id,
             time,
             body,
@@ -239,13 +244,11 @@ impl Implementation for Contentful {
             &TIMESTAMP,
             header_value(&TimeFormat::Milliseconds.format(time)?)?,
         );
-        let (method, uri) =
-            target.map_or((&Method::POST, None), |(method, uri)| (method, Some(&*uri)));
-        let start = self.start(method, uri, headers, &names);
+        let start = self.start(method, uri.as_deref(), headers, &names);
         let start =
             start.map_err(|it| SignError::new(SignErrorKind::InvalidRequest, it.to_string()))?;
         let signature =
-            sign_with_newest(keys, &Message::prefixed(&start, Message::plain(body).body))?;
+            sign_with_newest(keys, &Message::prefixed(&start, Payload::unyielding(body)))?;
         headers.insert(&SIGNATURE, header_value(&const_hex::encode(signature))?);
         Ok(None)
     }

@@ -6,26 +6,27 @@ use rsa::traits::PublicKeyParts;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::units::{MIB, hours, minutes};
 use crate::{
-    scheme::{
-        Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
-        definition::Outgoing,
-        error::{ConfigError, SignError},
-        key::{Key, Role},
-        rejection::Rejection,
-        secret::malformed,
-        time::UnixTime,
-    },
     senders::{
         crypto::{
             pem,
             rsa::{RsaKey, generate},
         },
-        description::KeyLocation,
         json::Object,
         jwt::{Jwt, time_claim},
-        preset::{Implementation, NewKeyPair, Preset, header_value, newest, wrong_account},
-        types::{Algorithm, Encoding, KeyFormat, Setting, SignatureForm},
+        setting::wrong_account,
+        signing::{header_value, newest},
+        summary::NewKeyPair,
+        types::{Algorithm, Encoding, KeyFormat, KeyLocation, Setting, SignatureForm, Summary},
+    },
+    signature::{
+        Coverage, Head, Match, Outgoing, Payload, Proof, Rejection, Scheme, Sender, Sign,
+        Timestamp,
+        error::{ConfigError, SignError},
+        key::{Key, Role},
+        secret::malformed,
+        time::UnixTime,
     },
 };
 
@@ -35,26 +36,43 @@ use crate::{
 /// the push URL, and from the service account `email`: any Google customer can get a token for your
 /// audience. Use [`Verifier::fetching`](crate::Verifier::fetching).
 pub fn google_pubsub(audience: &str, email: &str) -> Scheme {
-    unconfigured().with(AUDIENCE, audience).with(EMAIL, email)
+    unconfigured()
+        .setting(AUDIENCE.name, audience)
+        .setting(EMAIL.name, email)
 }
 
 pub(crate) fn unconfigured() -> Scheme {
-    let outline = "a JWT with {timestamp}, the audience and the service account";
-    let scheme = Preset::with_code::<PubSub>("google_pubsub", outline, Coverage::Caller, |it| {
-        (it.signature_header, it.prefix) = (Some(AUTHORIZATION), "Bearer ".into());
-        (it.form, it.encoding) = (SignatureForm::Jwt, Encoding::Base64Url);
-        (it.algorithm, it.key_format) = (Algorithm::RsaSha256, KeyFormat::Pem);
-        it.key_location = Some(KeyLocation::KeySet(
-            "https://www.googleapis.com/oauth2/v3/certs",
-        ));
-    });
-    scheme
-        .declare_setting(AUDIENCE)
-        .declare_setting(EMAIL)
-        .id_in_body("message.messageId")
-        .changes_on_retry("deliveryAttempt")
+    let summary = Summary {
+        signs: "a JWT with {timestamp}, the audience and the service account".into(),
+        coverage: Coverage::Caller,
+        signature_header: Some(AUTHORIZATION),
+        signature_prefix: "Bearer ".into(),
+        signature_form: SignatureForm::Jwt,
+        encoding: Encoding::Base64Url,
+        algorithm: Algorithm::RsaSha256,
+        key_format: KeyFormat::Pem,
+        key_location: Some(KeyLocation::KeySet {
+            url: "https://www.googleapis.com/oauth2/v3/certs",
+            list: "keys",
+            id: "kid",
+        }),
+        generate_key_pair: Some(generate_key_pair),
+        id_in_body: Some("message.messageId"),
+        tolerance: Some(minutes(5)),
         // A message has up to 10 MB, in base64.
-        .default_max_body_size(16 * super::body_only::MIB)
+        max_body_size: 16 * MIB,
+        changes_on_retry: Some("deliveryAttempt"),
+        // The longest that a subscription can keep a message.
+        retry_period: hours(31 * 24),
+        settings: vec![AUDIENCE, EMAIL],
+        ..Summary::default()
+    };
+    Scheme::from_summary("google_pubsub", summary, |settings| {
+        Ok(PubSub {
+            audience: settings.require(&AUDIENCE)?.to_owned(),
+            email: settings.require(&EMAIL)?.to_owned(),
+        })
+    })
 }
 
 const AUDIENCE: Setting = Setting::required(
@@ -99,10 +117,9 @@ impl Sender for PubSub {
             Some((Some(jwk.text("kid")?), key))
         };
         // A set may come to hold keys of other kinds.
-        let jwks = Object::parse(text.as_bytes())
-            .and_then(|set| set.objects("keys"))
-            .unwrap_or_default();
-        let keys: Vec<_> = jwks.iter().filter_map(read).collect();
+        let keys = Object::parse(text.as_bytes())
+            .and_then(|set| set.objects("keys", |jwk| Some(read(jwk))));
+        let keys: Vec<_> = keys.into_iter().flatten().flatten().collect();
         if keys.is_empty() {
             Err(malformed("the key is not a JWK set with an RSA key"))
         } else {
@@ -179,28 +196,24 @@ fn test_key_id(key: &RsaKey) -> String {
     const_hex::encode(&Sha256::digest(key.public.n_bytes())[..20])
 }
 
-impl Implementation for PubSub {
-    type SigningKey = RsaKey;
+/// The public half is a JWK set, like the one that Google serves.
+fn generate_key_pair() -> NewKeyPair {
+    let (private, public) = generate()?;
+    let key = RsaKey::new(&public, Role::Verify)?;
+    let [n, e] =
+        [key.public.n_bytes(), key.public.e_bytes()].map(|it| BASE64_URL_SAFE_NO_PAD.encode(it));
+    let jwk = json!({ "kty": "RSA", "alg": "RS256", "kid": test_key_id(&key), "n": n, "e": e });
+    Ok((
+        pem::encode("PRIVATE KEY", &private),
+        json!({ "keys": [jwk] }).to_string(),
+    ))
+}
 
-    fn new(preset: &Preset, _: Role) -> Result<Self, ConfigError> {
-        Ok(Self {
-            audience: preset.required(&AUDIENCE)?.to_owned(),
-            email: preset.required(&EMAIL)?.to_owned(),
-        })
-    }
+impl Sign for PubSub {
+    type SigningKey = RsaKey;
 
     fn read_signing_key(&self, key: &Key) -> Result<RsaKey, ConfigError> {
         RsaKey::from_pem(key, Role::Sign)
-    }
-
-    /// The public half is a JWK set, like the one that Google serves.
-    fn generate_key_pair() -> Option<NewKeyPair> {
-        Some(generate().and_then(|(private, public)| {
-            let key = RsaKey::new(&public, Role::Verify)?;
-            let [n, e] = [key.public.n_bytes(), key.public.e_bytes()].map(|it| BASE64_URL_SAFE_NO_PAD.encode(it));
-            let jwk = json!({ "kty": "RSA", "alg": "RS256", "use": "sig", "kid": test_key_id(&key), "n": n, "e": e });
-            Ok((pem::encode("PRIVATE KEY", &private), json!({ "keys": [jwk] }).to_string()))
-        }))
     }
 
     fn sign(&self, keys: &[RsaKey], request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {

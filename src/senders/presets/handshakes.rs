@@ -10,14 +10,15 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     limits::MAX_HANDSHAKE_LEN,
-    scheme::{HandshakeResponse, Head, Match, handshake::plain_text},
     senders::{
+        described::{HandshakeRequest, HandshakeRule},
         form,
         json::Object,
-        preset::{HandshakeRequest, HandshakeRule},
         setting::Setting,
+        summary::Pitfall,
         template::Message,
     },
+    signature::{HandshakeResponse, Head, Match, handshake::plain_text},
 };
 
 pub(super) const ASANA: HandshakeRule = unsigned(
@@ -43,6 +44,27 @@ pub(super) const VERIFY_TOKEN: Setting = Setting::optional(
     "the token that you typed into Meta's dashboard",
 );
 
+/// A wrong key would look the same as these two, so they are no more than a likely cause.
+pub(super) const XERO_PROBE: Pitfall = Pitfall {
+    fits: |_, body| Object::parse(body).is_some_and(|body| has_no_events(&body)),
+    cause: "this is Xero's \"intent to receive\" check, in which it sends bad signatures on purpose \
+            beside a good one",
+    fix: REFUSE_PROBE,
+};
+#[cfg(feature = "ed25519")]
+pub(super) const DISCORD_PROBE: Pitfall = Pitfall {
+    fits: |_, body| {
+        Object::parse(body).is_some_and(|it| {
+            matches!(it.raw("type"), Some("0" | "1")) && it.raw("event").is_none()
+        })
+    },
+    cause: "this is a ping, and Discord sends pings with a bad signature on purpose, to test that \
+            the endpoint refuses them",
+    fix: REFUSE_PROBE,
+};
+const REFUSE_PROBE: &str =
+    "answer it with 401, as the layer does; doubt the key only if none of these requests verifies";
+
 const HOOK_SECRET: &str = "x-hook-secret";
 
 /// Text that a handshake's body must hold. Preparing the search costs more than running it.
@@ -50,19 +72,19 @@ type Marker = LazyLock<Finder<'static>>;
 
 type Respond = fn(&HandshakeRequest<'_>) -> Option<HandshakeResponse>;
 
-const fn signed(name: &'static str, answer: Respond) -> HandshakeRule {
-    unsigned(name, |_| false, answer)
+const fn signed(name: &'static str, respond: Respond) -> HandshakeRule {
+    unsigned(name, |_| false, respond)
 }
 
 const fn unsigned(
     name: &'static str,
     may_be_unsigned: fn(&Head<'_>) -> bool,
-    answer: Respond,
+    respond: Respond,
 ) -> HandshakeRule {
     HandshakeRule {
         name,
         may_be_unsigned,
-        answer,
+        respond,
     }
 }
 
@@ -167,7 +189,7 @@ fn meta(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     let query = request.query_of_get()?;
     form::field(query, "hub.mode").filter(|mode| mode == "subscribe")?;
     let challenge = form::field(query, "hub.challenge")?;
-    let Some(expected) = request.preset.value(&VERIFY_TOKEN) else {
+    let Some(expected) = request.settings.get(&VERIFY_TOKEN) else {
         return Some(HandshakeResponse::reject("no verify token is set"));
     };
     // Hashes are compared, so that timing does not reveal the token's length.
@@ -212,12 +234,12 @@ fn woocommerce(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
 
 fn xero(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     static MARKER: Marker = Marker::new(|| Finder::new("events"));
-    let events = request.signed_json(&MARKER)?.raw("events")?;
-    let events = events.strip_prefix('[')?.strip_suffix(']')?;
-    events
-        .trim()
-        .is_empty()
-        .then(|| HandshakeResponse::echo(""))
+    has_no_events(&request.signed_json(&MARKER)?).then(|| HandshakeResponse::echo(""))
+}
+
+fn has_no_events(body: &Object<'_>) -> bool {
+    body.items("events")
+        .is_some_and(|mut events| events.next().is_none())
 }
 
 /// The response is a MAC under the signing key, so answering an unverified request would be a

@@ -1,69 +1,101 @@
 //! Senders that send an HS256 JWT that holds the body's SHA-256.
 
-use std::{marker::PhantomData, time::Duration};
+use std::time::Duration;
 
 use http::{HeaderName, header::AUTHORIZATION};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::timed::{HOUR, covering_retries};
+use super::units::{MIB, covering_retries, hours};
 use crate::{
-    scheme::{
-        Coverage, EventKey, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
-        definition::Outgoing,
-        error::{ConfigError, SignError},
-        headers::{self, HeaderLines, id_value},
-        key::{Key, Role},
-        rejection::{Reason, Rejection},
-        time::UnixTime,
-    },
+    delivery::rules::EventKey,
     senders::{
         crypto::algorithm::PreparedKey,
         encoding::Signature,
         jwt::{Jwt, time_claim},
-        preset::{Implementation, Preset, header_value, newest, wrong_account},
+        setting::wrong_account,
+        signing::{header_value, newest},
         template::Message,
-        types::{Algorithm, Encoding, KeyFormat, Setting, SignatureForm},
+        types::{Algorithm, Encoding, KeyFormat, Setting, SignatureForm, Summary},
         url::{PublicUrl, url_to_sign},
+    },
+    signature::{
+        Coverage, Head, Match, Outgoing, Payload, Proof, Reason, Rejection, Scheme, Sender, Sign,
+        Timestamp,
+        error::{ConfigError, SignError},
+        headers::{self, id_value},
+        key::{Key, Role},
+        time::UnixTime,
     },
 };
 
 /// Upstash QStash. Give the current signing key and the next. Needs [`Scheme::public_url`].
 pub fn qstash() -> Scheme {
-    scheme::<QStash>(
+    QSTASH.scheme(
         "qstash",
-        "a JWT with {timestamp}, {url} and the hash of {body}",
+        Summary {
+            signs: "a JWT with {timestamp}, {url} and the hash of {body}".into(),
+            signs_url: true,
+            signs_query: true,
+            id_header: Some(HeaderName::from_static("upstash-message-id")),
+            tolerance: Some(CLOCK_SKEW),
+            max_body_size: 10 * MIB,
+            // With the 20 retries of its largest plan.
+            retry_period: hours(391),
+            ..Summary::default()
+        },
     )
-    .edit(|it| it.description.id_header = Some(HeaderName::from_static("upstash-message-id")))
-    .default_tolerance(CLOCK_SKEW)
-    .default_max_body_size(10 * super::body_only::MIB)
 }
 
 /// LiveKit. The key is the secret of `api_key`.
 pub fn livekit(api_key: &str) -> Scheme {
-    livekit_unconfigured().with(API_KEY, api_key)
+    livekit_unconfigured().setting(API_KEY.name, api_key)
 }
 
 pub(crate) fn livekit_unconfigured() -> Scheme {
-    scheme::<LiveKit>("livekit", "a JWT with {timestamp} and the hash of {body}")
-        .declare_setting(API_KEY)
-        .id_in_body("id")
-        .default_tolerance(CLOCK_SKEW)
+    LIVEKIT.scheme(
+        "livekit",
+        Summary {
+            signs: "a JWT with {timestamp} and the hash of {body}".into(),
+            id_in_body: Some("id"),
+            tolerance: Some(CLOCK_SKEW),
+            settings: vec![API_KEY],
+            ..Summary::default()
+        },
+    )
 }
 
 /// Netlify's deploy notifications. The key is the JWS secret token. No time is signed, and two
 /// kinds of notification can have equal bodies, so none is deduplicated.
 pub fn netlify() -> Scheme {
-    scheme::<Netlify>("netlify", "a JWT with the hash of {body}").event_key(EventKey::Nothing)
+    let mut scheme = NETLIFY.scheme(
+        "netlify",
+        Summary {
+            signs: "a JWT with the hash of {body}".into(),
+            event_key: EventKey::Nothing,
+            ..Summary::default()
+        },
+    );
+    // An expiry is not documented, but one that appears is checked.
+    scheme.profile.signs_time = true;
+    scheme
 }
 
 /// Vonage's signed callbacks. The key is the account's signature secret.
 ///
 /// Set each callback's method to POST. A GET has no body for the token's hash to match, and is refused.
 pub fn vonage() -> Scheme {
-    scheme::<Vonage>("vonage", "a JWT with {timestamp} and the hash of {body}")
-        .event_key(EventKey::BodyWith("timestamp"))
-        .default_tolerance(covering_retries(24 * HOUR))
+    VONAGE.scheme(
+        "vonage",
+        Summary {
+            signs: "a JWT with {timestamp} and the hash of {body}".into(),
+            signature_prefix: "Bearer ".into(),
+            tolerance: Some(covering_retries(hours(24))),
+            event_key: EventKey::BodyWith("timestamp"),
+            retry_period: hours(24),
+            ..Summary::default()
+        },
+    )
 }
 
 const API_KEY: Setting = Setting::required("api_key", "the API key that signs the webhooks");
@@ -72,66 +104,72 @@ const API_KEY: Setting = Setting::required("api_key", "the API key that signs th
 const CLOCK_SKEW: Duration = Duration::from_mins(1);
 const LIFETIME_SECONDS: i64 = 300;
 
-/// What differs between these senders.
-trait Dialect: Send + Sync + 'static {
-    const HEADER: HeaderName;
-    const PREFIX: &str = "";
-    /// `None` if it is the API key.
-    const ISSUER: Option<&str>;
-    const HASH: (&str, Encoding);
-    /// The time claim that every token must have.
-    const TIME: Option<&str>;
-    const SUBJECT_IS_URL: bool = false;
-}
-
-struct QStash;
-struct LiveKit;
-struct Netlify;
-struct Vonage;
-
-impl Dialect for QStash {
-    const HEADER: HeaderName = HeaderName::from_static("upstash-signature");
-    const ISSUER: Option<&str> = Some("Upstash");
-    const HASH: (&str, Encoding) = ("body", Encoding::Base64Url);
-    const TIME: Option<&str> = Some("exp");
-    const SUBJECT_IS_URL: bool = true;
-}
-
-impl Dialect for LiveKit {
-    const HEADER: HeaderName = AUTHORIZATION;
-    const ISSUER: Option<&str> = None;
-    const HASH: (&str, Encoding) = ("sha256", Encoding::Base64);
-    const TIME: Option<&str> = Some("exp");
-}
-
-impl Dialect for Netlify {
-    const HEADER: HeaderName = HeaderName::from_static("x-webhook-signature");
-    const ISSUER: Option<&str> = Some("netlify");
-    const HASH: (&str, Encoding) = ("sha256", Encoding::Hex);
-    const TIME: Option<&str> = None;
-}
-
-impl Dialect for Vonage {
-    const HEADER: HeaderName = AUTHORIZATION;
-    const PREFIX: &str = "Bearer ";
-    const ISSUER: Option<&str> = Some("Vonage");
-    const HASH: (&str, Encoding) = ("payload_hash", Encoding::Hex);
-    const TIME: Option<&str> = Some("iat");
-}
-
-fn scheme<D: Dialect>(id: &str, outline: &'static str) -> Scheme {
-    Preset::with_code::<HashedJwt<D>>(id, outline, Coverage::Body, |it| {
-        (it.signature_header, it.prefix) = (Some(D::HEADER), D::PREFIX.into());
-        (it.form, it.encoding) = (SignatureForm::Jwt, Encoding::Base64Url);
-    })
-}
-
-struct HashedJwt<D> {
+/// What differs between these senders' tokens.
+struct Dialect {
     header: HeaderName,
-    id_header: Option<HeaderName>,
+    /// `None` if it is the API key.
+    issuer: Option<&'static str>,
+    hash: (&'static str, Encoding),
+    /// The time claim that every token must have.
+    time: Option<&'static str>,
+}
+
+static QSTASH: Dialect = Dialect {
+    header: HeaderName::from_static("upstash-signature"),
+    issuer: Some("Upstash"),
+    hash: ("body", Encoding::Base64Url),
+    time: Some("exp"),
+};
+
+static LIVEKIT: Dialect = Dialect {
+    header: AUTHORIZATION,
+    issuer: None,
+    hash: ("sha256", Encoding::Base64),
+    time: Some("exp"),
+};
+
+static NETLIFY: Dialect = Dialect {
+    header: HeaderName::from_static("x-webhook-signature"),
+    issuer: Some("netlify"),
+    hash: ("sha256", Encoding::Hex),
+    time: None,
+};
+
+static VONAGE: Dialect = Dialect {
+    header: AUTHORIZATION,
+    issuer: Some("Vonage"),
+    hash: ("payload_hash", Encoding::Hex),
+    time: Some("iat"),
+};
+
+impl Dialect {
+    fn scheme(&'static self, id: &str, summary: Summary) -> Scheme {
+        let summary = Summary {
+            signature_header: Some(self.header.clone()),
+            signature_form: SignatureForm::Jwt,
+            encoding: Encoding::Base64Url,
+            ..summary
+        };
+        Scheme::from_summary(id, summary.clone(), move |settings| {
+            Ok(HashedJwt {
+                dialect: self,
+                issuer: self
+                    .issuer
+                    .map_or_else(|| settings.require(&API_KEY), Ok)?
+                    .to_owned(),
+                public_url: settings.public_url.clone().filter(|_| summary.signs_url),
+                summary: summary.clone(),
+            })
+        })
+    }
+}
+
+struct HashedJwt {
+    dialect: &'static Dialect,
+    summary: Summary,
     issuer: String,
+    /// Only if it is the token's subject.
     public_url: Option<PublicUrl>,
-    dialect: PhantomData<D>,
 }
 
 struct Claims {
@@ -140,7 +178,7 @@ struct Claims {
     expires: Option<Timestamp>,
 }
 
-impl<D: Dialect> Sender for HashedJwt<D> {
+impl Sender for HashedJwt {
     type Key = PreparedKey;
     type Pending = (Jwt, Claims, Vec<u8>);
 
@@ -149,42 +187,48 @@ impl<D: Dialect> Sender for HashedJwt<D> {
     }
 
     fn read_head(&self, head: &Head<'_>) -> Result<Self::Pending, Rejection> {
-        let (token, claims) = Jwt::from_header(head, &self.header, "HS256", |_, claims| {
-            if let Some(required) = D::TIME {
-                time_claim(claims, required)?;
-            }
-            let (name, encoding) = D::HASH;
-            let hash = claims.string(name)?;
-            // QStash pads its base64 or not.
-            let hash = if encoding == Encoding::Base64Url {
-                hash.trim_end_matches('=')
-            } else {
-                &hash
-            };
-            let read = Claims {
-                body_hash: encoding.decode(hash.as_bytes())?,
-                sent: time_claim(claims, "nbf").or(time_claim(claims, "iat")),
-                expires: time_claim(claims, "exp"),
-            };
-            Some(
-                self.check_binding(
-                    head,
-                    &claims.string("iss")?,
-                    claims.string("sub").as_deref(),
+        let (token, claims) =
+            Jwt::from_header(head, &self.dialect.header, "HS256", |_, claims| {
+                if let Some(required) = self.dialect.time {
+                    time_claim(claims, required)?;
+                }
+                let (name, encoding) = self.dialect.hash;
+                let hash = claims.string(name)?;
+                // QStash pads its base64 or not.
+                let hash = if encoding == Encoding::Base64Url {
+                    hash.trim_end_matches('=')
+                } else {
+                    &hash
+                };
+                let read = Claims {
+                    body_hash: encoding.decode(hash.as_bytes())?,
+                    sent: time_claim(claims, "nbf").or(time_claim(claims, "iat")),
+                    expires: time_claim(claims, "exp"),
+                };
+                Some(
+                    self.check_binding(
+                        head,
+                        &claims.string("iss")?,
+                        claims.string("sub").as_deref(),
+                    )
+                    .map(|()| read),
                 )
-                .map(|()| read),
-            )
-        })?;
+            })?;
         let mut claims = claims?;
         // If the sender documents no time claim, one that appears is ignored, since a retry may
         // keep the first attempt's.
-        claims.sent = claims.sent.filter(|_| D::TIME.is_some());
+        claims.sent = claims.sent.filter(|_| self.dialect.time.is_some());
         head.window.check(claims.sent, claims.expires)?;
-        let id = self
-            .id_header
-            .as_ref()
-            .and_then(|name| HeaderLines::read(head.headers(), name).unambiguous());
+        let id = self.claimed_id(head);
         Ok((token, claims, id.unwrap_or_default().to_vec()))
+    }
+
+    fn claimed_id<'h>(&self, head: &Head<'h>) -> Option<&'h [u8]> {
+        head.header(self.summary.id_header.as_ref()?).ok()
+    }
+
+    fn copies_body(&self, _: &PreparedKey) -> bool {
+        false
     }
 
     async fn check(
@@ -214,7 +258,7 @@ impl<D: Dialect> Sender for HashedJwt<D> {
         _: &[u8],
     ) -> Result<Proof<'a>, Rejection> {
         let proof = Proof::new(Coverage::Body).unsigned_id(id);
-        let proof = if D::SUBJECT_IS_URL {
+        let proof = if self.summary.signs_url {
             proof.signed_query()
         } else {
             proof
@@ -224,7 +268,7 @@ impl<D: Dialect> Sender for HashedJwt<D> {
     }
 }
 
-impl<D: Dialect> HashedJwt<D> {
+impl HashedJwt {
     fn check_binding(
         &self,
         head: &Head<'_>,
@@ -250,24 +294,8 @@ impl<D: Dialect> HashedJwt<D> {
     }
 }
 
-impl<D: Dialect> Implementation for HashedJwt<D> {
+impl Sign for HashedJwt {
     type SigningKey = PreparedKey;
-
-    fn new(preset: &Preset, role: Role) -> Result<Self, ConfigError> {
-        Ok(Self {
-            header: D::HEADER,
-            id_header: preset.description.id_header.clone(),
-            issuer: D::ISSUER
-                .map_or_else(|| preset.required(&API_KEY), Ok)?
-                .to_owned(),
-            public_url: if D::SUBJECT_IS_URL {
-                preset.signed_url(role)?
-            } else {
-                None
-            },
-            dialect: PhantomData,
-        })
-    }
 
     fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
         KeyFormat::Text.prepare(key, Algorithm::HmacSha256, Role::Sign)
@@ -278,30 +306,26 @@ impl<D: Dialect> Implementation for HashedJwt<D> {
         keys: &[PreparedKey],
         request: Outgoing<'_>,
     ) -> Result<Option<Vec<u8>>, SignError> {
-        let ((name, encoding), now) = (D::HASH, UnixTime::from(request.time).seconds);
+        let ((name, encoding), now) = (self.dialect.hash, UnixTime::from(request.time).seconds);
         let mut claims =
             json!({ "iss": self.issuer, name: encoding.encode(&Sha256::digest(request.body)) });
-        if D::TIME.is_some() {
+        if self.dialect.time.is_some() {
             claims["iat"] = now.into();
         }
-        if D::TIME == Some("exp") {
+        if self.dialect.time == Some("exp") {
             (claims["nbf"], claims["exp"]) =
                 (now.into(), now.saturating_add(LIFETIME_SECONDS).into());
         }
-        if D::SUBJECT_IS_URL {
-            claims["sub"] = url_to_sign(
-                self.public_url.as_ref(),
-                request.target.as_ref().map(|(_, uri)| &**uri),
-            )?
-            .into();
+        if self.summary.signs_url {
+            claims["sub"] = url_to_sign(self.public_url.as_ref(), request.uri.as_deref())?.into();
         }
         let (header, key) = (json!({ "alg": "HS256", "typ": "JWT" }), newest(keys)?);
         let token = Jwt::write(&header, &claims, |signed| key.sign(&Message::plain(signed)))?;
         request.headers.insert(
-            &self.header,
-            header_value(&format!("{}{token}", D::PREFIX))?,
+            &self.dialect.header,
+            header_value(&format!("{}{token}", self.summary.signature_prefix))?,
         );
-        if let Some(name) = &self.id_header {
+        if let Some(name) = &self.summary.id_header {
             request
                 .headers
                 .insert(name, id_value(request.id, headers::check_id)?);

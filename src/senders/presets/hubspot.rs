@@ -1,18 +1,17 @@
 //! HubSpot, which decodes some escapes in the URL before it signs.
 
+use super::units::hours;
 use crate::{
-    scheme::{
-        EventKey, Head, Match, Payload, Proof, Scheme, Sender,
-        definition::Outgoing,
-        error::{ConfigError, SignError},
-        key::{Key, Role},
-        rejection::Rejection,
-    },
+    delivery::rules::EventKey,
     senders::{
         crypto::algorithm::PreparedKey,
         described::{Described, Signed},
-        preset::{Implementation, Preset},
         types::{Encoding, TimeFormat},
+    },
+    signature::{
+        Head, Match, Outgoing, Payload, Proof, Rejection, Scheme, Sender, Sign,
+        error::{ConfigError, SignError},
+        key::Key,
     },
 };
 
@@ -27,7 +26,8 @@ pub fn hubspot() -> Scheme {
         .json_body()
         .event_key(EventKey::BodyWith("occurredAt"))
         .changes_on_retry("attemptNumber")
-        .implemented_by::<HubSpot>()
+        .retry_period(hours(72))
+        .wrapped(HubSpot)
 }
 
 struct HubSpot(Described);
@@ -53,6 +53,10 @@ impl Sender for HubSpot {
         body: &[u8],
     ) -> Result<(), Rejection> {
         self.0.read_body(signed, head, body)
+    }
+
+    fn copies_body(&self, _: &PreparedKey) -> bool {
+        false
     }
 
     async fn check(
@@ -91,13 +95,8 @@ impl Sender for HubSpot {
     }
 }
 
-impl Implementation for HubSpot {
-    const FOLLOWS_DESCRIPTION: bool = true;
+impl Sign for HubSpot {
     type SigningKey = PreparedKey;
-
-    fn new(preset: &Preset, role: Role) -> Result<Self, ConfigError> {
-        Described::new(preset, role).map(Self)
-    }
 
     fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
         self.0.read_signing_key(key)

@@ -2,23 +2,22 @@
 
 use serde_json::json;
 
-use super::timed::{HOUR, MINUTE, covering_retries};
+use super::units::{covering_retries, hours, minutes};
 use crate::{
-    scheme::{
-        Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
-        definition::Outgoing,
-        error::{ConfigError, SignError, cannot_sign},
-        key::{Key, Role},
-        rejection::Rejection,
-        secret::random_bytes,
-    },
     senders::{
         crypto::algorithm::PreparedKey,
         encoding::Signature,
         json::{self, Object, invalid_body},
-        preset::{Implementation, Preset, sign_with_newest},
+        signing::sign_with_newest,
         template::Message,
-        types::{Algorithm, Encoding, KeyFormat, TimeFormat},
+        types::{Algorithm, Encoding, KeyFormat, Summary, TimeFormat},
+    },
+    signature::{
+        Coverage, Head, Match, Outgoing, Payload, Proof, Rejection, Scheme, Sender, Sign,
+        Timestamp,
+        error::{ConfigError, SignError, cannot_sign},
+        key::{Key, Role},
+        secret::random_bytes,
     },
 };
 
@@ -27,25 +26,30 @@ use crate::{
 /// The key is the HTTP webhook signing key. Whoever sees one delivery can attach its signature to
 /// any event for as long as the tolerance.
 pub fn mailgun() -> Scheme {
-    Preset::with_code::<Mailgun>(
-        "mailgun",
-        "{timestamp} and a token, both in the body",
-        Coverage::Caller,
-        |it| it.encoding = Encoding::Hex,
-    )
-    .id_in_body("event-data.id")
-    .changes_on_retry("signature")
-    .credentials_in_body(|body| {
-        let block = body.object("signature")?;
-        Some(
-            SIGNATURES
-                .iter()
-                .filter_map(|name| block.raw(name))
-                .collect(),
-        )
+    let retry_period = hours(8) + minutes(5);
+    let summary = Summary {
+        signs: "{timestamp} and a token, both in the body".into(),
+        coverage: Coverage::Caller,
+        signature_field: Some("signature"),
+        encoding: Encoding::Hex,
+        id_in_body: Some("event-data.id"),
+        // Its SDK allows 15 minutes, but a retry is reported to keep its signature.
+        tolerance: Some(covering_retries(retry_period)),
+        changes_on_retry: Some("signature"),
+        retry_period,
+        ..Summary::default()
+    };
+    Scheme::from_summary("mailgun", summary, |_| Ok(Mailgun)).credential_in_body(|body| {
+        json::blanked(body, |body| {
+            let block = body.object("signature")?;
+            Some(
+                SIGNATURES
+                    .iter()
+                    .filter_map(|name| block.raw(name))
+                    .collect(),
+            )
+        })
     })
-    // Its SDK allows 15 minutes, but a retry is reported to keep its signature.
-    .default_tolerance(covering_retries(8 * HOUR + 5 * MINUTE))
 }
 
 /// A subaccount's event is also signed with the parent account's key.
@@ -118,12 +122,8 @@ impl Sender for Mailgun {
     }
 }
 
-impl Implementation for Mailgun {
+impl Sign for Mailgun {
     type SigningKey = PreparedKey;
-
-    fn new(_: &Preset, _: Role) -> Result<Self, ConfigError> {
-        Ok(Self)
-    }
 
     fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
         KeyFormat::Text.prepare(key, Algorithm::HmacSha256, Role::Sign)

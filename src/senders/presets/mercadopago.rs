@@ -2,24 +2,22 @@
 
 use http::{HeaderName, Uri};
 
-use super::timed::{HOUR, covering_retries};
+use super::units::{covering_retries, hours};
 use crate::{
-    scheme::{
-        Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
-        definition::Outgoing,
+    senders::{
+        crypto::algorithm::PreparedKey,
+        encoding::Signature,
+        form,
+        signing::{header_value, sign_with_newest},
+        template::Message,
+        types::{Algorithm, Encoding, KeyFormat, SignatureList, Summary, TimeFormat},
+    },
+    signature::{
+        Coverage, Head, Match, Outgoing, Payload, Proof, Reason, Rejection, Scheme, Sender, Sign,
+        Timestamp,
         error::{ConfigError, SignError, SignErrorKind},
         headers::{self, HeaderLines, id_value, invalid, invalid_timestamp},
         key::{Key, Role},
-        rejection::{Reason, Rejection},
-    },
-    senders::{
-        crypto::algorithm::PreparedKey,
-        description::TimeLocation,
-        encoding::Signature,
-        form,
-        preset::{Implementation, Preset, header_value, sign_with_newest},
-        template::Message,
-        types::{Algorithm, Encoding, KeyFormat, SignatureList, TimeFormat},
     },
 };
 
@@ -28,14 +26,22 @@ use crate::{
 /// The query's `data.id` is signed, so take the resource's id from there and fetch the resource.
 /// Outside the layer, use [`Verifier::verify_request`](crate::Verifier::verify_request).
 pub fn mercadopago() -> Scheme {
-    let outline = "the query's data.id, {id} and {timestamp}";
-    let scheme = Preset::with_code::<MercadoPago>("mercadopago", outline, Coverage::Caller, |it| {
-        (it.signature_header, it.id_header) = (Some(SIGNATURE.clone()), Some(REQUEST_ID.clone()));
-        (it.list, it.prefix, it.encoding) =
-            (SignatureList::Separated(b','), "v1=".into(), Encoding::Hex);
-        it.time = Some((TimeLocation::Entry("ts=".into()), TimeFormat::Seconds));
-    });
-    scheme.default_tolerance(covering_retries((1 + 6 + 48 + 3 * 96) * HOUR))
+    let retry_period = hours(1 + 6 + 48 + 3 * 96);
+    let summary = Summary {
+        signs: "the query's data.id, {id} and {timestamp}".into(),
+        coverage: Coverage::Caller,
+        signs_query: true,
+        signature_header: Some(SIGNATURE.clone()),
+        signature_prefix: "v1=".into(),
+        signature_list: SignatureList::Separated(b','),
+        encoding: Encoding::Hex,
+        id_header: Some(REQUEST_ID.clone()),
+        timestamp_format: Some(TimeFormat::Seconds),
+        tolerance: Some(covering_retries(retry_period)),
+        retry_period,
+        ..Summary::default()
+    };
+    Scheme::from_summary("mercadopago", summary, |_| Ok(MercadoPago))
 }
 
 static SIGNATURE: HeaderName = HeaderName::from_static("x-signature");
@@ -103,6 +109,10 @@ impl Sender for MercadoPago {
         })
     }
 
+    fn claimed_id<'h>(&self, head: &Head<'h>) -> Option<&'h [u8]> {
+        head.header(&REQUEST_ID).ok()
+    }
+
     async fn check(
         &self,
         signed: &Signed,
@@ -135,11 +145,11 @@ fn resource_id(uri: Option<&Uri>) -> Result<String, &'static str> {
     let query = uri.and_then(Uri::query).unwrap_or_default();
     let [id] =
         form::single_fields(query.as_bytes(), ["data.id"]).ok_or("the query repeats data.id")?;
-    let id = id.unwrap_or_default();
+    let id = String::from_utf8_lossy(&form::decode(id.unwrap_or_default())).into_owned();
     if id.contains(';') {
         Err("data.id has a semicolon")
     } else {
-        Ok(id.into_owned())
+        Ok(id)
     }
 }
 
@@ -167,12 +177,8 @@ fn signed_text(resource: &str, request_id: &[u8], timestamp: &[u8]) -> Vec<u8> {
     text
 }
 
-impl Implementation for MercadoPago {
+impl Sign for MercadoPago {
     type SigningKey = PreparedKey;
-
-    fn new(_: &Preset, _: Role) -> Result<Self, ConfigError> {
-        Ok(Self)
-    }
 
     fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
         KeyFormat::Text.prepare(key, Algorithm::HmacSha256, Role::Sign)
@@ -183,7 +189,7 @@ impl Implementation for MercadoPago {
         keys: &[PreparedKey],
         request: Outgoing<'_>,
     ) -> Result<Option<Vec<u8>>, SignError> {
-        let resource = resource_id(request.target.as_ref().map(|(_, uri)| &**uri));
+        let resource = resource_id(request.uri.as_deref());
         let resource =
             resource.map_err(|problem| SignError::new(SignErrorKind::InvalidRequest, problem))?;
         let timestamp = TimeFormat::Seconds.format(request.time)?;

@@ -3,22 +3,24 @@
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::token::{TokenHash, read_token};
+use super::{
+    token::{TokenHash, read_token},
+    units::hours,
+};
 use crate::{
-    scheme::{
-        Coverage, EventKey, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme,
-        Sender,
-        definition::Outgoing,
-        error::{ConfigError, SignError, cannot_sign},
-        key::{Key, Role},
-        rejection::Rejection,
-        secret::KeyBytes,
-    },
+    delivery::rules::EventKey,
     senders::{
         form,
         json::{self, Object, cannot_sign_body, invalid_body},
-        preset::{HandshakeRule, Implementation, Preset, newest},
-        types::SignatureForm,
+        signing::newest,
+        types::{SignatureForm, Summary},
+    },
+    signature::{
+        Coverage, Handshake, HandshakeResponse, Head, Match, Outgoing, Payload, Proof, Rejection,
+        Scheme, Sender, Sign,
+        error::{ConfigError, SignError, cannot_sign},
+        key::Key,
+        secret::KeyBytes,
     },
 };
 
@@ -28,32 +30,25 @@ use crate::{
 /// in the body, so keep bodies out of your logs. The JWTs of rich notifications are not checked.
 /// Two changes to one resource can have equal bodies, so none is deduplicated.
 pub fn microsoft_graph() -> Scheme {
-    let validation = HandshakeRule {
-        name: "validationToken",
-        may_be_unsigned: |_| false,
-        answer: |request| {
-            let query = request
-                .head
-                .uri()
-                .filter(|_| request.head.method() == Method::POST)?
-                .query()?;
-            form::field(query.as_bytes(), "validationToken")
-                .map(|token| HandshakeResponse::echo(&*token))
-        },
+    let summary = Summary {
+        signs: "nothing".into(),
+        coverage: Coverage::Caller,
+        signature_field: Some(STATE),
+        signature_form: SignatureForm::Token,
+        acknowledgement: (StatusCode::ACCEPTED, ""),
+        handshake: Some("validationToken"),
+        event_key: EventKey::Nothing,
+        retry_period: hours(4),
+        ..Summary::default()
     };
-    Preset::with_code::<Graph>("microsoft_graph", "nothing", Coverage::Caller, |it| {
-        it.form = SignatureForm::Token
+    Scheme::from_summary("microsoft_graph", summary, |_| Ok(Graph)).credential_in_body(|body| {
+        json::blanked(body, |body| body.objects("value", |item| item.raw(STATE)))
     })
-    .credentials_in_body(|body| {
-        let items = body.objects("value")?;
-        items.iter().map(|item| item.raw("clientState")).collect()
-    })
-    .event_key(EventKey::Nothing)
-    .acknowledgement(StatusCode::ACCEPTED, "")
-    .handshake(validation)
 }
 
-struct Graph(Preset);
+const STATE: &str = "clientState";
+
+struct Graph;
 
 impl Sender for Graph {
     type Key = TokenHash;
@@ -74,11 +69,10 @@ impl Sender for Graph {
         _: &Head<'_>,
         body: &[u8],
     ) -> Result<(), Rejection> {
-        let items = Object::of_body(body)?
-            .objects("value")
-            .filter(|items| !items.is_empty());
-        let state = |item: &Object<'_>| Some(TokenHash::of(item.string("clientState")?.as_bytes()));
-        let offered = items.and_then(|items| items.iter().map(state).collect());
+        let state = |item: &Object<'_>| Some(TokenHash::of(item.string(STATE)?.as_bytes()));
+        let offered = Object::of_body(body)?
+            .objects("value", state)
+            .filter(|states| !states.is_empty());
         *states = offered.ok_or_else(|| {
             invalid_body("the body is not a list of items that each have a clientState")
         })?;
@@ -109,19 +103,17 @@ impl Sender for Graph {
     }
 
     fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
-        request
-            .verified()
-            .is_none()
-            .then(|| self.0.answer_with(request, None))?
+        let head = request.head();
+        if request.verified().is_some() || head.method() != Method::POST {
+            return None;
+        }
+        let token = form::field(head.uri()?.query()?.as_bytes(), "validationToken")?;
+        Some(HandshakeResponse::echo(&*token))
     }
 }
 
-impl Implementation for Graph {
+impl Sign for Graph {
     type SigningKey = KeyBytes;
-
-    fn new(preset: &Preset, _: Role) -> Result<Self, ConfigError> {
-        Ok(Self(preset.clone()))
-    }
 
     fn read_signing_key(&self, key: &Key) -> Result<KeyBytes, ConfigError> {
         read_token(key)
@@ -139,7 +131,7 @@ impl Implementation for Graph {
         for item in json::editable_items(&mut batch["value"])? {
             item.as_object_mut()
                 .ok_or_else(|| cannot_sign_body("each item must be an object"))?
-                .insert("clientState".into(), Value::from(state));
+                .insert(STATE.into(), Value::from(state));
         }
         Ok(Some(batch.to_string().into()))
     }

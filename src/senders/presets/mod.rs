@@ -26,6 +26,7 @@ mod standard;
 mod timed;
 mod token;
 mod twilio;
+mod units;
 
 pub use adyen::adyen;
 #[cfg(feature = "app_store")]

@@ -3,23 +3,24 @@
 use http::{HeaderName, HeaderValue};
 use sha2::{Digest, Sha256};
 
-use super::timed::{HOUR, covering_retries};
+use super::units::{covering_retries, hours};
 use crate::{
-    scheme::{
-        Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
-        definition::Outgoing,
+    senders::{
+        client::is_key_url,
+        crypto::rsa::RsaKey,
+        encoding::Signature,
+        setting::invalid_setting,
+        signing::{header_value, newest},
+        types::{
+            Algorithm, Encoding, KeyFormat, KeyLocation, Setting, Settings, Summary, TimeFormat,
+        },
+    },
+    signature::{
+        Coverage, Head, Match, Outgoing, Payload, Proof, Rejection, Scheme, Sender, Sign,
+        Timestamp,
         error::{ConfigError, SignError, cannot_sign},
         headers::{self, id_value, invalid, invalid_timestamp},
         key::{Key, Role},
-        rejection::Rejection,
-    },
-    senders::{
-        crypto::rsa::RsaKey,
-        description::{KeyLocation, TimeLocation},
-        encoding::Signature,
-        fetch::client::is_key_url,
-        preset::{Implementation, Preset, header_value, invalid_setting, newest},
-        types::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
     },
 };
 
@@ -30,24 +31,26 @@ use crate::{
 /// [`Verifier::fetching`](crate::Verifier::fetching). For the sandbox, add
 /// `.setting("environment", "sandbox")`.
 pub fn paypal(webhook_id: &str) -> Scheme {
-    unconfigured().with(WEBHOOK_ID, webhook_id)
+    unconfigured().setting(WEBHOOK_ID.name, webhook_id)
 }
 
 pub(crate) fn unconfigured() -> Scheme {
-    let outline = "a transmission id, {timestamp}, the webhook id and a CRC-32 of {body}";
-    let scheme = Preset::with_code::<PayPal>("paypal", outline, Coverage::Checksum, |it| {
-        (it.algorithm, it.key_format, it.key_location) =
-            (Algorithm::RsaSha256, KeyFormat::Pem, Some(KeyLocation::Url));
-        (it.signature_header, it.time) = (
-            Some(SIGNATURE.clone()),
-            Some((TimeLocation::Header(TIME.clone()), TimeFormat::Rfc3339)),
-        );
-    });
-    scheme
-        .declare_setting(WEBHOOK_ID)
-        .declare_setting(ENVIRONMENT)
-        .id_in_body("id")
-        .default_tolerance(covering_retries(72 * HOUR))
+    let summary = Summary {
+        signs: "a transmission id, {timestamp}, the webhook id and a CRC-32 of {body}".into(),
+        coverage: Coverage::Checksum,
+        signature_header: Some(SIGNATURE.clone()),
+        algorithm: Algorithm::RsaSha256,
+        key_format: KeyFormat::Pem,
+        key_location: Some(KeyLocation::Url),
+        id_in_body: Some("id"),
+        timestamp_header: Some(TIME.clone()),
+        timestamp_format: Some(TimeFormat::Rfc3339),
+        tolerance: Some(covering_retries(hours(72))),
+        retry_period: hours(72),
+        settings: vec![WEBHOOK_ID, ENVIRONMENT],
+        ..Summary::default()
+    };
+    Scheme::from_summary("paypal", summary, PayPal::new)
 }
 
 const WEBHOOK_ID: Setting =
@@ -121,6 +124,10 @@ impl Sender for PayPal {
         Some(&signed.certificate_url)
     }
 
+    fn copies_body(&self, _: &RsaKey) -> bool {
+        false
+    }
+
     async fn check(
         &self,
         signed: &Signed,
@@ -149,28 +156,9 @@ impl Sender for PayPal {
 }
 
 impl PayPal {
-    fn start(&self, id: &[u8], timestamp: &[u8]) -> Sha256 {
-        let parts = [id, timestamp, self.webhook_id.as_bytes()];
-        parts.iter().fold(Sha256::new(), |hash, part| {
-            hash.chain_update(part).chain_update("|")
-        })
-    }
-}
-
-fn check_id(id: &[u8]) -> Result<(), &'static str> {
-    if id.contains(&b'|') {
-        Err("has a vertical bar")
-    } else {
-        headers::check_id(id)
-    }
-}
-
-impl Implementation for PayPal {
-    type SigningKey = RsaKey;
-
-    fn new(preset: &Preset, _: Role) -> Result<Self, ConfigError> {
-        let origins = match preset
-            .value(&ENVIRONMENT)
+    fn new(settings: &Settings) -> Result<Self, ConfigError> {
+        let origins = match settings
+            .get(&ENVIRONMENT)
             .map(str::to_ascii_lowercase)
             .as_deref()
         {
@@ -187,12 +175,31 @@ impl Implementation for PayPal {
                 ));
             }
         };
-        let webhook_id = preset.required(&WEBHOOK_ID)?.to_owned();
+        let webhook_id = settings.require(&WEBHOOK_ID)?.to_owned();
         Ok(Self {
             webhook_id,
             origins,
         })
     }
+
+    fn start(&self, id: &[u8], timestamp: &[u8]) -> Sha256 {
+        let parts = [id, timestamp, self.webhook_id.as_bytes()];
+        parts.iter().fold(Sha256::new(), |hash, part| {
+            hash.chain_update(part).chain_update("|")
+        })
+    }
+}
+
+fn check_id(id: &[u8]) -> Result<(), &'static str> {
+    if id.contains(&b'|') {
+        Err("has a vertical bar")
+    } else {
+        headers::check_id(id)
+    }
+}
+
+impl Sign for PayPal {
+    type SigningKey = RsaKey;
 
     fn read_signing_key(&self, key: &Key) -> Result<RsaKey, ConfigError> {
         RsaKey::from_pem(key, Role::Sign)

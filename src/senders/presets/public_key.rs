@@ -1,9 +1,10 @@
 //! Senders that sign with a private key.
 
-use super::timed::{self, covering_retries};
+use super::units::{covering_retries, hours, minutes};
 use crate::{
-    scheme::{EventKey, Scheme},
+    delivery::rules::EventKey,
     senders::types::{Algorithm, Encoding, KeyFormat, TimeFormat},
+    signature::Scheme,
 };
 
 /// Discord interactions and webhook events. The key is the application's public key.
@@ -14,11 +15,14 @@ pub fn discord() -> Scheme {
         .key_format(KeyFormat::Hex)
         .timestamp_header("x-signature-timestamp", TimeFormat::Seconds)
         .signs("{timestamp}{body}")
-        .default_tolerance(covering_retries(10 * timed::MINUTE))
+        .default_tolerance(covering_retries(minutes(10)))
         .event_key(EventKey::Body)
         .acknowledgement(http::StatusCode::NO_CONTENT, "")
         .refusal_status(http::StatusCode::UNAUTHORIZED)
         .handshake(super::handshakes::DISCORD)
+        .declare(|it| it.pitfalls = &[super::handshakes::DISCORD_PROBE])
+        .retry_period(minutes(10))
+        .into()
 }
 
 /// Telnyx. The key is the account's public key.
@@ -30,6 +34,7 @@ pub fn telnyx() -> Scheme {
         .timestamp_header("telnyx-timestamp", TimeFormat::Seconds)
         .signs("{timestamp}|{body}")
         .id_in_body("data.id")
+        .into()
 }
 
 /// SendGrid's Event Webhook. The key is its verification key. The cap leaves room above the
@@ -48,7 +53,9 @@ pub fn sendgrid() -> Scheme {
         TimeFormat::Seconds,
     )
     .signs("{timestamp}{body}")
-    .default_tolerance(covering_retries(24 * timed::HOUR))
+    .default_tolerance(covering_retries(hours(24)))
     .event_key(EventKey::Body)
     .default_max_body_size(2 * 1024 * 1024)
+    .retry_period(hours(24))
+    .into()
 }

@@ -1,31 +1,29 @@
 //! Amazon SNS, which signs some fields of its JSON with a key that the body points to.
 
-use std::sync::Arc;
-
+use http::{HeaderValue, header};
 use serde_json::{Value, json};
 use sha1::Sha1;
-use sha2::{Digest, Sha256};
+use sha2::{Digest, Sha256, digest::Output};
 
-use super::timed::{HOUR, covering_retries};
+use super::units::{MIB, covering_retries, hours};
 use crate::{
-    scheme::{
-        Coverage, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme, Sender,
-        Timestamp,
-        definition::Outgoing,
+    senders::{
+        client::{Client, is_key_url},
+        crypto::rsa::RsaKey,
+        encoding::Signature,
+        json::{self, Object, cannot_sign_body, invalid_body},
+        setting::{self, invalid_setting, wrong_account},
+        signing::newest,
+        types::{
+            Algorithm, Encoding, KeyFormat, KeyLocation, Setting, Settings, Summary, TimeFormat,
+        },
+    },
+    signature::{
+        Coverage, Handshake, HandshakeResponse, Head, Match, Outgoing, Payload, Proof, Reason,
+        Rejection, Scheme, Sender, Sign, Timestamp,
         error::{ConfigError, SignError, cannot_sign},
         handshake::plain_text,
         key::{Key, Role},
-        rejection::{Reason, Rejection},
-    },
-    senders::{
-        crypto::rsa::RsaKey,
-        description::KeyLocation,
-        encoding::Signature,
-        fetch::client::{Client, is_key_url},
-        json::{self, Object, cannot_sign_body, invalid_body},
-        preset::{HandshakeRule, Implementation, Preset, invalid_setting, newest, wrong_account},
-        setting,
-        types::{Algorithm, Encoding, KeyFormat, Setting, TimeFormat},
     },
     verify::lookup::lookup_failed,
 };
@@ -39,23 +37,31 @@ use crate::{
 ///
 /// The handler gets the `Type`s `Notification` and `UnsubscribeConfirmation`.
 pub fn sns(topic_arn: &str) -> Scheme {
-    unconfigured().with(TOPIC, topic_arn)
+    unconfigured().setting(TOPIC.name, topic_arn)
 }
 
 pub(crate) fn unconfigured() -> Scheme {
-    let outline = "the message, its topic, {id} and {timestamp}, all in the body";
-    let scheme = Preset::with_code::<Sns>("sns", outline, Coverage::Fields, |it| {
-        (it.algorithm, it.key_format, it.key_location) =
-            (Algorithm::RsaSha256, KeyFormat::Pem, Some(KeyLocation::Url));
-    });
-    scheme
-        .declare_setting(TOPIC)
-        .handshake(HandshakeRule::name_only("SubscriptionConfirmation"))
+    let summary = Summary {
+        signs: "the message, its topic, {id} and {timestamp}, all in the body".into(),
+        coverage: Coverage::Fields,
+        signature_field: Some("Signature"),
+        algorithm: Algorithm::RsaSha256,
+        key_format: KeyFormat::Pem,
+        key_location: Some(KeyLocation::Url),
+        id_in_body: Some("MessageId"),
+        timestamp_in_body: Some("Timestamp"),
+        timestamp_format: Some(TimeFormat::Rfc3339),
         // The time is that of publishing. Retries take up to an hour, but a throttled subscription
         // can wait for longer, and SNS never sends a refused message again.
-        .default_tolerance(covering_retries(24 * HOUR))
+        tolerance: Some(covering_retries(hours(24))),
         // A message has up to 256 KiB, and JSON can write a byte as six.
-        .default_max_body_size(2 * super::body_only::MIB)
+        max_body_size: 2 * MIB,
+        handshake: Some("SubscriptionConfirmation"),
+        retry_period: hours(1),
+        settings: vec![TOPIC],
+        ..Summary::default()
+    };
+    Scheme::from_summary("sns", summary, Sns::new)
 }
 
 const TOPIC: Setting = Setting::required("topic_arn", "the topic's ARN, or several with commas");
@@ -81,7 +87,7 @@ const CONFIRMATION: &[&str] = &[
 struct Sns {
     /// Each ARN, with the one origin that its keys and confirmations may have.
     topics: Vec<(String, String)>,
-    client: Option<Arc<Client>>,
+    client: Option<Client>,
 }
 
 struct Signed {
@@ -217,12 +223,20 @@ impl Sender for Sns {
 /// Each field is signed as its name and its value, on a line each. Only the message may have line
 /// breaks of its own, or the text could be split into other fields.
 fn hash(message: &Object<'_>) -> Option<Hash> {
+    match &*message.string("SignatureVersion")? {
+        "1" => Some(Hash::Sha1(hash_with::<Sha1>(message)?.into())),
+        "2" => Some(Hash::Sha256(hash_with::<Sha256>(message)?.into())),
+        _ => None,
+    }
+}
+
+fn hash_with<D: Digest>(message: &Object<'_>) -> Option<Output<D>> {
     let names = match &*message.string("Type")? {
         "Notification" => NOTIFICATION,
         "SubscriptionConfirmation" | "UnsubscribeConfirmation" => CONFIRMATION,
         _ => return None,
     };
-    let mut text = Vec::new();
+    let mut hash = D::new();
     for &name in names
         .iter()
         .filter(|&&name| name != "Subject" || message.raw(name).is_some())
@@ -232,16 +246,25 @@ fn hash(message: &Object<'_>) -> Option<Hash> {
             .filter(|value| name == "Message" || !value.contains('\n'))?;
         [name, "\n", &value, "\n"]
             .iter()
-            .for_each(|part| text.extend_from_slice(part.as_bytes()));
+            .for_each(|part| hash.update(part));
     }
-    match &*message.string("SignatureVersion")? {
-        "1" => Some(Hash::Sha1(Sha1::digest(text).into())),
-        "2" => Some(Hash::Sha256(Sha256::digest(text).into())),
-        _ => None,
-    }
+    Some(hash.finalize())
 }
 
 impl Sns {
+    fn new(settings: &Settings) -> Result<Self, ConfigError> {
+        let topics = setting::list(settings.require(&TOPIC)?)
+            .map(|arn| Some((arn.to_owned(), origin(arn)?)));
+        let topics = topics
+            .collect::<Option<Vec<_>>>()
+            .filter(|topics| !topics.is_empty());
+        let message = "topic_arn must be a topic's whole ARN, such as arn:aws:sns:eu-west-1:123456789012:orders";
+        Ok(Self {
+            topics: topics.ok_or_else(|| invalid_setting(message.into()))?,
+            client: settings.client.clone(),
+        })
+    }
+
     fn origin_of(&self, arn: &str) -> Option<&str> {
         Some(&self.topics.iter().find(|(ours, _)| ours == arn)?.1)
     }
@@ -270,24 +293,8 @@ fn origin(arn: &str) -> Option<String> {
     (is_region && is_whole).then(|| format!("https://sns.{region}.{domain}"))
 }
 
-impl Implementation for Sns {
+impl Sign for Sns {
     type SigningKey = RsaKey;
-
-    fn new(preset: &Preset, _: Role) -> Result<Self, ConfigError> {
-        let topics =
-            setting::list(preset.required(&TOPIC)?).map(|arn| Some((arn.to_owned(), origin(arn)?)));
-        let topics = topics
-            .collect::<Option<Vec<_>>>()
-            .filter(|topics| !topics.is_empty());
-        let message = "topic_arn must be a topic's whole ARN, such as arn:aws:sns:eu-west-1:123456789012:orders";
-        Ok(Self {
-            topics: topics.ok_or_else(|| invalid_setting(message.into()))?,
-            client: preset
-                .client
-                .clone()
-                .and_then(|client| client.downcast().ok()),
-        })
-    }
 
     fn read_signing_key(&self, key: &Key) -> Result<RsaKey, ConfigError> {
         RsaKey::from_pem(key, Role::Sign)
@@ -328,6 +335,8 @@ impl Implementation for Sns {
         };
         message["Signature"] =
             Value::from(Encoding::Base64.encode(&signature.ok_or_else(cannot_sign)?));
+        let label = HeaderValue::from_static("text/plain; charset=UTF-8");
+        request.headers.entry(header::CONTENT_TYPE).or_insert(label);
         Ok(Some(message.to_string().into()))
     }
 }

@@ -2,15 +2,26 @@
 
 use http::StatusCode;
 
-use crate::scheme::{
-    Scheme,
-    key::Key,
-    secret::{self, SECRET_PREFIX},
-    standard::{ParseKeys, SVIX, Standard, WEBHOOK},
+use super::units::{MIB, hours};
+#[cfg(feature = "ed25519")]
+use crate::senders::types::Algorithm;
+use crate::{
+    senders::preset::standard_summary,
+    signature::{
+        Key, Scheme,
+        secret::{self, SECRET_PREFIX},
+        standard::{ParseKeys, SVIX, Standard, WEBHOOK},
+    },
 };
 
+fn preset(id: &str, standard: Standard) -> Scheme {
+    Scheme::from_summary(id, standard_summary(&standard), move |_| {
+        Ok(standard.clone())
+    })
+}
+
 fn standard_with(id: &str, parse_keys: ParseKeys) -> Scheme {
-    Scheme::from_factory(
+    preset(
         id,
         Standard {
             parse_keys,
@@ -21,24 +32,25 @@ fn standard_with(id: &str, parse_keys: ParseKeys) -> Scheme {
 
 /// Svix, Clerk and Resend: Standard Webhooks, looked for in `svix-*` headers first.
 pub fn svix() -> Scheme {
-    let families = [SVIX, WEBHOOK];
-    Scheme::from_factory(
+    let headers = [SVIX, WEBHOOK];
+    preset(
         "svix",
         Standard {
-            families,
+            headers,
             ..Standard::DEFAULT
         },
     )
+    .retry_period(hours(28))
 }
 
 /// Ikiform: Standard Webhooks with a cap of 300 KiB, since its payloads stop at 256 KB.
 pub fn ikiform() -> Scheme {
-    Scheme::from_factory("ikiform", Standard::DEFAULT).default_max_body_size(300 * 1024)
+    preset("ikiform", Standard::DEFAULT).default_max_body_size(300 * 1024)
 }
 
 /// GitLab's signing token: Standard Webhooks with GitLab's cap of 25 MiB.
 pub fn gitlab() -> Scheme {
-    Scheme::from_factory("gitlab", Standard::DEFAULT).default_max_body_size(25 * 1024 * 1024)
+    preset("gitlab", Standard::DEFAULT).default_max_body_size(25 * MIB)
 }
 
 /// OpenAI. Like its SDK, this takes a secret without `whsec_` as plain text.
@@ -47,6 +59,7 @@ pub fn openai() -> Scheme {
         true => Ok(vec![Key::new(text)]),
         false => secret::check_text(text, SECRET_PREFIX).map(|_| vec![Key::raw(text)]),
     })
+    .retry_period(hours(72))
 }
 
 /// Supabase Auth hooks. The secret is `v1,whsec_…`, or several joined by `|`.
@@ -72,28 +85,35 @@ pub fn polar() -> Scheme {
 /// Standard Webhooks where a plain `whpk_…` string is a [`v1a` key](crate::Key::v1a).
 #[cfg(feature = "ed25519")]
 pub fn standard_v1a() -> Scheme {
-    standard_only("standard_v1a", "v1a,", |text| Ok(vec![Key::v1a(text)]))
+    standard_only("standard_v1a", "v1a,", Algorithm::Ed25519, |text| {
+        Ok(vec![Key::v1a(text)])
+    })
 }
 
 /// Standard Webhooks that takes no shared secret. Give it [`Key::v2a`](crate::Key::v2a).
 #[cfg(feature = "ed25519")]
 pub fn standard_v2a() -> Scheme {
-    use crate::scheme::{ConfigErrorKind::InvalidEndpoint, error::ConfigError};
+    use crate::signature::{ConfigErrorKind::InvalidEndpoint, error::ConfigError};
 
-    standard_only("standard_v2a", "v2a,", |_| {
+    standard_only("standard_v2a", "v2a,", Algorithm::Ed25519OverSha256, |_| {
         let message = "this scheme takes only a v2a key with its endpoint id";
         Err(ConfigError::new(InvalidEndpoint, message).advise("use Key::v2a"))
     })
 }
 
 #[cfg(feature = "ed25519")]
-fn standard_only(id: &str, version: &'static str, parse_keys: ParseKeys) -> Scheme {
-    Scheme::from_factory(
-        id,
-        Standard {
-            version,
-            parse_keys,
-            ..Standard::DEFAULT
-        },
-    )
+fn standard_only(
+    id: &str,
+    version: &'static str,
+    algorithm: Algorithm,
+    parse_keys: ParseKeys,
+) -> Scheme {
+    let standard = Standard {
+        version,
+        parse_keys,
+        ..Standard::DEFAULT
+    };
+    let mut summary = standard_summary(&standard);
+    summary.algorithm = algorithm;
+    Scheme::from_summary(id, summary, move |_| Ok(standard.clone()))
 }

@@ -2,31 +2,25 @@
 
 use std::time::Duration;
 
-use super::handshakes;
+use super::{
+    handshakes,
+    units::{MIB, covering_retries, hours, minutes},
+};
 use crate::{
-    scheme::{EventKey, Scheme},
+    delivery::rules::EventKey,
     senders::types::{
         Encoding::{self, Base64, Base64Url, Hex},
-        SignatureList,
+        SchemeBuilder, SignatureList,
         TimeFormat::{self, Milliseconds, Rfc3339, Seconds},
     },
+    signature::Scheme,
 };
-
-pub(super) const MINUTE: u64 = 60;
-pub(super) const HOUR: u64 = 60 * MINUTE;
 
 /// No tolerance is shorter, whatever the sender's SDK allows: clocks drift and queues lag.
 const MIN_TOLERANCE: Duration = Duration::from_mins(1);
 
-/// A tolerance that covers the retry period, for a sender that documents none. Its retries may
-/// carry the first attempt's time, so the last one must still pass after the earlier attempts'
-/// timeouts and with some clock skew.
-pub(super) const fn covering_retries(retry_seconds: u64) -> Duration {
-    Duration::from_secs(retry_seconds + 5 * MINUTE)
-}
-
 /// `t=…,v1=…` over `{timestamp}.{body}`.
-fn like_stripe(id: &str, header: &str, encoding: Encoding, format: TimeFormat) -> Scheme {
+fn like_stripe(id: &str, header: &str, encoding: Encoding, format: TimeFormat) -> SchemeBuilder {
     Scheme::new(id, header, encoding)
         .signature_prefix("v1=")
         .signature_list(SignatureList::Separated(b','))
@@ -35,7 +29,7 @@ fn like_stripe(id: &str, header: &str, encoding: Encoding, format: TimeFormat) -
 }
 
 /// `v0=…` over `v0:{timestamp}:{body}`.
-fn like_slack(id: &str, header: &str, timestamp_header: &str) -> Scheme {
+fn like_slack(id: &str, header: &str, timestamp_header: &str) -> SchemeBuilder {
     Scheme::new(id, header, Hex)
         .signature_prefix("v0=")
         .timestamp_header(timestamp_header, Seconds)
@@ -44,12 +38,17 @@ fn like_slack(id: &str, header: &str, timestamp_header: &str) -> Scheme {
 
 /// Stripe. Its `whsec_…` secret is used whole, not decoded.
 pub fn stripe() -> Scheme {
-    like_stripe("stripe", "stripe-signature", Hex, Seconds).id_in_body("id")
+    like_stripe("stripe", "stripe-signature", Hex, Seconds)
+        .id_in_body("id")
+        .retry_period(hours(72))
+        .into()
 }
 
 /// Mux.
 pub fn mux() -> Scheme {
-    like_stripe("mux", "mux-signature", Hex, Seconds).id_in_body("id")
+    like_stripe("mux", "mux-signature", Hex, Seconds)
+        .id_in_body("id")
+        .into()
 }
 
 /// Calendly.
@@ -57,6 +56,8 @@ pub fn calendly() -> Scheme {
     like_stripe("calendly", "calendly-webhook-signature", Hex, Seconds)
         .default_tolerance(Duration::from_mins(3))
         .event_key(EventKey::Body)
+        .retry_period(hours(24))
+        .into()
 }
 
 /// WorkOS.
@@ -64,6 +65,8 @@ pub fn workos() -> Scheme {
     like_stripe("workos", "workos-signature", Hex, Milliseconds)
         .id_in_body("id")
         .default_tolerance(Duration::from_mins(3))
+        .retry_period(hours(72))
+        .into()
 }
 
 /// Sanity.
@@ -75,7 +78,9 @@ pub fn sanity() -> Scheme {
         Milliseconds,
     )
     .id_header("idempotency-key")
-    .default_tolerance(covering_retries(MINUTE))
+    .default_tolerance(covering_retries(minutes(1)))
+    .retry_period(minutes(1))
+    .into()
 }
 
 /// Paddle Billing.
@@ -87,6 +92,8 @@ pub fn paddle() -> Scheme {
         .signs("{timestamp}:{body}")
         .id_in_body("event_id")
         .default_tolerance(MIN_TOLERANCE)
+        .retry_period(hours(72))
+        .into()
 }
 
 /// Slack. The key is the app's signing secret.
@@ -94,14 +101,18 @@ pub fn slack() -> Scheme {
     like_slack("slack", "x-slack-signature", "x-slack-request-timestamp")
         .id_in_body("event_id")
         .handshake(handshakes::SLACK)
+        .retry_period(minutes(6))
+        .into()
 }
 
 /// Zoom. The key is the secret token.
 pub fn zoom() -> Scheme {
     like_slack("zoom", "x-zm-signature", "x-zm-request-timestamp")
-        .default_tolerance(covering_retries((5 + 20 + 60) * MINUTE))
+        .default_tolerance(covering_retries(minutes(85)))
         .event_key(EventKey::Body)
         .handshake(handshakes::ZOOM)
+        .retry_period(minutes(85))
+        .into()
 }
 
 /// Twitch EventSub.
@@ -113,6 +124,7 @@ pub fn twitch() -> Scheme {
         .signs("{id}{timestamp}{body}")
         .default_tolerance(Duration::from_mins(10))
         .handshake(handshakes::TWITCH)
+        .into()
 }
 
 /// Zendesk.
@@ -121,7 +133,8 @@ pub fn zendesk() -> Scheme {
         .id_header("x-zendesk-webhook-invocation-id")
         .timestamp_header("x-zendesk-webhook-signature-timestamp", Rfc3339)
         .signs("{timestamp}{body}")
-        .default_tolerance(Duration::from_secs(24 * HOUR))
+        .default_tolerance(hours(24))
+        .into()
 }
 
 /// Linear. The time that counts is the one in the body; its header is not signed.
@@ -133,8 +146,10 @@ pub fn linear() -> Scheme {
         .id_header("linear-delivery")
         .timestamp_in_body("webhookTimestamp", Milliseconds)
         .changes_on_retry("webhookTimestamp")
-        .default_tolerance(covering_retries(MINUTE + HOUR + 6 * HOUR))
+        .default_tolerance(covering_retries(minutes(421)))
         .default_max_body_size(5 * 1024 * 1024)
+        .retry_period(minutes(421))
+        .into()
 }
 
 /// Box. Give both the primary and the secondary key.
@@ -142,7 +157,7 @@ pub fn r#box() -> Scheme {
     Scheme::new("box", "box-signature-primary", Base64)
         .signature_list(SignatureList::PrimaryAndSecondary)
         .timestamp_header("box-delivery-timestamp", Rfc3339)
-        .change(|it| {
+        .describe(|it| {
             it.fixed_headers = &[
                 ("box-signature-version", "1"),
                 ("box-signature-algorithm", "HmacSHA256"),
@@ -151,6 +166,8 @@ pub fn r#box() -> Scheme {
         .signs("{body}{timestamp}")
         .id_in_body("id")
         .default_tolerance(Duration::from_mins(10))
+        .retry_period(hours(2))
+        .into()
 }
 
 /// Buildkite, with the token sent as a signature.
@@ -159,6 +176,7 @@ pub fn buildkite() -> Scheme {
         .timestamp_entry("timestamp=", Seconds)
         .signature_prefix("signature=")
         .id_header("x-buildkite-request")
+        .into()
 }
 
 /// Cloudflare Stream.
@@ -167,7 +185,8 @@ pub fn cloudflare_stream() -> Scheme {
         .timestamp_entry("time=", Seconds)
         .signature_prefix("sig1=")
         .event_key(EventKey::BodyWith("modified"))
-        .default_tolerance(covering_retries(24 * HOUR))
+        .default_tolerance(covering_retries(hours(24)))
+        .into()
 }
 
 /// ElevenLabs. The cap leaves room for a call's audio.
@@ -177,8 +196,10 @@ pub fn elevenlabs() -> Scheme {
     like_stripe("elevenlabs", "elevenlabs-signature", Hex, Seconds)
         .signature_prefix("v0=")
         .event_key(EventKey::Body)
-        .default_tolerance(covering_retries(45 * MINUTE))
-        .default_max_body_size(25 * super::body_only::MIB)
+        .default_tolerance(covering_retries(minutes(45)))
+        .default_max_body_size(25 * MIB)
+        .retry_period(minutes(45))
+        .into()
 }
 
 /// Orb.
@@ -187,9 +208,10 @@ pub fn orb() -> Scheme {
         .signature_prefix("v1=")
         .signature_list(SignatureList::Separated(b' '))
         .timestamp_header("x-orb-timestamp", Rfc3339)
-        .change(|it| it.assumes_utc = true)
+        .describe(|it| it.assumes_utc = true)
         .signs("v1:{timestamp}:{body}")
         .id_in_body("id")
+        .into()
 }
 
 /// Tailscale. A delivery is a batch of events.
@@ -198,7 +220,9 @@ pub fn orb() -> Scheme {
 pub fn tailscale() -> Scheme {
     like_stripe("tailscale", "tailscale-webhook-signature", Hex, Seconds)
         .event_key(EventKey::Body)
-        .default_tolerance(covering_retries(24 * HOUR))
+        .default_tolerance(covering_retries(hours(24)))
+        .retry_period(hours(24))
+        .into()
 }
 
 /// TikTok for Developers, not TikTok Shop. The key is the client secret.
@@ -206,5 +230,7 @@ pub fn tiktok() -> Scheme {
     like_stripe("tiktok", "tiktok-signature", Hex, Seconds)
         .signature_prefix("s=")
         .event_key(EventKey::Body)
-        .default_tolerance(covering_retries(72 * HOUR))
+        .default_tolerance(covering_retries(hours(72)))
+        .retry_period(hours(72))
+        .into()
 }

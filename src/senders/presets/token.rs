@@ -6,23 +6,25 @@ use http::{HeaderName, header::AUTHORIZATION};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
-use super::handshakes;
+use super::{
+    handshakes,
+    units::{MIB, hours},
+};
 use crate::{
+    delivery::rules::EventKey,
     limits::MAX_HANDSHAKE_LEN,
-    scheme::{
-        Coverage, EventKey, Handshake, HandshakeResponse, Head, Match, Payload, Proof, Scheme,
-        Sender,
-        definition::Outgoing,
-        error::{ConfigError, SignError, cannot_sign},
-        headers::{self, HeaderLines, id_value, invalid},
-        key::{Key, Role},
-        rejection::Rejection,
-        secret::{KeyBytes, malformed},
-    },
     senders::{
         jwt::after_scheme,
-        preset::{HandshakeRule, Implementation, Preset, header_value, newest},
-        types::{Algorithm, KeyFormat, SignatureForm},
+        signing::{header_value, newest},
+        types::{Algorithm, KeyFormat, SignatureForm, Summary},
+    },
+    signature::{
+        Coverage, Handshake, HandshakeResponse, Head, Match, Outgoing, Payload, Proof, Rejection,
+        Scheme, Sender, Sign,
+        error::{ConfigError, SignError, cannot_sign},
+        headers::{self, id_value, invalid},
+        key::{Key, Role},
+        secret::{KeyBytes, malformed},
     },
 };
 
@@ -32,52 +34,36 @@ pub(crate) const BASIC: &str = "Basic ";
 ///
 /// The key is the `secret_token` that you gave `setWebhook`.
 pub fn telegram() -> Scheme {
-    scheme(
-        "telegram",
-        HeaderName::from_static("x-telegram-bot-api-secret-token"),
-        "",
-    )
-    .id_in_body("update_id")
+    let summary = Summary {
+        id_in_body: Some("update_id"),
+        retry_period: hours(24),
+        ..summary(HeaderName::from_static("x-telegram-bot-api-secret-token"))
+    };
+    scheme("telegram", summary)
 }
 
 /// GitLab's secret token. **Proves only the caller: the body is not signed.**
 ///
 /// Prefer a signing token, with [`gitlab`](super::gitlab).
 pub fn gitlab_token() -> Scheme {
-    scheme(
-        "gitlab_token",
-        HeaderName::from_static("x-gitlab-token"),
-        "",
-    )
-    .edit(|it| it.description.id_header = Some(HeaderName::from_static("idempotency-key")))
-    .default_max_body_size(25 * super::body_only::MIB)
+    let summary = Summary {
+        id_header: Some(HeaderName::from_static("idempotency-key")),
+        max_body_size: 25 * MIB,
+        ..summary(HeaderName::from_static("x-gitlab-token"))
+    };
+    scheme("gitlab_token", summary)
 }
 
 /// Okta's event hooks. **Proves only the caller: the body is not signed.**
 ///
 /// The key is the whole value of the `Authorization` header that you gave Okta.
 pub fn okta() -> Scheme {
-    let challenge = HandshakeRule {
-        name: "GET verification challenge",
-        may_be_unsigned: |_| false,
-        answer: |request| {
-            let challenge = request
-                .head
-                .headers()
-                .get("x-okta-verification-challenge")?
-                .to_str()
-                .ok()?;
-            Some(match challenge.len() {
-                ..=MAX_HANDSHAKE_LEN => HandshakeResponse::new(handshakes::json(
-                    serde_json::json!({ "verification": challenge }).to_string(),
-                )),
-                _ => HandshakeResponse::reject("the challenge is too long"),
-            })
-        },
+    let summary = Summary {
+        id_in_body: Some("eventId"),
+        handshake: Some("GET verification challenge"),
+        ..summary(AUTHORIZATION)
     };
-    scheme("okta", AUTHORIZATION, "")
-        .id_in_body("eventId")
-        .handshake(challenge)
+    scheme("okta", summary)
 }
 
 /// HTTP Basic, as Postmark and Chargebee send it. **Proves only the caller: the body is not signed.**
@@ -85,14 +71,32 @@ pub fn okta() -> Scheme {
 /// The key is `user:password`. Declare the sender's id with [`Scheme::id_in_body`] and
 /// [`EventKey::Id`], to have duplicates recognised.
 pub fn basic_auth() -> Scheme {
-    scheme("basic_auth", AUTHORIZATION, BASIC).event_key(EventKey::Nothing)
+    let summary = Summary {
+        signature_prefix: BASIC.into(),
+        event_key: EventKey::Nothing,
+        ..summary(AUTHORIZATION)
+    };
+    scheme("basic_auth", summary)
 }
 
-fn scheme(id: &str, header: HeaderName, prefix: &str) -> Scheme {
-    Preset::with_code::<Token>(id, "nothing", Coverage::Caller, |it| {
-        (it.signature_header, it.prefix, it.form) =
-            (Some(header), prefix.into(), SignatureForm::Token);
-    })
+fn summary(header: HeaderName) -> Summary {
+    Summary {
+        signs: "nothing".into(),
+        coverage: Coverage::Caller,
+        signature_header: Some(header),
+        signature_form: SignatureForm::Token,
+        ..Summary::default()
+    }
+}
+
+fn scheme(id: &str, summary: Summary) -> Scheme {
+    let token = Token {
+        header: summary.signature_header.clone().unwrap_or(AUTHORIZATION),
+        id_header: summary.id_header.clone(),
+        is_basic: summary.signature_prefix == BASIC,
+        is_okta: id == "okta",
+    };
+    Scheme::from_summary(id, summary, move |_| Ok(token.clone()))
 }
 
 /// A token's hash. Hashes are compared, so that timing does not reveal the token's length.
@@ -112,10 +116,12 @@ pub(super) fn read_token(key: &Key) -> Result<KeyBytes, ConfigError> {
     KeyFormat::Text.read(key, Algorithm::HmacSha256, Role::Verify)
 }
 
+#[derive(Clone)]
 struct Token {
     header: HeaderName,
     is_basic: bool,
-    preset: Preset,
+    id_header: Option<HeaderName>,
+    is_okta: bool,
 }
 
 impl Sender for Token {
@@ -135,12 +141,19 @@ impl Sender for Token {
                 .map(|it| TokenHash::of(&Zeroizing::new(it))),
             false => Some(TokenHash::of(line)),
         };
-        let id_header = self.preset.description.id_header.as_ref();
-        let id = id_header.and_then(|name| HeaderLines::read(head.headers(), name).unambiguous());
+        let id = self.claimed_id(head);
         Ok((
             offered.ok_or_else(|| invalid(&self.header, "is not HTTP Basic"))?,
             id.unwrap_or_default().to_vec(),
         ))
+    }
+
+    fn claimed_id<'h>(&self, head: &Head<'h>) -> Option<&'h [u8]> {
+        head.header(self.id_header.as_ref()?).ok()
+    }
+
+    fn copies_body(&self, _: &TokenHash) -> bool {
+        false
     }
 
     async fn check(
@@ -163,25 +176,21 @@ impl Sender for Token {
     }
 
     fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
-        request.verified()?;
-        self.preset.answer_with(request, None)
+        request.verified().filter(|_| self.is_okta)?;
+        let challenge = request
+            .head()
+            .headers()
+            .get("x-okta-verification-challenge")?;
+        let response = serde_json::json!({ "verification": challenge.to_str().ok()? });
+        Some(match challenge.len() {
+            ..=MAX_HANDSHAKE_LEN => HandshakeResponse::new(handshakes::json(response.to_string())),
+            _ => HandshakeResponse::reject("the challenge is too long"),
+        })
     }
 }
 
-impl Implementation for Token {
+impl Sign for Token {
     type SigningKey = KeyBytes;
-
-    fn new(preset: &Preset, _: Role) -> Result<Self, ConfigError> {
-        Ok(Self {
-            header: preset
-                .description
-                .signature_header
-                .clone()
-                .unwrap_or(AUTHORIZATION),
-            is_basic: preset.description.prefix == BASIC,
-            preset: preset.clone(),
-        })
-    }
 
     fn read_signing_key(&self, key: &Key) -> Result<KeyBytes, ConfigError> {
         let token = read_token(key)?;
@@ -202,7 +211,7 @@ impl Implementation for Token {
         };
         value.set_sensitive(true);
         request.headers.insert(&self.header, value);
-        if let Some(name) = &self.preset.description.id_header {
+        if let Some(name) = &self.id_header {
             request
                 .headers
                 .insert(name, id_value(request.id, headers::check_id)?);

@@ -4,7 +4,14 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{HeaderValue, Method, header};
 
-use super::{BodyLoss, Capture, Head, MAX_ENTRIES, Result, http_file, shell};
+use super::{
+    file::{MAX_ENTRIES, Result},
+    framing::BodyLoss,
+    head::Head,
+    http_file,
+    request::Capture,
+    shell,
+};
 
 /// The options whose value could be confused with the URL or with options, and their short forms.
 const OPTIONS_WITH_A_VALUE: [(&str, Option<u8>); 22] = [

@@ -1,6 +1,12 @@
 //! Parses the output of `curl -v`, in which each line of the request's head follows a `>`.
 
-use super::{Capture, Head, Result, framing, lines, split_before, take_line, text};
+use super::{
+    file::{Result, lines, split_before, take_line},
+    framing,
+    head::Head,
+    request::Capture,
+    text,
+};
 
 /// curl may open with its progress meter, or with a remark on the options.
 pub(super) fn is_trace(file: &[u8]) -> bool {

@@ -2,7 +2,18 @@
 
 use http::{HeaderMap, header};
 
-use super::{BodyLoss, take_line};
+use super::file::take_line;
+
+/// Why a captured body may not be the one that was sent.
+#[derive(Clone)]
+pub(crate) enum BodyLoss {
+    /// The file only names another file, which is never opened.
+    InAnotherFile,
+    /// The body is not framed as the head says. The text says how.
+    Misframed(String),
+    /// The tool parsed the body and wrote it out again.
+    Parsed,
+}
 
 /// Finds the body in what follows the head. Where the two disagree, all of it is the body, so that
 /// nothing in the file passes unchecked.

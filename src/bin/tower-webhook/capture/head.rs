@@ -2,7 +2,7 @@
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, method::InvalidMethod};
 
-use super::{Result, decode, lines};
+use super::file::{Result, decode, lines};
 
 /// Servers stop at 8 to 400 KiB.
 pub(crate) const MAX_HEAD_LEN: usize = 1024 * 1024;

@@ -1,7 +1,7 @@
 //! Parses the comments, variables and separators of `.http` files, as VS Code's REST Client and
 //! JetBrains' IDEs write them.
 
-use super::{MAX_ENTRIES, lines, split_before};
+use super::file::{MAX_ENTRIES, lines, split_before};
 
 /// A comment, or a variable such as `@host = example.com`. A header's name may start with `#`.
 pub(super) fn is_comment(line: &[u8]) -> bool {

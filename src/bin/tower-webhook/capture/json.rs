@@ -9,7 +9,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{MAX_ENTRIES, Result};
+use super::file::{MAX_ENTRIES, Result};
 
 /// The text of one JSON value.
 #[derive(Clone, Copy)]

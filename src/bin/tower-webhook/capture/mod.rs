@@ -8,10 +8,12 @@
 mod curl_command;
 mod curl_trace;
 mod exports;
+mod file;
 mod framing;
 mod head;
 mod http_file;
 pub(crate) mod json;
+mod request;
 pub(crate) mod shell;
 mod text;
 
@@ -19,53 +21,14 @@ use std::borrow::Cow;
 
 use http::HeaderMap;
 
-pub(crate) use framing::wrong_length;
+pub(crate) use file::{BYTE_ORDER_MARK, Result};
+use file::{MAX_ENTRIES, NOT_UTF_8, decode, lines, take_line};
+pub(crate) use framing::{BodyLoss, wrong_length};
 pub(crate) use head::{Head, MAX_HEAD_LEN, MAX_HEADERS, parse_method};
+pub(crate) use request::Capture;
 pub(crate) use text::write_head;
 
-pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
-
-/// Requests in one file. A browser's HAR of a heavy page has several hundred.
-const MAX_ENTRIES: usize = 10_000;
-
-/// The error says what is wrong with the file.
-pub(crate) type Result<T> = std::result::Result<T, String>;
-
 type Reader = fn(&[u8]) -> Result<Capture>;
-
-/// One request.
-#[derive(Default)]
-pub(crate) struct Capture {
-    pub(crate) head: Head,
-    pub(crate) body: Vec<u8>,
-    /// Set if the file shows that `body` may not be the bytes that were sent.
-    pub(crate) body_loss: Option<BodyLoss>,
-    /// The tool took the query apart, so its order and escapes may not be the sender's.
-    pub(crate) is_query_rebuilt: bool,
-}
-
-/// Why a captured body may not be the one that was sent.
-#[derive(Clone)]
-pub(crate) enum BodyLoss {
-    /// The file only names another file, which is never opened.
-    InAnotherFile,
-    /// The body is not framed as the head says. The text says how.
-    Misframed(String),
-    /// The tool parsed the body and wrote it out again.
-    Parsed,
-}
-
-impl Capture {
-    /// Creates a capture from a format that stores the body separately from the head.
-    fn new(head: Head, body: Vec<u8>) -> Self {
-        Self {
-            body_loss: wrong_length(&head.headers, body.len()),
-            head,
-            body,
-            is_query_rebuilt: false,
-        }
-    }
-}
 
 /// Reads the request in `file`.
 ///
@@ -97,23 +60,6 @@ pub(crate) fn read(
         return Err(NOT_UTF_8.into());
     }
     Ok(capture)
-}
-
-const NOT_UTF_8: &str = "it is UTF-16 or binary; save the request's bytes as they were sent";
-
-/// Drops a byte-order mark, and converts the UTF-16 that PowerShell's `>` writes.
-fn decode(file: &[u8]) -> Result<Cow<'_, [u8]>> {
-    let text: Cow<'_, [u8]> = match encoding_rs::Encoding::for_bom(file) {
-        Some((encoding, _)) if encoding != encoding_rs::UTF_8 => {
-            encoding.decode(file).0.into_owned().into_bytes().into()
-        }
-        _ => file.trim_prefix(BYTE_ORDER_MARK).into(),
-    };
-    // ASCII in UTF-16 or UTF-32 has a zero among its first four bytes.
-    if text.iter().take(4).any(|&byte| byte == 0) {
-        return Err(NOT_UTF_8.into());
-    }
-    Ok(text)
 }
 
 /// What is inside a Markdown code block, as a bug report has it.
@@ -178,30 +124,4 @@ fn only_signed(
     } else {
         Err(format!("{choose}, such as the signed {first}{others}"))
     }
-}
-
-/// The lines of `text`, each with its line end.
-fn lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || take_line(&mut text))
-}
-
-fn take_line<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let len = memchr::memchr(b'\n', rest).map_or(rest.len(), |end| end + 1);
-    rest.split_off(..len).filter(|line| !line.is_empty())
-}
-
-/// Cuts `text` before each line that `starts_entry` picks, and drops what precedes the first.
-/// It stops one past [`MAX_ENTRIES`], so that [`read`] can refuse the file.
-fn split_before(text: &[u8], starts_entry: impl Fn(&[u8]) -> bool) -> Vec<&[u8]> {
-    let mut end = 0;
-    let starts: Vec<_> = lines(text)
-        .filter_map(|line| {
-            end += line.len();
-            starts_entry(line).then_some(end - line.len())
-        })
-        .take(MAX_ENTRIES + 1)
-        .collect();
-    let ends = starts.iter().copied().skip(1).chain([text.len()]);
-    let entries = starts.iter().zip(ends);
-    entries.map(|(&start, end)| &text[start..end]).collect()
 }

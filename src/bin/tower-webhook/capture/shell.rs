@@ -4,10 +4,10 @@
 
 use std::mem;
 
-use super::{Result, take_line};
+use super::file::{Result, take_line};
 
 /// Two for each header, and room to spare.
-const MAX_WORDS: usize = 4 * super::MAX_HEADERS;
+const MAX_WORDS: usize = 4 * super::head::MAX_HEADERS;
 
 const MAX_PIPES: usize = 16;
 

@@ -4,9 +4,11 @@
 use http::{header, request::Parts};
 
 use super::{
-    BodyLoss, Capture, Head, Result, framing,
-    head::{MAX_HEAD_LEN, past_the_limit, split_field},
-    http_file, take_line,
+    file::{Result, take_line},
+    framing::{self, BodyLoss},
+    head::{Head, MAX_HEAD_LEN, past_the_limit, split_field},
+    http_file,
+    request::Capture,
 };
 
 pub(super) fn read(file: &[u8]) -> Result<Capture> {

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use crate::{
     client::Answer,
-    curl, layout,
+    curl,
     outcome::{Error, Outcome, Result},
     sender::{Sender, SenderFlags, new_id},
     terminal,
@@ -100,7 +100,7 @@ fn describe(answer: &Answer) -> Vec<String> {
 }
 
 fn time_note(sender: &Sender) -> Option<String> {
-    let (path, _) = layout::time_path(&sender.endpoint.scheme)?;
+    let path = sender.endpoint.scheme.summary().timestamp_in_body?;
     Some(format!(
         "  note: the time in --body is not replaced, so its {path} must be the present time"
     ))

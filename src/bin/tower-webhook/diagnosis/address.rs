@@ -22,7 +22,7 @@ pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
     let url = received
         .url
         .as_ref()
-        .filter(|_| endpoint.signs_part_of_url())?;
+        .filter(|_| endpoint.scheme.summary().signs_query)?;
     if url.uri.query() != received.head.uri.query() {
         let mut with_our_query = received.head.clone();
         with_our_query.uri = url.uri.clone();

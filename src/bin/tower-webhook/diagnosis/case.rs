@@ -59,7 +59,9 @@ impl<'a> Case<'a> {
     pub(super) fn matches(&self, verifier: &Verifier, head: &Parts, body: &[u8]) -> bool {
         self.bytes_tried
             .update(|tried| tried.saturating_add(body.len().max(MIN_TRIAL_BYTES)));
-        self.has_time() && verifier.signature_matches(head, body)
+        let at_any_time = verifier.clone().tolerance(Duration::MAX);
+        let check = || at_any_time.verify_request(head, body).err();
+        self.has_time() && check().is_none_or(|rejection| rejection.signature_matched())
     }
 
     /// Whether another step, as slow as the slowest so far, would end within the limit.

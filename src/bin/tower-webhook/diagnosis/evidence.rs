@@ -17,7 +17,7 @@ pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
     [
         other_credential,
         // A probe's signature may be malformed on purpose too.
-        unknown::deliberate_probe,
+        unknown::known_pitfall,
         shape::diagnose,
         in_signed_body,
         damaged_secret,

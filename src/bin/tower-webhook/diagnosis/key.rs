@@ -1,6 +1,8 @@
 //! Diagnoses a correct secret that the sender decoded differently, or did not decode.
 
+use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
 use tower_webhook::{Key, scheme::KeyFormat};
+use zeroize::Zeroizing;
 
 use super::{case::Case, finding::Finding};
 use crate::endpoint::is_standard_webhooks;
@@ -46,12 +48,14 @@ pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
             },
         ));
     }
-    let (_, encoding) = [(KeyFormat::Standard, "base64"), (KeyFormat::Hex, "hex")]
-        .into_iter()
-        .find(|(format, _)| {
-            let decoding = endpoint.with_scheme(endpoint.scheme.clone().key_format(*format));
-            case.is_signed_for(decoding.verifier(url))
-        })?;
+    let base64 = STANDARD_PAD_INDIFFERENT.decode(unprefixed.unwrap_or(secret));
+    let (_, encoding) = [
+        (base64.ok(), "base64"),
+        (const_hex::decode(secret).ok(), "hex"),
+    ]
+    .into_iter()
+    .filter_map(|(bytes, encoding)| Some((Key::raw(Zeroizing::new(bytes?)), encoding)))
+    .find(|(key, _)| case.is_signed_for(endpoint.verifier_with(key.clone(), url)))?;
     let ours = if is_decoded {
         "reads it another way"
     } else {

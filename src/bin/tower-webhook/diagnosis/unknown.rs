@@ -1,7 +1,7 @@
 //! The message for when no cause was found: it lists the possibilities, without guessing.
 
 use super::{case::Case, finding::Finding};
-use crate::{capture::json::Json, endpoint::V2A};
+use crate::endpoint::V2A;
 
 pub(super) fn describe(case: &Case<'_>) -> Finding {
     let endpoint = case.endpoint;
@@ -15,7 +15,7 @@ pub(super) fn describe(case: &Case<'_>) -> Finding {
     };
     let also = if endpoint.signature_prefix() == V2A {
         ", and check --endpoint-id"
-    } else if endpoint.signs_part_of_url() {
+    } else if endpoint.scheme.summary().signs_query {
         ", and check --url"
     } else if !endpoint.settings.is_empty() {
         ", and check each --setting"
@@ -44,24 +44,10 @@ pub(super) fn describe(case: &Case<'_>) -> Finding {
     Finding::unknown(text, fix)
 }
 
-/// Recognises a request that its sender signs wrongly on purpose. A wrong key would look the same,
-/// so it is not reported as the cause.
-pub(super) fn deliberate_probe(case: &Case<'_>) -> Option<Finding> {
-    let body = || Json(&case.received.body).members().ok();
-    let text = match case.endpoint.scheme.id() {
-        "xero" if body()?.get("events")?.members().ok()?.0.is_empty() => {
-            "this is Xero's \"intent to receive\" check, in which it sends bad signatures on \
-             purpose beside a good one"
-        }
-        // Among webhook events, type 1 is a real delivery and has an `event`.
-        "discord" if matches!(body()?.get("type")?.0, b"0" | b"1") && !body()?.has("event") => {
-            "this is a ping, and Discord sends pings with a bad signature on purpose, to test \
-             that the endpoint refuses them"
-        }
-        _ => return None,
-    };
-    Some(Finding::unknown(
-        text,
-        "answer it with 401, as the layer does; doubt the key only if none of these requests verifies",
-    ))
+/// A pitfall of the sender's that fits the request. Nothing proves it, so it is not reported as the
+/// cause.
+pub(super) fn known_pitfall(case: &Case<'_>) -> Option<Finding> {
+    let mut pitfalls = case.endpoint.scheme.summary().pitfalls.iter();
+    let pitfall = pitfalls.find(|it| (it.fits)(&case.received.head, &case.received.body))?;
+    Some(Finding::unknown(pitfall.cause, pitfall.fix))
 }

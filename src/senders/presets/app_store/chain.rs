@@ -18,12 +18,7 @@ use rustls_pki_types::{
 use webpki::{EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter};
 use x509_cert::{Certificate, der::Decode, spki::ObjectIdentifier};
 
-use crate::scheme::{
-    Timestamp,
-    error::ConfigError,
-    rejection::{Reason, Rejection},
-    secret::malformed,
-};
+use crate::signature::{Reason, Rejection, Timestamp, error::ConfigError, secret::malformed};
 
 /// The root also issues other certificates, such as developers'. These mark the App Store's own.
 pub(super) const LEAF_MARKER: ObjectIdentifier =

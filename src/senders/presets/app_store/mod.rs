@@ -4,26 +4,28 @@ mod chain;
 mod test_chain;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use p256::ecdsa::{Signature, signature::Verifier};
+use p256::ecdsa::{Signature, signature::hazmat::PrehashVerifier};
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use self::{chain::Root, test_chain::TestChain};
-use super::timed::{HOUR, covering_retries};
+use super::units::{covering_retries, hours};
 use crate::{
-    scheme::{
-        Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp,
-        definition::Outgoing,
-        error::{ConfigError, SignError},
-        key::{Key, Role},
-        rejection::Rejection,
-        verified::Verified,
-    },
     senders::{
         crypto::pem,
         json::{self, Object, cannot_sign_body, invalid_body},
         jwt::Jwt,
-        preset::{Implementation, NewKeyPair, Preset, invalid_setting, newest, wrong_account},
-        types::{Algorithm, Encoding, KeyFormat, Setting, SignatureForm, TimeFormat},
+        setting::{invalid_setting, wrong_account},
+        signing::newest,
+        types::{
+            Algorithm, Encoding, KeyFormat, Setting, Settings, SignatureForm, Summary, TimeFormat,
+        },
+    },
+    signature::{
+        Coverage, Head, Match, Outgoing, Payload, Proof, Rejection, Scheme, Sender, Sign,
+        Timestamp, Verified,
+        error::{ConfigError, SignError},
+        key::Key,
     },
 };
 
@@ -46,16 +48,16 @@ pub const APPLE_ROOT_CA_G3: &str = include_str!("apple_root_ca_g3.pem");
 /// ```
 pub fn app_store(bundle_id: &str, app_apple_id: u64) -> Scheme {
     unconfigured()
-        .with(BUNDLE_ID, bundle_id)
-        .with(ENVIRONMENT, PRODUCTION)
-        .with(APP_APPLE_ID, &app_apple_id.to_string())
+        .setting(BUNDLE_ID.name, bundle_id)
+        .setting(ENVIRONMENT.name, PRODUCTION)
+        .setting(APP_APPLE_ID.name, &app_apple_id.to_string())
 }
 
 /// Like [`app_store`], for the sandbox. **Only the field `signedPayload` is signed.**
 pub fn app_store_sandbox(bundle_id: &str) -> Scheme {
     unconfigured()
-        .with(BUNDLE_ID, bundle_id)
-        .with(ENVIRONMENT, SANDBOX)
+        .setting(BUNDLE_ID.name, bundle_id)
+        .setting(ENVIRONMENT.name, SANDBOX)
 }
 
 /// The notification's JSON, from a `body` that [`app_store`] has `verified`. Returns `None` for
@@ -68,16 +70,26 @@ pub fn app_store_payload(verified: &Verified, body: &[u8]) -> Option<Vec<u8>> {
 }
 
 pub(crate) fn unconfigured() -> Scheme {
-    let outline = "the field signedPayload, which holds {id} and {timestamp}";
-    let scheme = Preset::with_code::<AppStore>(ID, outline, Coverage::Fields, |it| {
-        (it.algorithm, it.key_format) = (Algorithm::EcdsaP256Sha256, KeyFormat::Pem);
-        (it.form, it.encoding) = (SignatureForm::Jwt, Encoding::Base64Url);
-    });
-    let scheme = scheme
-        .declare_setting(BUNDLE_ID)
-        .declare_setting(ENVIRONMENT)
-        .declare_setting(APP_APPLE_ID);
-    scheme.default_tolerance(covering_retries((1 + 12 + 24 + 48 + 72) * HOUR))
+    let retry_period = hours(1 + 12 + 24 + 48 + 72);
+    let summary = Summary {
+        signs: "the field signedPayload, which holds {id} and {timestamp}".into(),
+        coverage: Coverage::Fields,
+        signature_field: Some("signedPayload"),
+        signature_form: SignatureForm::Jwt,
+        encoding: Encoding::Base64Url,
+        algorithm: Algorithm::EcdsaP256Sha256,
+        key_format: KeyFormat::Pem,
+        published_key: Some(APPLE_ROOT_CA_G3),
+        generate_key_pair: Some(test_chain::generate_root),
+        id_in_body: Some("notificationUUID"),
+        timestamp_in_body: Some("signedDate"),
+        timestamp_format: Some(TimeFormat::Milliseconds),
+        tolerance: Some(covering_retries(retry_period)),
+        retry_period,
+        settings: vec![BUNDLE_ID, ENVIRONMENT, APP_APPLE_ID],
+        ..Summary::default()
+    };
+    Scheme::from_summary(ID, summary, AppStore::new)
 }
 
 const ID: &str = "app_store";
@@ -100,7 +112,9 @@ struct AppStore {
 }
 
 struct Notification {
-    jwt: Jwt,
+    /// Of the JWS's header and payload.
+    hash: [u8; 32],
+    signature: Option<Signature>,
     /// The leaf and the intermediate, in base64.
     chain: [String; 2],
     id: String,
@@ -151,7 +165,8 @@ impl Sender for AppStore {
         let (jwt, (chain, id, signed_at, binding)) = parsed.ok_or_else(malformed)?;
         binding?;
         *pending = Some(Notification {
-            jwt,
+            hash: Sha256::digest(&jwt.signed).into(),
+            signature: Signature::from_slice(&jwt.signature).ok(),
             chain,
             id,
             signed_at,
@@ -167,15 +182,14 @@ impl Sender for AppStore {
         _: Payload<'_>,
     ) -> Result<Match, Rejection> {
         let Notification {
-            jwt,
+            hash,
+            signature,
             chain,
             signed_at,
             ..
         } = pending.as_ref().ok_or_else(Rejection::no_match)?;
         let key = root.leaf_key(chain, *signed_at)?;
-        Match::public_key(
-            Signature::from_slice(&jwt.signature).and_then(|it| key.verify(&jwt.signed, &it)),
-        )
+        Match::public_key(key.verify_prehash(hash, &signature.ok_or_else(Rejection::no_match)?))
     }
 
     fn finish<'a>(
@@ -193,6 +207,27 @@ impl Sender for AppStore {
 }
 
 impl AppStore {
+    fn new(settings: &Settings) -> Result<Self, ConfigError> {
+        // Apple's library also has environments that skip verification. These do not exist here.
+        let app_apple_id = match settings.require(&ENVIRONMENT)? {
+            name if name.eq_ignore_ascii_case(SANDBOX) => None,
+            name if name.eq_ignore_ascii_case(PRODUCTION) => {
+                let id = settings.require(&APP_APPLE_ID)?.parse();
+                Some(id.map_err(|_| invalid_setting("app_apple_id must be a number".into()))?)
+            }
+            _ => {
+                return Err(invalid_setting(
+                    "environment must be Production or Sandbox".into(),
+                ));
+            }
+        };
+        let bundle_id = settings.require(&BUNDLE_ID)?.to_owned();
+        Ok(Self {
+            bundle_id,
+            app_apple_id,
+        })
+    }
+
     fn environment(&self) -> &'static str {
         if self.app_apple_id.is_some() {
             PRODUCTION
@@ -230,37 +265,11 @@ impl AppStore {
     }
 }
 
-impl Implementation for AppStore {
+impl Sign for AppStore {
     type SigningKey = TestChain;
-
-    fn new(preset: &Preset, _: Role) -> Result<Self, ConfigError> {
-        // Apple's library also has environments that skip verification. These do not exist here.
-        let app_apple_id = match preset.required(&ENVIRONMENT)? {
-            name if name.eq_ignore_ascii_case(SANDBOX) => None,
-            name if name.eq_ignore_ascii_case(PRODUCTION) => {
-                let id = preset.required(&APP_APPLE_ID)?.parse();
-                Some(id.map_err(|_| invalid_setting("app_apple_id must be a number".into()))?)
-            }
-            _ => {
-                return Err(invalid_setting(
-                    "environment must be Production or Sandbox".into(),
-                ));
-            }
-        };
-        let bundle_id = preset.required(&BUNDLE_ID)?.to_owned();
-        Ok(Self {
-            bundle_id,
-            app_apple_id,
-        })
-    }
 
     fn read_signing_key(&self, key: &Key) -> Result<TestChain, ConfigError> {
         TestChain::under(&pem::decode(key.expose_text()?)?)
-    }
-
-    /// A test root's private key and its certificate.
-    fn generate_key_pair() -> Option<NewKeyPair> {
-        Some(test_chain::generate_root())
     }
 
     /// The body is the notification. Its id, its time and its app are filled in where they are missing.

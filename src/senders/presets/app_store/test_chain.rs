@@ -23,11 +23,11 @@ use x509_cert::{
 
 use super::chain::{INTERMEDIATE_MARKER, LEAF_MARKER};
 use crate::{
-    scheme::{
+    senders::{crypto::pem, summary::NewKeyPair},
+    signature::{
         error::ConfigError,
         secret::{malformed, random_bytes},
     },
-    senders::{crypto::pem, preset::NewKeyPair},
 };
 
 const ROOT: &str = "CN=Test root";
@@ -79,6 +79,7 @@ impl TestChain {
     }
 }
 
+/// A test root's private key and its certificate.
 pub(super) fn generate_root() -> NewKeyPair {
     let seed = random_bytes::<48>()?;
     let generate = || -> Result<_, Box<dyn Error>> {

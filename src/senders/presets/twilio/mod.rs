@@ -6,21 +6,17 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    limits::MAX_FORM_FIELDS,
-    scheme::{
-        Coverage, Head, Match, Payload, Proof, Scheme, Sender,
-        definition::Outgoing,
-        error::{ConfigError, SignError, SignErrorKind},
-        headers::invalid,
-        key::{Key, Role},
-        rejection::{Reason, Rejection},
-    },
     senders::{
         crypto::algorithm::PreparedKey,
         described::{Described, Signed},
         form,
-        preset::{Implementation, Preset},
         types::{Algorithm, Encoding, KeyFormat},
+    },
+    signature::{
+        Coverage, Head, Match, Outgoing, Payload, Proof, Reason, Rejection, Scheme, Sender, Sign,
+        error::{ConfigError, SignError, SignErrorKind},
+        headers::invalid,
+        key::{Key, Role},
     },
 };
 
@@ -34,8 +30,8 @@ pub fn twilio() -> Scheme {
         .algorithm(Algorithm::HmacSha1)
         .id_header("i-twilio-idempotency-token")
         .signs("{url}{body}")
-        .change(|it| (it.signs_form, it.coverage) = (true, Coverage::Fields))
-        .implemented_by::<Twilio>()
+        .declare(|it| (it.signs_form, it.coverage) = (true, Coverage::Fields))
+        .wrapped(Twilio)
 }
 
 static SETTINGS: HeaderName = HeaderName::from_static("x-twilio-webhooks-signature-settings");
@@ -83,6 +79,10 @@ impl Sender for Twilio {
     ) -> Result<(), Rejection> {
         pending.fields = signed_fields(head.headers(), &pending.url, body).map_err(no_match)?;
         Ok(())
+    }
+
+    fn claimed_id<'h>(&self, head: &Head<'h>) -> Option<&'h [u8]> {
+        self.0.claimed_id(head)
     }
 
     async fn check(
@@ -139,12 +139,8 @@ impl Sender for Twilio {
     }
 }
 
-impl Implementation for Twilio {
+impl Sign for Twilio {
     type SigningKey = Keys;
-
-    fn new(preset: &Preset, role: Role) -> Result<Self, ConfigError> {
-        Described::new(preset, role).map(Self)
-    }
 
     fn read_signing_key(&self, key: &Key) -> Result<Keys, ConfigError> {
         Ok(Keys {
@@ -209,20 +205,19 @@ fn signed_fields(headers: &HeaderMap, url: &str, body: &[u8]) -> Result<Vec<u8>,
     if !form::is_form(headers) {
         return Err("the body is neither a form nor covered by bodySHA256");
     }
-    let mut fields: Vec<_> = form_urlencoded::parse(body)
-        .take(MAX_FORM_FIELDS + 1)
-        .collect();
-    if fields.len() > MAX_FORM_FIELDS {
-        return Err("the form has too many fields");
-    }
-    // JavaScript compares UTF-16, in which an emoji comes before a full-width letter.
-    let order = |a: &str, b: &str| a.encode_utf16().cmp(b.encode_utf16());
+    let fields = form::fields(body).ok_or("the form has too many fields")?;
+    let decode = |(name, value)| (form::decode(name), form::decode(value));
+    let mut fields: Vec<_> = fields.into_iter().map(decode).collect();
+    // JavaScript compares UTF-16, in which an emoji comes before a full-width letter. In UTF-8 the
+    // first starts with 0xF0, and the second with 0xEE or 0xEF.
+    let rank = |&byte: &u8| (matches!(byte, 0xEE | 0xEF), byte);
+    let order = |a: &[u8], b: &[u8]| a.iter().map(rank).cmp(b.iter().map(rank));
     fields.sort_unstable_by(|a, b| order(&a.0, &b.0).then_with(|| order(&a.1, &b.1)));
     fields.dedup();
     let mut signed = Vec::with_capacity(body.len());
     for (name, value) in fields {
-        signed.extend_from_slice(name.as_bytes());
-        signed.extend_from_slice(value.as_bytes());
+        signed.extend_from_slice(&name);
+        signed.extend_from_slice(&value);
     }
     Ok(signed)
 }
@@ -253,7 +248,7 @@ fn cover_body(request: &mut Outgoing<'_>) -> Result<(), SignError> {
     if form::is_form(request.headers) {
         return Ok(());
     }
-    let Some((_, uri)) = &mut request.target else {
+    let Some(uri) = &mut request.uri else {
         let message = "this body is signed through the URL's query, so use Signer::sign_request";
         return Err(SignError::new(SignErrorKind::NeedsWholeRequest, message));
     };

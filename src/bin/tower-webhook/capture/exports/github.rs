@@ -1,7 +1,8 @@
 //! A delivery from GitHub's API, `GET /repos/OWNER/REPO/hooks/ID/deliveries/ID`, whose payload is
 //! parsed JSON.
 
-use super::{Capture, Format, Members, Result, head_of, with_body};
+use super::format::{Format, head_of, with_body};
+use crate::capture::{file::Result, json::Members, request::Capture};
 
 pub(super) const FORMAT: Format = Format {
     recognizes: |delivery| delivery.has("guid") && delivery.has("delivered_at"),

@@ -1,6 +1,11 @@
 //! An entry of an HTTP Archive (HAR 1.2), as browsers and proxies export it.
 
-use super::{Capture, Format, Json, Members, Result, head_of, parsed, with_body};
+use super::format::{Format, head_of, pairs, parsed, with_body};
+use crate::capture::{
+    file::Result,
+    json::{Json, Members},
+    request::Capture,
+};
 
 pub(super) const FORMAT: Format = Format {
     recognizes: |entry| {
@@ -20,7 +25,7 @@ fn read(entry: &Members<'_>) -> Result<Capture> {
     if text.is_none() && !fields.0.is_empty() {
         // The format lets a tool keep a form's fields in place of its text.
         let mut form = form_urlencoded::Serializer::new(String::new());
-        form.extend_pairs(super::pairs(&fields)?);
+        form.extend_pairs(pairs(&fields)?);
         return Ok(parsed(head, form.finish().into()));
     }
     // The format defines `encoding` only for responses, but proxies use it for requests too.

@@ -1,7 +1,8 @@
 //! The event that AWS Lambda gets from API Gateway (payload 1.0 or 2.0), a function URL or a load
 //! balancer. Any other object with `headers` and `body` is read in the same way.
 
-use super::{Capture, Format, Members, Result, head_of, pairs, with_body};
+use super::format::{Format, head_of, pairs, with_body};
+use crate::capture::{file::Result, json::Members, request::Capture};
 
 pub(super) const FORMAT: Format = Format {
     recognizes: |event| {

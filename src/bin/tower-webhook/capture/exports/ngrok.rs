@@ -1,7 +1,7 @@
 //! A request from the ngrok agent's API, `/api/requests/http`, which has its raw bytes in base64.
 
-use super::{Capture, Format, Members, Result, from_base64};
-use crate::capture::text;
+use super::format::{Format, from_base64};
+use crate::capture::{file::Result, json::Members, request::Capture, text};
 
 pub(super) const FORMAT: Format = Format {
     recognizes: |entry| entry.has("tunnel_name") && entry.has("request"),

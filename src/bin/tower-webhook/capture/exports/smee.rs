@@ -1,7 +1,8 @@
 //! An event from smee.io: the headers, and beside them the parsed `body`, `query` and `timestamp`.
 //! An object of headers alone, as Node logs them, is read in the same way.
 
-use super::{Capture, Format, Members, Result, head_of, with_body};
+use super::format::{Format, head_of, with_body};
+use crate::capture::{file::Result, json::Members, request::Capture};
 
 pub(super) const FORMAT: Format = Format {
     recognizes: |event| event.0.iter().any(|(name, _)| is_usual_header(name)),

@@ -1,6 +1,7 @@
 //! A request from webhook.site's API, whose `content` is the body as text.
 
-use super::{Capture, Format, Members, Result, head_of, with_body};
+use super::format::{Format, head_of, with_body};
+use crate::capture::{file::Result, json::Members, request::Capture};
 
 pub(super) const FORMAT: Format = Format {
     recognizes: |request| request.has("uuid") && request.has("headers") && request.has("method"),

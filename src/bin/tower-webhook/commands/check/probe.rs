@@ -1,16 +1,20 @@
 //! The deliveries that `check` sends. Each bad one has a single fault, and an id and a body of its
 //! own, so that the receiver has no other reason to refuse or ignore it.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    ops::Range,
+    time::{Duration, SystemTime},
+};
 
 use http::HeaderValue;
-use tower_webhook::scheme::{Coverage, SignatureForm};
+use memchr::memmem;
+use tower_webhook::scheme::{Coverage, SignatureForm, Summary};
 
 use crate::{
-    layout,
+    client::Delivery,
     outcome::{Context, Error, Result},
     payload,
-    sender::{Delivery, Sender, new_id},
+    sender::{Sender, new_id},
 };
 
 /// How far past the scheme's tolerance a bad time lies. A receiver may allow a little more.
@@ -170,7 +174,7 @@ impl Probe {
         time: SystemTime,
     ) -> Result<()> {
         let range_in = |body: &[u8]| {
-            layout::signature_range(&sender.endpoint.scheme, body)
+            signature_range(&sender.endpoint.scheme.summary(), body)
                 .ok_or_else(|| Error::new("cannot find the signature in the body"))
         };
         let range = range_in(body)?;
@@ -226,4 +230,20 @@ fn unique_body(sender: &Sender, id: &str, time: SystemTime) -> Result<Vec<u8>> {
             .unwrap_or_else(|| payload::with_whitespace_for(body, id))
     };
     sender.with_id_and_time(marked, id, time)
+}
+
+/// Where the signature stands in a body as the library's signer writes it. Of a JWT, this is the last
+/// part.
+fn signature_range(summary: &Summary, body: &[u8]) -> Option<Range<usize>> {
+    let field = summary.signature_field?;
+    let after = |label: String| Some(memmem::rfind(body, label.as_bytes())? + label.len());
+    let start = after(format!(r#""{field}":""#)).or_else(|| after(format!("{field}=")))?;
+    let end = start + memchr::memchr2(b'"', b'&', &body[start..])?;
+    let before: String = match summary.signature_form {
+        SignatureForm::Jwt => ".".into(),
+        _ => form_urlencoded::byte_serialize(summary.signature_prefix.as_bytes()).collect(),
+    };
+    let skipped =
+        memmem::rfind(&body[start..end], before.as_bytes()).filter(|_| !before.is_empty());
+    Some(start + skipped.map_or(0, |at| at + before.len())..end)
 }

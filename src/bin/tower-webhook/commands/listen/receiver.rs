@@ -113,7 +113,7 @@ impl Receiver {
             .clone()
             .or_else(own)
             .unwrap_or_else(|| self.own_url.clone());
-        self.endpoint.signs_part_of_url().then_some(url)
+        self.endpoint.scheme.summary().signs_query.then_some(url)
     }
 
     /// The answer has the `Verified` or the `Rejection` in its extensions; a handshake's has neither.

@@ -5,8 +5,11 @@ use std::io;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http::header;
 
-use super::{Alteration, Case, Finding};
-use crate::input::{MAX_BODY_LEN, read_to_end};
+use super::alteration::Alteration;
+use crate::{
+    diagnosis::{case::Case, finding::Finding},
+    input::{MAX_BODY_LEN, read_to_end},
+};
 
 const DECOMPRESS: &str =
     "decompress the body before the check, or have the sender sign the bytes that it sends";

@@ -3,9 +3,10 @@
 use http::{HeaderValue, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
 
-use super::{Alteration, Case, Finding, Original};
+use super::alteration::{Alteration, Original};
 use crate::{
     capture::json::Json,
+    diagnosis::{case::Case, finding::Finding},
     input::MAX_BODY_LEN,
     payload::{self, FORM},
 };

@@ -1,6 +1,6 @@
 //! Diagnoses JSON that was re-serialised with other escapes. Each entry is one language's default.
 
-use super::{Alteration, Original};
+use super::alteration::{Alteration, Original};
 use crate::{capture::shell, input::MAX_BODY_LEN, payload};
 
 const SLASH: (char, &str) = ('/', "\\/");

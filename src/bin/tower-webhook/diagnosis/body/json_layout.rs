@@ -5,7 +5,7 @@
 
 use std::iter;
 
-use super::{Alteration, Original};
+use super::alteration::{Alteration, Original};
 use crate::{input::MAX_BODY_LEN, payload};
 
 pub(super) const ALTERATIONS: &[Alteration] = &[

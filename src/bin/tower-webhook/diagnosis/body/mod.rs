@@ -3,6 +3,7 @@
 //! Each [`Alteration`] is one such change, with a function that undoes it. Editors and parsers make
 //! several at once, so the search combines them, at most one from each stage, and the fewest first.
 
+mod alteration;
 mod compression;
 mod form;
 mod json_escapes;
@@ -16,33 +17,10 @@ use tower_webhook::Verifier;
 
 use super::{case::Case, finding::Finding};
 use crate::payload;
+use alteration::Alteration;
+pub(super) use alteration::KEEP_THE_BYTES;
 pub(super) use compression::unreadable_compression;
 pub(super) use form::undeclared_form;
-
-pub(super) const KEEP_THE_BYTES: &str = "verify the bytes as they were sent, before any parser, \
-                                         editor or proxy rewrites them; `listen --save` keeps them exactly";
-
-/// The bytes from before an alteration, or `None` if the body shows no sign of it.
-type Original<'a> = Option<Cow<'a, [u8]>>;
-
-/// A change that tools commonly make to a body, and how to undo it.
-struct Alteration {
-    /// A whole sentence, which must be true whenever the signature matches after `undo`.
-    cause: &'static str,
-    fix: &'static str,
-    undo: fn(&[u8]) -> Original<'_>,
-}
-
-impl Alteration {
-    const fn new(cause: &'static str, undo: fn(&[u8]) -> Original<'_>) -> Self {
-        let fix = KEEP_THE_BYTES;
-        Self { cause, fix, undo }
-    }
-
-    const fn with_fix(self, fix: &'static str) -> Self {
-        Self { fix, ..self }
-    }
-}
 
 type Stage = &'static [Alteration];
 

@@ -2,7 +2,7 @@
 
 use encoding_rs::{EncoderResult, Encoding, UTF_8, WINDOWS_1252, mem};
 
-use super::{Alteration, Original};
+use super::alteration::{Alteration, Original};
 use crate::{capture::BYTE_ORDER_MARK, input::MAX_BODY_LEN};
 
 pub(super) const BYTE_ORDER_MARKS: &[Alteration] = &[

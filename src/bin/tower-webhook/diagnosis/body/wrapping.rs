@@ -4,7 +4,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
 use serde_json::value::RawValue;
 
-use super::{Alteration, Original};
+use super::alteration::{Alteration, Original};
 use crate::{
     capture::{self, json::Json, shell},
     payload,
