@@ -1,6 +1,16 @@
 //! `WEBHOOK_SECRET=whsec_… cargo run --example hyper`
 //!
-//! A receiver with no framework.
+//! A receiver with no framework. To try it with curl, use `--data-binary`, since `-d` drops a file's
+//! newlines. `tower-webhook send URL --curl` writes such a command for any scheme.
+//!
+//! ```sh
+//! export WEBHOOK_SECRET='whsec_Fg8c6hm1Gt41v5RSPKm72LggDx8S1mlWkbBYpHPAnpw='
+//! id=msg_1 time=$(date +%s) body='{"type":"ping"}'
+//! key=$(printf %s "${WEBHOOK_SECRET#whsec_}" | base64 -d | od -An -v -tx1 | tr -d ' \n')
+//! signature=$(printf %s "$id.$time.$body" | openssl dgst -sha256 -mac HMAC -macopt "hexkey:$key" -binary | base64)
+//! curl -i http://127.0.0.1:3000/webhooks --data-binary "$body" -H 'content-type: application/json' \
+//!   -H "webhook-id: $id" -H "webhook-timestamp: $time" -H "webhook-signature: v1,$signature"
+//! ```
 
 mod common;
 

@@ -160,6 +160,10 @@ impl Verified {
     }
 
     /// A response that this sender counts as success.
+    ///
+    /// Lemon Squeezy, Linear, Mailgun, Mercado Pago (or 201), Meta, Paddle, Paystack, QuickBooks,
+    /// Telnyx, WorkOS and Xero count only 200. Supabase wants 204 or JSON, and Discord's webhook
+    /// events want 204.
     pub fn acknowledgement(&self) -> Response<Bytes> {
         let (status, text) = Rules::of(self.profile()).acknowledgement;
         let mut response = match status {

@@ -69,6 +69,13 @@ impl VerifyWebhookLayer {
 
     /// Sets the largest body that is accepted, in bytes. A larger one gets 413. The default is the
     /// scheme's: 1 MiB for Standard Webhooks.
+    ///
+    /// A refused body is read and thrown away, so that the sender can finish its upload and read the
+    /// reason. Past twice the cap the layer answers at once, and the sender may see only a closed
+    /// connection.
+    ///
+    /// Plain Ed25519, and presets that parse a body for its fields, take one step over the whole body
+    /// without yielding, so keep their caps small.
     #[must_use]
     pub fn max_body_size(mut self, bytes: usize) -> Self {
         Arc::make_mut(&mut self.config).max_body_size = bytes;
@@ -77,6 +84,9 @@ impl VerifyWebhookLayer {
 
     /// Sets the total time allowed for the body to arrive and for its keys to be looked up. A late
     /// body gets 408, and a late lookup 503. The default is 15 s.
+    ///
+    /// The layer runs on any executor: the first request that has to wait starts one thread for the
+    /// deadlines. They follow real time, even where a test has paused tokio's clock.
     #[must_use]
     pub fn deadline(mut self, deadline: Duration) -> Self {
         Arc::make_mut(&mut self.config).deadline = deadline;
@@ -87,8 +97,20 @@ impl VerifyWebhookLayer {
     /// body, their keys or the inner service. The default is 128 MiB, and one request alone always
     /// fits. This makes a new budget, which earlier clones do not share.
     ///
-    /// When it is full, the unverified request that has waited longest gets 503. Verified deliveries
-    /// keep their place; if they fill it, any further request gets 503.
+    /// A request counts as its head, its buffer and 4 KiB, and also as a working copy of its body
+    /// while a scheme that needs one checks it. The buffer grows by doubling with the bytes that have
+    /// arrived, never with a declared length. A small delivery that arrives whole never waits, and a
+    /// body that the inner service has begun to read no longer counts.
+    ///
+    /// When the budget is full, the unverified request that has waited longest gets 503.
+    ///
+    /// - An upload moves to the back of the queue each time its buffer doubles, so one that makes
+    ///   progress outlasts one that stalls or trickles.
+    /// - Requests with little or no body have their own queue, since an attacker can send thousands at
+    ///   no cost. They are evicted first while they hold over a quarter of the budget, and last
+    ///   otherwise.
+    /// - A whole body that is being hashed is never evicted, and neither is a verified delivery. Once
+    ///   verified deliveries alone fill the budget, any further request gets 503.
     #[must_use]
     pub fn memory_budget(mut self, bytes: usize) -> Self {
         Arc::make_mut(&mut self.config).budget = Budget::new(bytes);

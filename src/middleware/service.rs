@@ -20,6 +20,11 @@ use super::{
 /// A refusal is a response, never an error. It is always ready: a clone of the inner service is
 /// readied only once a request is verified.
 ///
+/// A gRPC request is refused with a gRPC status: `UNAUTHENTICATED` for a failed check,
+/// `RESOURCE_EXHAUSTED` for size, `DEADLINE_EXCEEDED` for time and `UNAVAILABLE` for a 5xx. A true
+/// gRPC call, which is a POST over HTTP/2 with `te: trailers`, gets that with the HTTP status 200.
+/// gRPC-Web and other requests with a gRPC content type get the same headers with the real status.
+///
 /// ```
 /// use std::convert::Infallible;
 /// use http::{Request, Response};

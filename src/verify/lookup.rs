@@ -159,7 +159,21 @@ impl Verifier {
     /// Responses to unverified requests depend only on this list, so they do not reveal which
     /// tenants exist or which scheme one uses. A request must pass the header checks of one listed
     /// scheme, is refused with that scheme's status, and may be as large as the largest of their
-    /// caps.
+    /// caps. Unsigned handshakes are answered with the listed scheme's settings, such as Meta's
+    /// verify token.
+    ///
+    /// ```
+    /// use std::convert::Infallible;
+    /// use tower_webhook::{Signer, Tenant, Verifier, scheme::Scheme};
+    ///
+    /// let strict = Scheme::standard().default_tolerance(std::time::Duration::from_secs(30));
+    /// let bank = Tenant::new("bank", [Signer::generate_secret()?]).scheme(strict);
+    /// let verifier = Verifier::per_tenant_among([Scheme::standard()], move |request| {
+    ///     let tenant = (request.uri.path() == "/webhooks/bank").then(|| bank.clone());
+    ///     async { Ok::<_, Infallible>(tenant) }
+    /// })?;
+    /// # Ok::<(), tower_webhook::ConfigError>(())
+    /// ```
     ///
     /// # Errors
     ///

@@ -27,8 +27,16 @@ impl Verifier {
     ///
     /// Pass `senders::HttpsClient`, with the feature `https`, or any tower service that sends a
     /// GET. That service must check the server's certificate and must not follow redirects, since
-    /// HTTPS to the sender's host is all that vouches for a key. The
-    /// [manual](crate::manual::senders#fetched-keys) has the limits.
+    /// HTTPS to the sender's host is all that vouches for a key.
+    ///
+    /// - The host follows from the settings. The account and the key's URL are checked before any fetch.
+    /// - A fetch has 5 s and 64 KiB, and concurrent requests for a key share it. If it fails they get
+    ///   503, since SNS counts a 4xx as delivered.
+    /// - Up to 128 keys are kept, each for an hour or for as long as its `Cache-Control` says, if that
+    ///   is less. While a refresh fails, the key stays in use for up to a day.
+    /// - An unknown key is fetched at once. Anyone can make up key ids, so at most 256 such fetches
+    ///   run at a time, and requests past that get 503. They never block the refresh of a known key.
+    ///   A key set is fetched at most once a second.
     ///
     /// ```
     /// use http::{Request, Response};

@@ -202,8 +202,15 @@ pub fn woocommerce() -> Scheme {
         .into()
 }
 
-/// Notion. The key is the subscription's verification token; the
-/// [manual](crate::manual::senders#notion) says how to get it.
+/// Notion. The key is the subscription's verification token.
+///
+/// Notion's first request carries that token, so nothing can authenticate it:
+///
+/// 1. Serve the webhook's path with a temporary handler, without the layer, that shows you the body's
+///    `verification_token` and does nothing else.
+/// 2. Create the subscription, and paste the token into Notion's form. Only the real one is accepted
+///    there, which proves that it came from Notion.
+/// 3. Store the token as the secret, and replace the temporary handler with the layer and your own.
 pub fn notion() -> Scheme {
     Scheme::new("notion", "x-notion-signature", Hex)
         .signature_prefix("sha256=")
@@ -252,8 +259,11 @@ pub fn airtable() -> Scheme {
         .into()
 }
 
-/// Asana. The key is the `X-Hook-Secret` that the call which creates the webhook returns; the
-/// [manual](crate::manual::senders#asana) says how to get it.
+/// Asana. The key is the `X-Hook-Secret` that the call which creates the webhook returns.
+///
+/// Asana's handshake carries the key too. The layer echoes it, as Asana demands, and never keeps it,
+/// since anyone could send one. So start with a random secret, create the webhook, and then replace
+/// the key.
 pub fn asana() -> Scheme {
     Scheme::new("asana", "x-hook-signature", Hex)
         .event_key(EventKey::BodyWith("created_at"))

@@ -30,6 +30,9 @@ use crate::{
 /// so fetch an order or a payment from PayPal before you act on it. Use
 /// [`Verifier::fetching`](crate::Verifier::fetching). For the sandbox, add
 /// `.setting("environment", "sandbox")`.
+///
+/// The webhook's id is part of what is signed, so another customer's delivery gets
+/// `no_matching_signature`.
 pub fn paypal(webhook_id: &str) -> Scheme {
     unconfigured().setting(WEBHOOK_ID.name, webhook_id)
 }

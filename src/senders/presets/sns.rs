@@ -35,7 +35,9 @@ use crate::{
 /// between them. Use [`Verifier::fetching`](crate::Verifier::fetching), which also confirms
 /// subscriptions to those topics. Raw message delivery has no signature, so leave it off.
 ///
-/// The handler gets the `Type`s `Notification` and `UnsubscribeConfirmation`.
+/// The handler gets the `Type`s `Notification` and `UnsubscribeConfirmation`. SNS labels its JSON as
+/// text, so axum's `Json` refuses it. By default SNS gives a delivery up after a minute, so give the
+/// subscription a longer retry policy and a dead-letter queue.
 pub fn sns(topic_arn: &str) -> Scheme {
     unconfigured().setting(TOPIC.name, topic_arn)
 }

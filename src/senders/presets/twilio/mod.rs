@@ -20,11 +20,21 @@ use crate::{
     },
 };
 
-/// Twilio. It signs a form's fields with nothing between them, so
-/// [a replay can move their boundaries](crate::manual::senders#twilio).
+/// Twilio. **A replay can move the boundaries between a form's fields.**
 ///
 /// The key is the Auth Token, or a shared key's secret. Needs [`Scheme::public_url`]. A body that is
 /// not a form must be covered by `bodySHA256` in the query.
+///
+/// Twilio signs the URL and then a form's sorted names and values, with nothing between them. Whoever
+/// captures a request can move those boundaries and keep the signature: a message that reads
+/// `hiFrom+15550100G` can come back as `Body=hi`, `From=+15550100` and a field `GFrom`. Requiring the fields
+/// does not help, since they are all there.
+///
+/// So keep requests from being captured: serve only HTTPS, and keep signatures out of logs. Before you act
+/// on who sent what, fetch the message or the call from Twilio's API by its SID, and use that. A JSON
+/// body, which is signed through `bodySHA256`, has no such fault.
+///
+/// Every form of the URL that Twilio's SDK accepts is accepted, and for a WebSocket upgrade also `wss://`.
 pub fn twilio() -> Scheme {
     Scheme::new("twilio", "x-twilio-signature", Encoding::Base64)
         .algorithm(Algorithm::HmacSha1)
