@@ -18,6 +18,9 @@ use crate::delivery::{budget::Budget, intake::Intake};
 /// task, so it finishes even if the sender hangs up. The request's extensions gain its
 /// [`DeliveryKey`](crate::delivery::DeliveryKey).
 ///
+/// A 2xx is held back until its body has ended. One of over 16 MiB goes out, but does not count as
+/// a success.
+///
 /// ```
 /// use std::{sync::Arc, time::SystemTime};
 /// use axum::{Router, body::Body, http::{Request, StatusCode}, routing::post};
@@ -91,10 +94,11 @@ impl DedupeLayer {
         self
     }
 
-    /// Sets how long a finished delivery is remembered. The default is 7 days.
+    /// Sets how long a finished delivery is remembered. The default is 7 days, or as long as
+    /// [its sender may repeat it](crate::Verified::repeats_within) if that is longer.
     #[must_use]
     pub fn retention(mut self, retention: Duration) -> Self {
-        Arc::make_mut(&mut self.config).timing.retention = retention;
+        Arc::make_mut(&mut self.config).timing.retention = Some(retention);
         self
     }
 
@@ -116,7 +120,9 @@ impl DedupeLayer {
 
     /// Sets how many bytes of bodies this layer and its clones may hold; further deliveries get
     /// 503. The default is 256 MiB. Bodies over 1 MiB may fill half, and those over 64 KiB three
-    /// quarters.
+    /// quarters. Each request counts 4 KiB more than its size.
+    ///
+    /// A body that another layer expands after verification gets 413 above 64 MiB.
     #[must_use]
     pub fn memory_budget(mut self, bytes: usize) -> Self {
         Arc::make_mut(&mut self.config).intake.budget = Budget::new(bytes);

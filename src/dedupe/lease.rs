@@ -17,7 +17,7 @@ use crate::delivery::{
 pub(super) struct Timing {
     pub(super) lease: Duration,
     pub(super) deadline: Duration,
-    pub(super) retention: Duration,
+    pub(super) retention: Option<Duration>,
     pub(super) store_timeout: Duration,
 }
 
@@ -34,13 +34,19 @@ impl Default for Timing {
         Self {
             lease: DEFAULT_LEASE,
             deadline: Duration::from_mins(1),
-            retention: DEFAULT_RETENTION,
+            retention: None,
             store_timeout: STORE_TIMEOUT,
         }
     }
 }
 
 impl Timing {
+    /// The retention of a delivery that its sender may repeat within this time.
+    pub(super) fn retention_for(&self, repeats_within: Duration) -> Duration {
+        self.retention
+            .unwrap_or(DEFAULT_RETENTION.max(repeats_within))
+    }
+
     /// Runs `handler` until it ends, the deadline passes or `lost` resolves.
     ///
     /// The handler gets a task of its own, so that the renewals go on if it panics or blocks.

@@ -4,6 +4,7 @@ use std::{
     future::poll_fn,
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -25,7 +26,7 @@ use crate::{
         AnswerFuture, Claim, DeliveryKey,
         answer::{Responder, store_unavailable},
         claim::random_bytes,
-        intake::Received,
+        intake::{Received, verified},
         timeout::with_timeout,
     },
     middleware::BufferedBody,
@@ -97,13 +98,16 @@ where
         let (head, body) = request.into_parts();
         let responder = Responder::new(&head);
         AnswerFuture::new(async move {
-            let handled = async {
+            let handled = async move {
                 let Received {
                     mut head,
                     body,
                     key,
                     reservation,
                 } = config.intake.receive(head, body).await?;
+                let retention = config
+                    .timing
+                    .retention_for(verified(&head)?.repeats_within());
                 if let Some(key) = key {
                     head.extensions.insert(key);
                 }
@@ -113,14 +117,17 @@ where
                     let response = inner.call(Request::from_parts(head, body.into())).await?;
                     Ok(Outcome::of(response).await)
                 };
-                run_detached(config, key, handler).await
+                run_admitted(&config, key, retention, handler).await
             };
-            match handled.await {
+            // hyper drops a service's future when the client disconnects. Without a task of its own,
+            // a handler slower than the sender's timeout would be cancelled on every attempt.
+            let handled = tokio::spawn(handled.in_current_span()).await;
+            match handled.unwrap_or_else(|_| Err(Interruption::Panic.into())) {
                 Ok(Some(result)) => {
                     result.map(|outcome| outcome.response.unwrap_or_else(|it| responder.refuse(it)))
                 }
                 Ok(None) => Ok(responder.acknowledge_duplicate()),
-                Err(refusal) => Ok(responder.refuse(refusal)),
+                Err(rejection) => Ok(responder.refuse(rejection)),
             }
         })
     }
@@ -129,50 +136,43 @@ where
 /// The handler's result, or `None` for a delivery that was done already.
 type Handled<R, E> = Result<Option<Result<Outcome<R>, E>>, Rejection>;
 
-/// Runs the handler in a task of its own.
-///
-/// hyper drops a service's future when the client disconnects, so a handler slower than the
-/// sender's timeout would otherwise be cancelled on every attempt.
-async fn run_detached<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
-    config: Arc<Config>,
+/// Runs the handler, unless the layer is draining or at its concurrency.
+async fn run_admitted<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
+    config: &Config,
     key: Option<DeliveryKey>,
+    retention: Duration,
     handler: impl Future<Output = Result<Outcome<R>, E>> + Send + 'static,
 ) -> Handled<R, E> {
     // Counted before the check, so that a drain either waits for this delivery or refuses it.
-    let tracked = config.tasks.token();
+    let _tracked = config.tasks.token();
     if config.tasks.is_closed() {
         return Err(Rejection::new(
             Reason::ShuttingDown,
             "the layer is draining",
         ));
     }
-    let Ok(slot) = config.slots.clone().try_acquire_owned() else {
+    let Ok(_slot) = config.slots.try_acquire() else {
         return Err(Rejection::new(
             Reason::Overloaded,
             "dedupe is at its concurrency",
         ));
     };
-    let task = async move {
-        let _held = (tracked, slot);
-        match key {
-            Some(key) => run_claimed(&config, key, handler).await,
-            None => Ok(Some(
-                config
-                    .timing
-                    .supervise(handler, std::future::pending())
-                    .await?,
-            )),
-        }
-    };
-    tokio::spawn(task.in_current_span())
-        .await
-        .map_err(|_| Interruption::Panic)?
+    match key {
+        Some(key) => run_claimed(config, key, retention, handler).await,
+        None => Ok(Some(
+            config
+                .timing
+                .supervise(handler, std::future::pending())
+                .await?,
+        )),
+    }
 }
 
 /// Claims the delivery, runs the handler under the lease, and then completes or releases the claim.
 async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
     config: &Config,
     key: DeliveryKey,
+    retention: Duration,
     handler: impl Future<Output = Result<Outcome<R>, E>> + Send + 'static,
 ) -> Handled<R, E> {
     let Config { store, timing, .. } = config;
@@ -215,10 +215,7 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
         }))
     );
     let (call, action) = match succeeded {
-        true => (
-            store.complete(claim, timing.retention),
-            "complete a delivery",
-        ),
+        true => (store.complete(claim, retention), "complete a delivery"),
         false => (store.release(claim), "release a delivery"),
     };
     // The handler's response is sent even if the store fails, since its side effects have happened.
@@ -233,7 +230,7 @@ async fn run_claimed<R: Body<Error: Send> + Send + 'static, E: Send + 'static>(
                 let (store, timing) = (store.clone(), *timing);
                 let complete = async move {
                     timing
-                        .retry_write(action, || store.complete(claim, timing.retention))
+                        .retry_write(action, || store.complete(claim, retention))
                         .await
                 };
                 config.tasks.spawn(complete.in_current_span());

@@ -23,7 +23,7 @@ pub(crate) const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
 /// assert_eq!(first.key, takeover.key);
 /// assert_ne!(first, takeover);
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub struct Claim {
     /// The delivery.

@@ -1,6 +1,6 @@
 //! The errors of any store.
 
-use std::{error::Error, fmt, pin::Pin};
+use std::{error::Error, fmt, panic::AssertUnwindSafe, pin::Pin, sync::Arc};
 
 use super::throttle;
 
@@ -18,6 +18,8 @@ pub type StoreFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T, StoreError>>
 
 /// An error from a store. It holds no password and no body, so it is safe to log.
 ///
+/// Its [`source`](Error::source) is the driver's own error, whose `Debug` output may quote a row.
+///
 /// ```
 /// use tower_webhook::store::{StoreError, StoreErrorKind};
 ///
@@ -25,10 +27,11 @@ pub type StoreFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T, StoreError>>
 /// assert_eq!(error.kind(), StoreErrorKind::Unavailable);
 /// assert_eq!(error.to_string(), "the disk is full");
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct StoreError {
     kind: StoreErrorKind,
     message: String,
+    source: Option<Arc<AssertUnwindSafe<Box<dyn Error + Send + Sync>>>>,
 }
 
 /// The category of a [`StoreError`].
@@ -71,12 +74,27 @@ impl StoreError {
     /// Creates an error, for a store of your own. `message` is logged, so keep secrets out of it.
     pub fn new(kind: StoreErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self { kind, message }
+        Self {
+            kind,
+            message,
+            source: None,
+        }
     }
 
-    /// Keeps only the cause's message: a driver's `Debug` output can quote a whole row.
+    /// Adds the error that caused it.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        self.source = Some(Arc::new(AssertUnwindSafe(source.into())));
+        self
+    }
+
     pub(crate) fn unavailable(cause: impl fmt::Display) -> Self {
         Self::new(StoreErrorKind::Unavailable, cause)
+    }
+
+    #[cfg(any(feature = "sqlite", feature = "postgres"))]
+    pub(crate) fn caused_by(cause: impl Error + Send + Sync + 'static) -> Self {
+        Self::unavailable(&cause).with_source(cause)
     }
 
     /// Returns the error's category.
@@ -98,4 +116,25 @@ impl fmt::Display for StoreError {
     }
 }
 
-impl Error for StoreError {}
+impl fmt::Debug for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoreError")
+            .field("kind", &self.kind)
+            .field("message", &self.message)
+            .finish_non_exhaustive()
+    }
+}
+
+impl PartialEq for StoreError {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind, &self.message) == (other.kind, &other.message)
+    }
+}
+
+impl Eq for StoreError {}
+
+impl Error for StoreError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&*self.source.as_ref()?.0)
+    }
+}

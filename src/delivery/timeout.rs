@@ -9,6 +9,12 @@ pub(crate) const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 const STEPS: u32 = 8;
 
+/// The time allowed for `bytes` to travel to or from the store: enough for a link of 8 Mbit/s.
+#[cfg(feature = "inbox")]
+pub(crate) fn transfer_time(bytes: usize) -> Duration {
+    Duration::from_micros(bytes as u64)
+}
+
 /// Fails a store call after `limit`. The call may still take effect.
 ///
 /// The limit is split into several timers. While handlers block the runtime's threads the call

@@ -1,12 +1,13 @@
 //! The interface between the inbox and its store. Only a store of your own needs this module.
 //!
-//! [`InboxStore`] has the contract, and an example that follows one delivery through a store.
+//! Its types are exhaustive on purpose. A store that ignored a new field or variant would strand
+//! deliveries, so adding one is a breaking change.
 
 use std::{fmt, time::Duration};
 
 use bytes::Bytes;
 
-use super::{Counts, Delivery, Job};
+use super::{Counts, Delivery, Job, Pause};
 use crate::delivery::{Claim, StoreError, StoreFuture};
 
 /// Durable storage for an [`Inbox`](super::Inbox), and the queue that its workers claim from.
@@ -16,13 +17,15 @@ use crate::delivery::{Claim, StoreError, StoreFuture};
 /// fails with a [`StoreError`] if the store cannot be reached or refuses the call. Everything in a
 /// [`Delivery`] but its key, namespace and scheme is untrusted input.
 ///
-/// A claim *holds* until it is completed, released or ended by an update, or until another claim
-/// takes its delivery. An expired lease only allows that takeover. A method does nothing for a
-/// claim that does not hold: that is the fencing.
+/// A claim *holds* until an update ends it, or until another claim takes its delivery. An expired
+/// lease only allows that takeover. A method does nothing for a claim that does not hold: that is
+/// the fencing.
 ///
 /// ```
-/// use std::{slice, time::Duration};
-/// use tower_webhook::inbox::{Delivery, InboxStore, backend::{ClaimRequest, NextState, Update}};
+/// use std::slice;
+/// use std::time::Duration;
+/// use tower_webhook::inbox::{Delivery, InboxStore};
+/// use tower_webhook::inbox::backend::{ClaimRequest, NextState, Update, UpdateRequest, UpdateStatus};
 /// use tower_webhook::delivery::DeliveryKey;
 ///
 /// # #[cfg(feature = "sqlite")]
@@ -35,15 +38,16 @@ use crate::delivery::{Claim, StoreError, StoreFuture};
 /// assert_eq!(store.enqueue(slice::from_ref(&delivery)).await?, [true]);
 /// assert_eq!(store.enqueue(slice::from_ref(&delivery)).await?, [false]);
 ///
-/// // The first attempt fails.
-/// let request = ClaimRequest::new("forms", 10, Duration::from_secs(30));
-/// let first = store.claim(&request).await?.remove(0).job;
-/// store.update(&[Update::new(first.claim, NextState::Retry(Duration::ZERO), 1)]).await?;
+/// // The first lease expires at once, so the second claim takes the delivery over.
+/// let request = ClaimRequest::new("forms", 10, Duration::ZERO);
+/// let first = store.claim(&request).await?.remove(0);
+/// let second = store.claim(&request).await?.remove(0);
+/// assert_eq!(second.crashes, 1);
 ///
-/// // Only the second attempt's claim still holds.
-/// let second = store.claim(&request).await?.remove(0).job;
-/// assert_eq!(second.attempt, 2);
-/// assert_eq!(store.complete(&[first.claim, second.claim], Duration::ZERO).await?, 1);
+/// let done = NextState::Done { keep_content: Duration::ZERO };
+/// let updates = [first, second].map(|claimed| Update::new(claimed.job.claim, done, 1));
+/// let updated = store.update(&UpdateRequest::new("forms", updates.into())).await?;
+/// assert_eq!(updated.statuses, [UpdateStatus::Lost, UpdateStatus::Applied]);
 /// # Ok(())
 /// # }
 /// # #[cfg(not(feature = "sqlite"))]
@@ -51,46 +55,48 @@ use crate::delivery::{Claim, StoreError, StoreFuture};
 /// ```
 pub trait InboxStore: fmt::Debug + Send + Sync + 'static {
     /// Stores the deliveries whose keys are new, as pending and in this order. Returns whether each
-    /// was new.
+    /// was new. One that was not must be as durable as one that was, since both are acknowledged.
     ///
     /// An error of the kind [`InvalidData`](crate::store::StoreErrorKind::InvalidData) makes the
     /// inbox try smaller batches.
     fn enqueue<'a>(&'a self, deliveries: &'a [Delivery]) -> StoreFuture<'a, Vec<bool>>;
 
     /// Claims deliveries that are due or whose lease has expired, each under a fencing token of its
-    /// own. It may take fewer than it could, but takes at least one if it can. It does not
-    /// increment their attempts.
+    /// own. It may take fewer than it could, but takes at least one if it can.
     ///
-    /// Of the deliveries with one [order key](Delivery::order_key), only the first that is neither
-    /// done nor dead is due.
+    /// Of the deliveries with one [order key](Delivery::order_key), only the first that is not done
+    /// is due. No delivery is due while it is [paused](Self::pauses).
     fn claim<'a>(&'a self, request: &'a ClaimRequest) -> StoreFuture<'a, Vec<Claimed>>;
 
-    /// Returns a body that [`claim`](Self::claim) left [unread](Claimed::unread_body). A store that
-    /// never does so can keep the default, which fails.
+    /// Returns a body that a claim [left out](Claimed::has_body). A store that never does so can
+    /// keep the default, which fails.
     fn read_body(&self, claim: Claim) -> StoreFuture<'_, Bytes> {
         let error = StoreError::unavailable(format_args!("no body for {}", claim.key));
         Box::pin(async { Err(error) })
     }
 
-    /// Extends the claims' leases to `lease` from now. Returns the claims that no longer hold.
-    fn renew<'a>(&'a self, claims: &'a [Claim], lease: Duration) -> StoreFuture<'a, Vec<Claim>>;
-
-    /// Marks the claims' deliveries as done, and erases their content after `keep_content`. Returns
-    /// the number of claims that held.
-    fn complete<'a>(&'a self, claims: &'a [Claim], keep_content: Duration) -> StoreFuture<'a, u64>;
-
-    /// Ends claims whose deliveries were never started, and changes nothing else about them.
-    fn release<'a>(&'a self, claims: &'a [Claim]) -> StoreFuture<'a, ()>;
-
-    /// Applies the updates. Returns the number whose claims held.
-    fn update<'a>(&'a self, updates: &'a [Update]) -> StoreFuture<'a, u64>;
+    /// Applies the updates whose claims hold. It must not wait for a delivery that is locked, but
+    /// [defer](UpdateStatus::Deferred) its update.
+    fn update<'a>(&'a self, request: &'a UpdateRequest) -> StoreFuture<'a, Updated>;
 
     /// Erases a batch of expired content, and deletes a batch of done deliveries that arrived more
     /// than `retention` ago. Returns `true` if there may be more to do.
-    fn prune<'a>(&'a self, namespace: &'a str, retention: Duration) -> StoreFuture<'a, bool>;
+    ///
+    /// `None` stands for 7 days, or a delivery's [`repeats_within`](Delivery::repeats_within) if that
+    /// is longer.
+    fn prune<'a>(
+        &'a self,
+        namespace: &'a str,
+        retention: Option<Duration>,
+    ) -> StoreFuture<'a, bool>;
 
     /// A health check: succeeds if the store is reachable and writable.
     fn ping(&self) -> StoreFuture<'_, ()>;
+
+    /// Returns what an operator has paused in a namespace. By default that is nothing.
+    fn pauses<'a>(&'a self, _namespace: &'a str) -> StoreFuture<'a, Vec<Pause>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
 
     /// Counts one namespace's deliveries for the metrics; `done` may be left 0. The default, `None`,
     /// reports no backlog.
@@ -103,17 +109,7 @@ pub trait InboxStore: fmt::Debug + Send + Sync + 'static {
 ///
 /// Tenants are served round-robin in the order of their names, and each one's deliveries in the
 /// order in which they came due. A delivery without a tenant belongs to the tenant `""`.
-///
-/// ```
-/// use std::time::Duration;
-/// use tower_webhook::inbox::backend::ClaimRequest;
-///
-/// let mut request = ClaimRequest::new("forms", 10, Duration::from_secs(30));
-/// request.skip_tenants.push("acme".to_owned());
-/// assert_eq!((request.limit, request.max_bytes), (10, 8 * 1024 * 1024));
-/// ```
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct ClaimRequest {
     /// The namespace to claim from.
     pub namespace: String,
@@ -121,6 +117,8 @@ pub struct ClaimRequest {
     pub limit: usize,
     /// Take no further delivery once this many bytes have been read.
     pub max_bytes: usize,
+    /// Pass over a delivery that is larger than this, unless it would come with its body.
+    pub max_size: usize,
     /// How long no other claim may take them.
     pub lease: Duration,
     /// The tenant that was served last. Begin with the next, and wrap around.
@@ -138,6 +136,7 @@ impl ClaimRequest {
             namespace: namespace.to_owned(),
             limit,
             max_bytes: 8 * 1024 * 1024,
+            max_size: usize::MAX,
             lease,
             after_tenant: String::new(),
             skip_tenants: Vec::new(),
@@ -146,56 +145,50 @@ impl ClaimRequest {
     }
 }
 
-/// A job that [`InboxStore::claim`] returns, with what only the worker needs to know.
-///
-/// ```
-/// use tower_webhook::delivery::{Claim, DeliveryKey};
-/// use tower_webhook::inbox::{Delivery, Job, backend::Claimed};
-///
-/// // The store's row records two attempts and no crash.
-/// let key = DeliveryKey::new("forms", None, "msg_1");
-/// let job = Job::new(Delivery::new(key, "forms", "{}"), 2 + 1, Claim::new(key, [1; 16]));
-/// let claimed = Claimed::new(job, 0);
-/// assert_eq!((claimed.job.attempt, claimed.unread_body), (3, None));
-/// ```
+/// A job that the store has claimed for a worker, with what only the worker needs to know.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Claimed {
     /// The job. Its `attempt` is one more than the stored count of attempts.
     pub job: Job,
     /// The stored count of [crashes](Update::crashes). A claim that takes over an expired lease
-    /// first raises it to at least 1.
+    /// first adds one, unless the count is 2 or more: from there on the workers do the counting.
     pub crashes: u32,
-    /// The delivery's size in bytes, if the job comes without its body so that smaller ones need
-    /// not wait for it.
-    pub unread_body: Option<usize>,
+    /// The delivery's size in bytes, with its body.
+    pub size: usize,
+    /// `false` if the job comes without its body, so that smaller ones need not wait for it.
+    pub has_body: bool,
+    /// Whether a handler has completed the delivery in its own transaction. It must not run again,
+    /// and only needs to be marked as done.
+    pub is_committed: bool,
 }
 
-impl Claimed {
-    /// Wraps a job whose body has been read.
-    pub fn new(job: Job, crashes: u32) -> Self {
+/// The arguments of [`InboxStore::update`].
+#[derive(Clone, Debug)]
+pub struct UpdateRequest {
+    /// The namespace that the deliveries were claimed from.
+    pub namespace: String,
+    /// The updates, each for a different claim.
+    pub updates: Vec<Update>,
+    /// The length of the leases that this call grants or renews.
+    pub lease: Duration,
+    /// The store may read this many bytes of [successors](Updated::successors).
+    pub max_bytes: usize,
+}
+
+impl UpdateRequest {
+    /// Creates a request with a lease of 30 s, that takes no successors.
+    pub fn new(namespace: &str, updates: Vec<Update>) -> Self {
         Self {
-            job,
-            crashes,
-            unread_body: None,
+            namespace: namespace.to_owned(),
+            updates,
+            lease: crate::delivery::claim::DEFAULT_LEASE,
+            max_bytes: 0,
         }
     }
 }
 
-/// A change to a claimed delivery, for [`InboxStore::update`].
-///
-/// ```
-/// use tower_webhook::delivery::{Claim, DeliveryKey};
-/// use tower_webhook::inbox::backend::{NextState, Update};
-///
-/// let claim = Claim::new(DeliveryKey::new("forms", None, "msg_1"), [1; 16]);
-/// let mut update = Update::new(claim, NextState::Dead, 25);
-/// update.error = Some("no such customer: Ada".to_owned());
-/// // The error may quote the body, so `Debug` leaves it out.
-/// assert!(!format!("{update:?}").contains("Ada"));
-/// ```
+/// A change to a claimed delivery.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Update {
     /// The claim on the delivery.
     pub claim: Claim,
@@ -203,8 +196,8 @@ pub struct Update {
     pub next: NextState,
     /// The count of attempts to store.
     pub attempts: u32,
-    /// The count of crashes to store: how often a process died with the delivery claimed. Workers
-    /// use it to find a poison message, one that kills its process.
+    /// The count of crashes to store: how often in a row a process died with the delivery claimed.
+    /// Workers use it to find a poison message, one that kills its process.
     pub crashes: u32,
     /// Why the attempt failed, without control characters. `None` keeps the stored text.
     pub error: Option<String>,
@@ -221,36 +214,57 @@ impl Update {
             error: None,
         }
     }
+
+    /// Returns `true` unless the claim still holds after this update.
+    pub fn ends_claim(&self) -> bool {
+        !matches!(self.next, NextState::Renew | NextState::Start)
+    }
 }
 
 /// The state that an [`Update`] moves a delivery to.
-///
-/// It is exhaustive on purpose. A store that ignored a new variant would strand deliveries, so
-/// adding one must be a compile error for it.
-///
-/// ```
-/// use std::time::Duration;
-/// use tower_webhook::inbox::{State, backend::NextState};
-///
-/// fn stored_state(next: NextState) -> State {
-///     match next {
-///         NextState::Run => State::Running,
-///         NextState::Retry(_) => State::Pending,
-///         NextState::Dead => State::Dead,
-///     }
-/// }
-/// assert_eq!(stored_state(NextState::Retry(Duration::from_secs(1))), State::Pending);
-/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NextState {
-    /// Its handler is about to start, and the claim still holds.
-    Run,
-    /// It is pending, and due after this wait.
+    /// The claim still holds, and its lease is renewed. The counts are not stored.
+    Renew,
+    /// Its handler is about to start. The claim still holds, and its lease is renewed. If the
+    /// delivery is paused, the update is [deferred](UpdateStatus::Deferred).
+    Start,
+    /// It is pending, and due after this wait. With no wait, it keeps its place in the queue.
     Retry(Duration),
+    /// It is done.
+    Done {
+        /// The time after which its content is erased.
+        keep_content: Duration,
+    },
     /// It is dead.
-    Dead,
+    Dead {
+        /// Whether the later deliveries with its order key wait until an operator deals with it.
+        blocks_key: bool,
+    },
 }
 
+/// The result of [`InboxStore::update`].
+#[derive(Clone, Debug, Default)]
+pub struct Updated {
+    /// What became of each update, in the order of the request.
+    pub statuses: Vec<UpdateStatus>,
+    /// New claims on deliveries that were next in line behind those that are now done. They save
+    /// the worker a call, and a store may always leave them to [`InboxStore::claim`].
+    pub successors: Vec<Claimed>,
+}
+
+/// What became of an [`Update`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpdateStatus {
+    /// It is stored.
+    Applied,
+    /// Nothing has changed, and the claim may still hold. The worker can try again later.
+    Deferred,
+    /// Nothing has changed, since the claim does not hold.
+    Lost,
+}
+
+/// The error may quote the body, so it is left out.
 impl fmt::Debug for Update {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Update")

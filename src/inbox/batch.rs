@@ -1,20 +1,24 @@
 //! Group commit: concurrent deliveries share one write to the store.
 //!
 //! Nothing waits for a batch to fill: a batch is whatever arrived during the commit before it.
-//! Deliveries queue by size, so that a small one never waits for a large one's transfer.
+//! Deliveries queue by size, so that a small one never waits for a large one's transfer. Those whose
+//! commit failed are *held* in a further queue, which is tried until the store is back.
 
 use std::{
-    collections::VecDeque,
-    ops::Range,
+    collections::{HashSet, VecDeque},
+    mem::{self, DropGuard},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{Notify, oneshot};
 
-use super::{Delivery, InboxStore};
+use super::{Delivery, InboxStore, metrics};
 use crate::delivery::{
-    StoreError, budget::Reservation, error::StoreErrorKind, timeout::with_timeout,
+    StoreError,
+    budget::Reservation,
+    error::StoreErrorKind,
+    timeout::{transfer_time, with_timeout},
 };
 
 const MAX_BATCH_LEN: usize = 256;
@@ -24,165 +28,283 @@ const MAX_BATCH_BYTES: usize = 1024 * 1024;
 
 /// The sizes from which a delivery goes in the second queue, and in the third.
 const QUEUE_BOUNDS: [usize; 2] = [256 * 1024, 4 * 1024 * 1024];
+const HELD: usize = QUEUE_BOUNDS.len() + 1;
 
-/// The time allowed for `bytes` to travel to or from the store: enough for a link of 8 Mbit/s.
-pub(super) fn transfer_time(bytes: usize) -> Duration {
-    Duration::from_micros(bytes as u64)
-}
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+
+/// A held delivery that fails this often while others are stored is itself the cause. It is
+/// dropped, so that it does not block those behind it for ever.
+const MAX_LONE_FAILURES: u32 = 40;
 
 pub(super) struct Batcher {
-    queues: [Arc<Queue>; QUEUE_BOUNDS.len() + 1],
-}
-
-struct Queue {
     store: Arc<dyn InboxStore>,
     timeout: Duration,
-    backlog: Mutex<Backlog>,
-    /// Held by the one task that commits. Unlike a flag, it is freed if that task dies.
-    committer: Arc<Semaphore>,
+    arrived: Arc<Notify>,
+    state: Mutex<State>,
 }
 
-/// The writes that wait for the next batch.
 #[derive(Default)]
-struct Backlog {
-    writes: VecDeque<(Delivery, Waiter)>,
-    bytes: usize,
-    /// The bytes of the batch that is being committed.
-    bytes_in_flight: usize,
+struct State {
+    queues: [Queue; HELD + 1],
+    arrivals: u64,
+    /// The order keys of the held deliveries, which later ones must not overtake.
+    held_order_keys: HashSet<i64>,
+    last_error: Option<StoreError>,
+    /// Whether any commit has succeeded since the held deliveries last failed.
+    store_works: bool,
 }
 
-/// A request that waits for its delivery's commit.
-struct Waiter {
+#[derive(Default)]
+struct Queue {
+    writes: VecDeque<Write>,
+    /// The bytes of those writes, and of the batch that is being committed.
+    bytes: usize,
+    has_committer: bool,
+}
+
+struct Write {
+    delivery: Delivery,
     size: usize,
-    reply: oneshot::Sender<Result<bool, StoreError>>,
+    /// Its place in the order of arrival.
+    number: u64,
+    /// Whether it is still to be stored after a failure. One with no dedupe key never is: its
+    /// sender's retry would be stored as a second delivery.
+    is_wanted: bool,
+    lone_failures: u32,
+    reply: Option<oneshot::Sender<Result<bool, StoreError>>>,
     _reservation: Reservation,
 }
 
+/// Logs and counts a verified delivery that is given up. Every one is logged, since its id is what
+/// an operator needs to have it sent again.
+pub(super) fn report_dropped(namespace: &str, id: Option<&str>, cause: &str) {
+    let id = id.map(tracing::field::debug);
+    tracing::error!(target: "tower_webhook", namespace, id, cause, "delivery dropped");
+    metrics::count_dropped(namespace);
+}
+
 impl Batcher {
-    pub(super) fn new(store: &Arc<dyn InboxStore>, timeout: Duration) -> Arc<Self> {
-        let queues = std::array::from_fn(|_| {
-            Arc::new(Queue {
-                store: store.clone(),
-                timeout,
-                backlog: Mutex::default(),
-                committer: Arc::new(Semaphore::new(1)),
-            })
-        });
-        Arc::new(Self { queues })
+    /// `arrived` is notified of each commit that stores something new.
+    pub(super) fn new(
+        store: &Arc<dyn InboxStore>,
+        timeout: Duration,
+        arrived: &Arc<Notify>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store: store.clone(),
+            timeout,
+            arrived: arrived.clone(),
+            state: Mutex::default(),
+        })
+    }
+
+    /// Fails while deliveries are held for the store.
+    pub(super) fn status(&self) -> Result<(), StoreError> {
+        let state = self.state();
+        let error = state.last_error.clone();
+        error
+            .filter(|_| state.queues[HELD].bytes > 0)
+            .map_or(Ok(()), Err)
     }
 
     /// Returns whether `delivery` is new, once it is committed. After an error it may or may not
-    /// have been stored.
-    ///
-    /// The write goes on if this future is dropped: some senders that hang up never retry.
+    /// have been stored, and it is held if it `is_keyed`.
     pub(super) async fn write(
-        &self,
+        self: &Arc<Self>,
         delivery: Delivery,
+        is_keyed: bool,
         reservation: Reservation,
     ) -> Result<bool, StoreError> {
-        let size = delivery.size();
-        let queue = &self.queues[QUEUE_BOUNDS.partition_point(|&bound| bound <= size)];
-        let (reply, replied) = oneshot::channel();
+        let (size, (reply, replied)) = (delivery.size(), oneshot::channel());
+        let queue = QUEUE_BOUNDS.partition_point(|&bound| bound <= size);
         let bytes_to_send = {
-            let mut backlog = queue.backlog();
-            let waiter = Waiter {
+            let mut state = self.state();
+            state.arrivals += 1;
+            let write = Write {
+                delivery,
                 size,
-                reply,
+                number: state.arrivals,
+                is_wanted: is_keyed,
+                lone_failures: 0,
+                reply: Some(reply),
                 _reservation: reservation,
             };
-            backlog.writes.push_back((delivery, waiter));
-            backlog.bytes += size;
-            backlog.bytes + backlog.bytes_in_flight
+            state.push(queue, write);
+            state.queues[queue].bytes
         };
-        if let Ok(permit) = queue.committer.clone().try_acquire_owned() {
-            tokio::spawn(queue.clone().commit_all(permit));
-        }
+        self.start_committers();
         // Time for the batch before its own, and for its own.
-        let limit = queue
+        let limit = self
             .timeout
             .saturating_mul(2)
             .saturating_add(transfer_time(bytes_to_send));
         let cut_off = |_| StoreError::unavailable("the commit was cut off");
         with_timeout(limit, async { replied.await.map_err(cut_off)? }).await
     }
+
+    /// Starts a task for each queue that has writes and no task.
+    fn start_committers(self: &Arc<Self>) {
+        for queue in 0..=HELD {
+            if !self.state().queues[queue].needs_committer() {
+                continue;
+            }
+            // The task ends early only if its runtime shuts down, or the store panics.
+            let batcher = DropGuard::new(self.clone(), move |batcher| {
+                let abandoned = mem::take(&mut batcher.state().queues[queue]);
+                drop(abandoned);
+            });
+            tokio::spawn(async move {
+                while batcher.commit_next(queue).await {}
+                DropGuard::dismiss(batcher);
+            });
+        }
+    }
+
+    /// Commits the queue's next batch. Returns `false` if there is none.
+    async fn commit_next(self: &Arc<Self>, queue: usize) -> bool {
+        let batch = self.state().take_batch(queue);
+        self.start_committers();
+        let Some(batch) = batch else {
+            return false;
+        };
+        let bytes: usize = batch.iter().map(|write| write.size).sum();
+        let failed = self.commit(batch).await;
+        let must_wait = queue == HELD && failed.is_some();
+        self.state().end_batch(queue, bytes, failed);
+        if must_wait {
+            tokio::time::sleep(RETRY_INTERVAL).await;
+        }
+        true
+    }
+
+    /// If the store rejects one of the batch's rows, bisects the batch so that the others are
+    /// stored. If the store itself fails, returns its error and the writes that are left.
+    async fn commit(&self, batch: Vec<Write>) -> Option<(StoreError, Vec<Write>)> {
+        let mut parts = vec![batch];
+        while let Some(mut part) = parts.pop() {
+            let deliveries: Vec<_> = part.iter().map(|write| write.delivery.clone()).collect();
+            let limit = self
+                .timeout
+                .saturating_add(transfer_time(part.iter().map(|write| write.size).sum()));
+            match with_timeout(limit, self.store.enqueue(&deliveries)).await {
+                Ok(are_new) => {
+                    if are_new.contains(&true) {
+                        self.arrived.notify_one();
+                    }
+                    for (mut write, is_new) in part.into_iter().zip(are_new) {
+                        write.is_wanted = false;
+                        write.respond(Ok(is_new));
+                    }
+                }
+                Err(error) if error.kind() != StoreErrorKind::InvalidData => {
+                    return Some((error, parts.into_iter().flatten().chain(part).collect()));
+                }
+                Err(error) => match &mut part[..] {
+                    [rejected] => {
+                        rejected.give_up("the store rejects it");
+                        rejected.respond(Err(error));
+                    }
+                    _ => parts.extend([part.split_off(part.len() / 2), part]),
+                },
+            }
+        }
+        None
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn push(&mut self, queue: usize, write: Write) {
+        let Queue { writes, bytes, .. } = &mut self.queues[queue];
+        *bytes += write.size;
+        writes.insert(
+            writes.partition_point(|earlier| earlier.number < write.number),
+            write,
+        );
+    }
+
+    /// Without a batch, the queue's task must end.
+    fn take_batch(&mut self, queue: usize) -> Option<Vec<Write>> {
+        let (mut batch, mut bytes) = (Vec::<Write>::new(), 0);
+        while let Some(write) = self.queues[queue].writes.pop_front_if(|next| {
+            let fits = batch.len() < MAX_BATCH_LEN && bytes + next.size <= MAX_BATCH_BYTES;
+            // One that may be the cause of a failure goes alone, so that no other is dropped with it.
+            batch
+                .first()
+                .is_none_or(|first| fits && first.lone_failures == 0)
+        }) {
+            if queue != HELD
+                && write
+                    .delivery
+                    .order_key
+                    .is_some_and(|key| self.held_order_keys.contains(&key))
+            {
+                self.queues[queue].bytes -= write.size;
+                self.push(HELD, write);
+            } else {
+                bytes += write.size;
+                batch.push(write);
+            }
+        }
+        self.queues[queue].has_committer = !batch.is_empty();
+        if queue == HELD && batch.is_empty() {
+            self.held_order_keys.clear();
+        }
+        Some(batch).filter(|batch| !batch.is_empty())
+    }
+
+    fn end_batch(&mut self, queue: usize, bytes: usize, failed: Option<(StoreError, Vec<Write>)>) {
+        self.queues[queue].bytes -= bytes;
+        let Some((error, failed)) = failed else {
+            self.store_works = true;
+            return;
+        };
+        let failed_alone = queue == HELD && mem::take(&mut self.store_works);
+        for mut write in failed {
+            write.lone_failures += u32::from(failed_alone);
+            if write.lone_failures >= MAX_LONE_FAILURES {
+                write.give_up("the store fails on it, but takes others");
+            }
+            self.held_order_keys.extend(write.delivery.order_key);
+            self.push(HELD, write);
+        }
+        // Every sender gets its response now, and each key is held once.
+        let (Queue { writes, bytes, .. }, mut keys) = (&mut self.queues[HELD], HashSet::new());
+        writes.retain_mut(|write| {
+            write.respond(Err(error.clone()));
+            write.is_wanted = write.is_wanted && keys.insert(write.delivery.key);
+            *bytes -= if write.is_wanted { 0 } else { write.size };
+            write.is_wanted
+        });
+        self.last_error = Some(error);
+    }
 }
 
 impl Queue {
-    /// Commits batches until the queue is empty.
-    async fn commit_all(self: Arc<Self>, permit: OwnedSemaphorePermit) {
-        loop {
-            let (deliveries, waiters) = {
-                let mut backlog = self.backlog();
-                let batch = backlog.take_batch();
-                if batch.0.is_empty() {
-                    // Under the lock, so that the next write finds the permit free.
-                    return drop(permit);
-                }
-                batch
-            };
-            let results = self.commit(&deliveries, &waiters).await;
-            if results.iter().all(Result::is_err) {
-                self.backlog().drop_abandoned();
-            }
-            for (waiter, result) in waiters.into_iter().zip(results) {
-                // The sender may have hung up.
-                let _ = waiter.reply.send(result);
-            }
-        }
-    }
-
-    /// Commits a batch. If the store rejects one of its rows, bisects the batch so that the others
-    /// are stored.
-    async fn commit(
-        &self,
-        deliveries: &[Delivery],
-        waiters: &[Waiter],
-    ) -> Vec<Result<bool, StoreError>> {
-        let mut results = Vec::with_capacity(deliveries.len());
-        let mut parts = Vec::from([Range {
-            start: 0,
-            end: deliveries.len(),
-        }]);
-        while let Some(part) = parts.pop() {
-            let bytes = waiters[part.clone()].iter().map(|waiter| waiter.size).sum();
-            let limit = self.timeout.saturating_add(transfer_time(bytes));
-            match with_timeout(limit, self.store.enqueue(&deliveries[part.clone()])).await {
-                Ok(are_new) => results.extend(are_new.into_iter().map(Ok)),
-                Err(error) if error.kind() == StoreErrorKind::InvalidData && part.len() > 1 => {
-                    let middle = part.start.midpoint(part.end);
-                    parts.extend([middle..part.end, part.start..middle]);
-                }
-                Err(error) => results.extend(part.map(|_| Err(error.clone()))),
-            }
-        }
-        results
-    }
-
-    fn backlog(&self) -> MutexGuard<'_, Backlog> {
-        self.backlog.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Returns `true` if the caller must start a task for it.
+    fn needs_committer(&mut self) -> bool {
+        !self.writes.is_empty() && !mem::replace(&mut self.has_committer, true)
     }
 }
 
-impl Backlog {
-    fn take_batch(&mut self) -> (Vec<Delivery>, Vec<Waiter>) {
-        let (mut deliveries, mut waiters, mut bytes) = (Vec::new(), Vec::new(), 0);
-        while self.writes.front().is_some_and(|(_, next)| {
-            waiters.is_empty()
-                || (waiters.len() < MAX_BATCH_LEN && bytes + next.size <= MAX_BATCH_BYTES)
-        }) && let Some((delivery, waiter)) = self.writes.pop_front()
-        {
-            bytes += waiter.size;
-            deliveries.push(delivery);
-            waiters.push(waiter);
-        }
-        self.bytes -= bytes;
-        self.bytes_in_flight = bytes;
-        (deliveries, waiters)
+impl Write {
+    fn respond(&mut self, result: Result<bool, StoreError>) {
+        // The request may have timed out.
+        drop(self.reply.take().map(|reply| reply.send(result)));
     }
 
-    /// While the store fails, writes that nobody waits for must not hold up those that come later.
-    fn drop_abandoned(&mut self) {
-        self.writes.retain(|(_, waiter)| !waiter.reply.is_closed());
-        self.bytes = self.writes.iter().map(|(_, waiter)| waiter.size).sum();
+    fn give_up(&mut self, cause: &str) {
+        if mem::take(&mut self.is_wanted) {
+            report_dropped(&self.delivery.namespace, self.delivery.id.as_deref(), cause);
+        }
+    }
+}
+
+impl Drop for Write {
+    fn drop(&mut self) {
+        self.give_up("the process is shutting down");
     }
 }

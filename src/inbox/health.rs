@@ -1,12 +1,13 @@
 //! Whether an inbox can take deliveries, and whether anything is handling them.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
     time::Duration,
 };
 
 use tokio::time::Instant;
 
+use super::Pause;
 use crate::delivery::StoreError;
 
 /// The result of [`Inbox::health`](super::Inbox::health).
@@ -35,10 +36,14 @@ use crate::delivery::StoreError;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Health {
-    /// `Ok` if the store responded in time and is writable.
+    /// `Ok` if the store responded in time and is writable, no worker's last call to it failed, and
+    /// no delivery is held in memory for it.
     pub store: Result<(), StoreError>,
     /// Whether a worker that was made from this inbox, or a clone of it, is running and not stuck.
     pub worker_is_alive: bool,
+    /// What an operator has paused. It does not count against [`is_ok`](Self::is_ok), since a
+    /// restart would not lift it.
+    pub pauses: Vec<Pause>,
 }
 
 impl Health {
@@ -49,33 +54,55 @@ impl Health {
     }
 }
 
+/// A worker's loop runs several times a second, unless its thread is blocked.
+const MAX_SILENCE: Duration = Duration::from_secs(12);
+
 /// The heartbeats of an inbox's workers.
 #[derive(Default)]
 pub(super) struct Heartbeats(Mutex<Vec<Weak<Heartbeat>>>);
 
-/// The time of a worker's last beat, and how long a beat is valid. A worker that stops drops it.
-pub(super) struct Heartbeat(Mutex<Instant>, Duration);
+#[derive(Default)]
+pub(super) struct Heartbeat {
+    /// `None` once the worker has stopped.
+    last: Mutex<Option<Instant>>,
+    /// The error of the worker's last call. A full disk fails those calls, but passes a ping.
+    error: Mutex<Option<StoreError>>,
+}
 
 impl Heartbeats {
-    pub(super) fn add(&self, valid_for: Duration) -> Arc<Heartbeat> {
-        let heartbeat = Arc::new(Heartbeat(Mutex::new(Instant::now()), valid_for));
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+    pub(super) fn add(&self) -> Arc<Heartbeat> {
+        let (heartbeat, mut all) = (Arc::default(), lock(&self.0));
         all.retain(|heartbeat| heartbeat.strong_count() > 0);
         all.push(Arc::downgrade(&heartbeat));
         heartbeat
     }
 
-    pub(super) fn any_is_alive(&self) -> bool {
-        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.iter().filter_map(Weak::upgrade).any(|heartbeat| {
-            let last = heartbeat.0.lock().unwrap_or_else(PoisonError::into_inner);
-            last.elapsed() < heartbeat.1
-        })
+    /// Returns, for each worker that is alive, how its last call to the store went.
+    pub(super) fn of_live_workers(&self) -> Vec<Result<(), StoreError>> {
+        let is_alive =
+            |it: &Arc<Heartbeat>| lock(&it.last).is_some_and(|last| last.elapsed() < MAX_SILENCE);
+        let all = lock(&self.0);
+        let alive = all.iter().filter_map(Weak::upgrade).filter(is_alive);
+        alive
+            .map(|it| lock(&it.error).clone().map_or(Ok(()), Err))
+            .collect()
     }
 }
 
 impl Heartbeat {
     pub(super) fn beat(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        *lock(&self.last) = Some(Instant::now());
     }
+
+    pub(super) fn stop(&self) {
+        *lock(&self.last) = None;
+    }
+
+    pub(super) fn set_error(&self, error: Option<&StoreError>) {
+        *lock(&self.error) = error.cloned();
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,10 +3,7 @@
 use std::{
     error::Error,
     fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
-    },
+    sync::{Arc, atomic::AtomicBool},
     time::{Duration, SystemTime},
 };
 
@@ -49,6 +46,9 @@ pub struct Delivery {
     pub timestamp: Option<SystemTime>,
     /// When the inbox received it.
     pub received_at: SystemTime,
+    /// The time after its arrival within which [its sender may repeat it](crate::Verified::repeats_within).
+    /// Only the store needs this, so a job's delivery may lack it.
+    pub repeats_within: Option<Duration>,
     /// A hash of its namespace, its tenant and its [order key](super::Inbox::order_by).
     pub order_key: Option<i64>,
     /// The request's path, and the [parameters that were kept](super::Inbox::redact). Most senders
@@ -73,6 +73,7 @@ impl Delivery {
             id: None,
             timestamp: None,
             received_at: SystemTime::now(),
+            repeats_within: None,
             order_key: None,
             path_and_query: "/".to_owned(),
             headers: HeaderMap::new(),
@@ -110,16 +111,16 @@ impl Delivery {
 pub struct Job {
     /// The delivery to handle.
     pub delivery: Delivery,
-    /// The number of this attempt, from 1. The first run that a crash interrupts is not counted, so
+    /// The number of this attempt, from 1. A run that a crash interrupts is not counted, so
     /// even attempt 1 may follow a side effect: keep the handler idempotent.
     pub attempt: u32,
     /// This attempt's claim on the delivery.
     pub claim: Claim,
-    /// This and the next two fields are for `commit_with`. The SQL store and the worker set them.
+    /// The statement that completes it in a handler's transaction, if it is from the SQL store.
     #[allow(dead_code, reason = "only the SQL store reads it")]
-    pub(crate) schema: Option<Arc<str>>,
-    pub(crate) keep_content: Duration,
-    pub(crate) commit: Arc<CommitProgress>,
+    pub(crate) completion_sql: Option<Arc<str>>,
+    /// Set by `commit_with`.
+    pub(crate) has_committed: Arc<AtomicBool>,
 }
 
 impl Job {
@@ -129,36 +130,16 @@ impl Job {
             delivery,
             attempt,
             claim,
-            schema: None,
-            keep_content: Duration::ZERO,
-            commit: Arc::default(),
+            completion_sql: None,
+            has_committed: Arc::default(),
         }
-    }
-}
-
-/// How far a handler has got with completing its delivery in its own transaction.
-#[derive(Debug, Default)]
-pub(crate) struct CommitProgress {
-    /// Set just before the commit. That commit ends the claim, so a failed renewal is then no
-    /// reason to cancel the handler.
-    pub(crate) has_begun: AtomicBool,
-    pub(crate) has_succeeded: AtomicBool,
-}
-
-impl CommitProgress {
-    pub(super) fn has_begun(&self) -> bool {
-        self.has_begun.load(SeqCst)
-    }
-
-    pub(super) fn has_succeeded(&self) -> bool {
-        self.has_succeeded.load(SeqCst)
     }
 }
 
 /// A handler's error. `?` converts any error into one, and the delivery is then retried.
 ///
-/// Its text may quote the body, so it is stored with the delivery and never logged. Like
-/// `anyhow::Error`, it cannot itself implement [`Error`], or `?` could not make one.
+/// Its text may quote the body, so it is never logged. The first 1,024 characters are stored with the
+/// delivery. Like `anyhow::Error`, it cannot itself implement [`Error`], or `?` could not make one.
 ///
 /// ```
 /// use std::{io, time::Duration};

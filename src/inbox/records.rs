@@ -19,12 +19,12 @@ use crate::delivery::DeliveryKey;
 pub enum State {
     /// It waits for its first attempt or its next.
     Pending,
-    /// A worker has claimed it, and is running it or is about to.
+    /// A worker has a lease on it, and is running it or is about to.
     Running,
-    /// Its handler succeeded.
+    /// Its handler succeeded, or an operator skipped it.
     Done,
     /// It has exhausted its attempts, or failed permanently. It stays, as a dead letter, until an
-    /// operator retries or removes it.
+    /// operator retries, skips or removes it.
     Dead,
 }
 
@@ -80,6 +80,43 @@ pub struct Counts {
     pub dead: u64,
     /// The time since the oldest pending or running delivery arrived.
     pub backlog_age: Option<Duration>,
+    /// What is paused in the namespace.
+    pub pauses: Vec<Pause>,
+}
+
+/// A namespace, or one tenant in it, whose deliveries are stored but not run while it is paused.
+///
+/// ```
+/// use tower_webhook::{inbox::Pause, store::StoreError};
+/// # #[cfg(feature = "sqlite")]
+/// use tower_webhook::store::SqlStore;
+///
+/// # #[cfg(feature = "sqlite")]
+/// async fn move_acme(store: &SqlStore) -> Result<(), StoreError> {
+///     let acme = Pause::new("billing", Some("acme"));
+///     store.pause(&acme).await?;
+///     // Move its data, and then:
+///     store.resume(&acme).await.map(drop)
+/// }
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Pause {
+    /// The namespace.
+    pub namespace: String,
+    /// The tenant, or `None` for the whole namespace. The SQL store tells tenants apart by the
+    /// first 128 bytes of their names.
+    pub tenant: Option<String>,
+}
+
+impl Pause {
+    /// Names a namespace, or one tenant in it.
+    pub fn new(namespace: &str, tenant: Option<&str>) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            tenant: tenant.map(str::to_owned),
+        }
+    }
 }
 
 /// A stored delivery without its content, as `SqlStore::list` returns it.
@@ -127,6 +164,12 @@ pub struct DeliverySummary {
     pub attempts: u32,
     /// When its next attempt is due, if it is backing off after a failure.
     pub retry_at: Option<SystemTime>,
+    /// The delivery with its order key that must end before it can run.
+    pub blocked_by: Option<DeliveryKey>,
+    /// Whether it is pending, and its namespace or its tenant is paused.
+    pub is_paused: bool,
+    /// Whether its content is still stored. Without that it cannot be replayed.
+    pub has_content: bool,
     /// Why the last attempt failed. It may quote the body, so `Debug` leaves it out.
     pub error: Option<String>,
 }
@@ -180,8 +223,6 @@ pub struct Filter {
     pub(crate) before: Option<SystemTime>,
     pub(crate) error: Option<String>,
     pub(crate) limit: Option<u64>,
-    /// Leaves out the done deliveries whose content has been erased.
-    pub(crate) needs_content: bool,
 }
 
 impl Filter {
@@ -227,7 +268,7 @@ impl Filter {
         self
     }
 
-    /// Only those whose last error contains this text, in the same case.
+    /// Only those whose last error contains this text, in any case. SQLite folds only ASCII letters.
     pub fn error_contains(mut self, text: impl Into<String>) -> Self {
         self.error = Some(text.into());
         self

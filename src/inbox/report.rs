@@ -62,7 +62,7 @@ pub struct JobReport<'a> {
 pub enum JobOutcome {
     /// The handler returned `Ok`, or committed its transaction with the job.
     Succeeded,
-    /// The handler returned an error.
+    /// The handler returned an error, or the stored body could not be read.
     Failed,
     /// The handler panicked.
     Panicked,
@@ -73,7 +73,8 @@ pub enum JobOutcome {
     /// The handler was cancelled at the end of the shutdown grace period. This does not count as an
     /// attempt.
     ShutDown,
-    /// The handler was not run again, because crashes have used up the attempts.
+    /// The handler was not run again, because the delivery is a poison message: its process died each
+    /// time that it ran.
     AttemptsUsedUp,
 }
 

@@ -15,9 +15,14 @@ use tokio::sync::Notify;
 use tower::Service;
 use tracing::Instrument;
 
-use super::{Delivery, Health, InboxStore, batch::Batcher, health::Heartbeats, redact::Redaction};
+use super::{
+    Delivery, Health, InboxStore,
+    batch::{Batcher, report_dropped},
+    health::Heartbeats,
+    redact::Redaction,
+};
 use crate::{
-    Rejection,
+    Reason, Rejection,
     delivery::{
         AnswerFuture, DeliveryKey,
         answer::{Responder, store_unavailable},
@@ -33,7 +38,11 @@ use crate::{
 ///
 /// It takes the place of a route's handler, inside
 /// [`VerifyWebhookLayer`](crate::VerifyWebhookLayer), and a [`Worker`](super::Worker) handles what
-/// it stores. A duplicate is acknowledged and not stored again.
+/// it stores. A duplicate is acknowledged and not stored again. Concurrent deliveries share a commit
+/// of up to 256 deliveries or 1 MiB, and a small one never waits for a large one.
+///
+/// While the store is down it answers 503. Some senders never retry, so it also holds each delivery
+/// that has a dedupe key in [memory](Self::memory_budget), and stores it once the store is back.
 ///
 /// ```
 /// use std::{sync::Arc, time::SystemTime};
@@ -88,13 +97,14 @@ impl Inbox {
     /// Give each endpoint a `namespace` of its own: some senders use one id for all endpoints, and
     /// a worker takes every delivery in its namespace.
     pub fn new(store: Arc<dyn InboxStore>, namespace: &str) -> Self {
+        let arrived = Arc::default();
         Self {
             config: Arc::new(Config {
-                batcher: Batcher::new(&store, STORE_TIMEOUT),
+                batcher: Batcher::new(&store, STORE_TIMEOUT, &arrived),
                 store,
                 intake: Intake::new(namespace),
                 store_timeout: STORE_TIMEOUT,
-                arrived: Arc::default(),
+                arrived,
                 heartbeats: Arc::default(),
                 order_by: None,
                 redaction: Redaction::default(),
@@ -117,16 +127,17 @@ impl Inbox {
     /// Runs the deliveries for which `key_of` returns the same key one at a time, in the order of
     /// their arrival, across all workers. Those with other keys, or none, run concurrently.
     ///
-    /// A delivery that waits for a retry blocks those behind it, and one that is dead does not.
-    /// Keys are scoped to a tenant. An empty key counts as `None`.
+    /// A delivery that waits for a retry blocks those behind it, and
+    /// [so does a dead one](super::Worker::dead_blocks_key). Keys are scoped to a tenant. An empty
+    /// key counts as `None`.
     ///
     /// ```
     /// use tower_webhook::inbox::Inbox;
     ///
-    /// fn by_customer(inbox: Inbox) -> Inbox {
+    /// fn by_repository(inbox: Inbox) -> Inbox {
     ///     inbox.order_by(|_head, body| {
     ///         let event: serde_json::Value = serde_json::from_slice(body).ok()?;
-    ///         Some(event["data"]["object"]["customer"].as_str()?.to_owned())
+    ///         Some(event["repository"]["id"].as_u64()?.to_string())
     ///     })
     /// }
     /// ```
@@ -141,7 +152,8 @@ impl Inbox {
     }
 
     /// Leaves out the headers and query parameters for whose names `rule` returns `true`. The default
-    /// is [`is_credential`](super::is_credential). A header's name comes in lower case.
+    /// is [`is_credential`](super::is_credential), which keeps a name that could be data, such as `code`
+    /// or `key`. A header's name comes in lower case.
     ///
     /// A header that quotes such a parameter, as a copy of the URL does, is left out too. A query
     /// that the signature covers is always kept whole. Whatever the rule says, the scheme's own
@@ -171,7 +183,10 @@ impl Inbox {
 
     /// Sets how many bytes of bodies may wait for their commit in this inbox and its clones;
     /// further deliveries get 503. The default is 256 MiB. Bodies over 1 MiB may fill half, and
-    /// those over 64 KiB three quarters.
+    /// those over 64 KiB three quarters. Each request counts 4 KiB more than its size.
+    ///
+    /// What is held during an outage counts too. A body that another layer expands after
+    /// verification gets 413 above 64 MiB.
     #[must_use]
     pub fn memory_budget(mut self, bytes: usize) -> Self {
         Arc::make_mut(&mut self.config).intake.budget = Budget::new(bytes);
@@ -185,7 +200,7 @@ impl Inbox {
     pub fn store_timeout(mut self, timeout: Duration) -> Self {
         let config = Arc::make_mut(&mut self.config);
         config.store_timeout = timeout;
-        config.batcher = Batcher::new(&config.store, timeout);
+        config.batcher = Batcher::new(&config.store, timeout, &config.arrived);
         self
     }
 
@@ -203,9 +218,24 @@ impl Inbox {
     /// }
     /// ```
     pub async fn health(&self) -> Health {
+        let Config {
+            store,
+            intake,
+            batcher,
+            ..
+        } = &*self.config;
+        let ask = async {
+            store.ping().await?;
+            store.pauses(&intake.namespace).await
+        };
+        let pauses = with_timeout(self.config.store_timeout, ask).await;
+        let workers = self.config.heartbeats.of_live_workers();
         Health {
-            store: with_timeout(self.config.store_timeout, self.config.store.ping()).await,
-            worker_is_alive: self.config.heartbeats.any_is_alive(),
+            worker_is_alive: !workers.is_empty(),
+            pauses: pauses.clone().unwrap_or_default(),
+            store: pauses
+                .and(batcher.status())
+                .and(workers.into_iter().collect()),
         }
     }
 }
@@ -213,12 +243,27 @@ impl Inbox {
 impl Config {
     /// Stores a request. Returns whether its delivery is new.
     async fn accept(&self, head: Parts, body: impl Body) -> Result<bool, Rejection> {
+        let verified = verified(&head)?.clone();
+        let received = self
+            .intake
+            .receive(head, body)
+            .await
+            .inspect_err(|rejection| {
+                if rejection.reason() == Reason::Overloaded {
+                    report_dropped(
+                        &self.intake.namespace,
+                        verified.id(),
+                        "the memory budget is used up",
+                    );
+                }
+            });
         let Received {
             head,
             body,
             key,
             reservation,
-        } = self.intake.receive(head, body).await?;
+        } = received?;
+        let is_keyed = key.is_some();
         // A delivery with nothing to deduplicate by gets a random key, so it is always new.
         let key = key
             .map_or_else(|| random_bytes().map(DeliveryKey), Ok)
@@ -228,14 +273,11 @@ impl Config {
         let span = tracing::info_span!(target: "tower_webhook", "enqueue", %key);
         let is_new = self
             .batcher
-            .write(delivery, reservation)
+            .write(delivery, is_keyed, reservation)
             .instrument(span.clone())
             .await
             .map_err(store_unavailable)?;
         tracing::debug!(target: "tower_webhook", parent: &span, is_new, "delivery stored");
-        if is_new {
-            self.arrived.notify_one();
-        }
         Ok(is_new)
     }
 
@@ -257,6 +299,7 @@ impl Config {
             tenant: tenant.map(str::to_owned),
             id: verified.id().map(str::to_owned),
             timestamp: verified.timestamp(),
+            repeats_within: Some(verified.repeats_within()),
             // A hash collision is harmless: the two keys would only wait for each other.
             order_key: order_key.filter(|key| !key.is_empty()).and_then(|key| {
                 let hash = DeliveryKey::new(namespace, tenant, key).0;
@@ -285,10 +328,20 @@ where
         let (head, body) = request.into_parts();
         let (config, responder) = (self.config.clone(), Responder::new(&head));
         AnswerFuture::new(async move {
-            Ok(match config.accept(head, body).await {
+            // A task of its own goes on if the sender hangs up, as some do that never retry.
+            let accept = async move { config.accept(head, body).await };
+            let accepted = tokio::spawn(accept.in_current_span())
+                .await
+                .unwrap_or_else(|_| {
+                    Err(Rejection::new(
+                        Reason::HandlerPanicked,
+                        "the delivery's key could not be derived",
+                    ))
+                });
+            Ok(match accepted {
                 Ok(true) => responder.acknowledge(),
                 Ok(false) => responder.acknowledge_duplicate(),
-                Err(refusal) => responder.refuse(refusal),
+                Err(rejection) => responder.refuse(rejection),
             })
         })
     }

@@ -5,7 +5,7 @@
 //! | `MemoryStore` | `dedupe` | one process | |
 //! | `RedisStore` | `redis` | any number of machines | |
 //! | `SqlStore` on SQLite | `sqlite` | one machine, with the feature `dedupe` | one machine |
-//! | `SqlStore` on PostgreSQL | `postgres` | any number of machines | any number of machines |
+//! | `SqlStore` on PostgreSQL | `postgres` | any number of machines, with the feature `dedupe` | any number of machines |
 //!
 //! Some constructors take types of `sqlx` 0.9 or `redis` 1, so this module re-exports those crates.
 //! A move to an incompatible version of either is a breaking release of this crate.
@@ -26,7 +26,7 @@ pub use redis;
 #[cfg(feature = "redis")]
 pub use redis_store::RedisStore;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use sql::{JobTransaction, Listing, SqlDialect, SqlStore};
+pub use sql::{Completion, JobTransaction, Listing, SqlDialect, SqlStore};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub use sqlx;
 

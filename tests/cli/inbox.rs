@@ -14,7 +14,7 @@ use sqlx::{AssertSqlSafe, Connection};
 use tower::{Layer, ServiceExt};
 use tower_webhook::{
     delivery::DeliveryKey,
-    inbox::{Inbox, Job, JobError, Worker},
+    inbox::{Delivery, Inbox, InboxStore, Job, JobError, Worker},
     store::SqlStore,
 };
 
@@ -178,14 +178,13 @@ async fn use_every_command(url: &str) {
         .exits(2)
         .says("no delivery has that key or id");
 
-    for change in ["retry", "replay", "remove"] {
+    for change in ["retry", "replay", "skip", "remove"] {
         inbox(change).exits(2).says("--all");
-        inbox(&format!("{change} --state pending"))
+        inbox(&format!("{change} --state running"))
             .exits(2)
-            .says("--state is pending, not");
-        inbox(&format!("{change} waits unknown"))
+            .says("--state is running, not");
+        inbox(&format!("{change} unknown"))
             .exits(1)
-            .says("pending, not")
             .says("no such delivery: unknown");
         inbox(change)
             .arg(&forms)
@@ -195,15 +194,23 @@ async fn use_every_command(url: &str) {
     }
     inbox("retry --all --namespace idle")
         .exits(0)
-        .says("pending again: 0");
-    inbox(&format!("retry {forms}")).exits(0);
-    inbox("retry --error shop")
+        .says("due now: 0")
+        .says("1 match, but: due already");
+    inbox("remove waits")
+        .exits(1)
+        .says("pending, not done or dead: waits");
+    inbox("replay --namespace erased")
         .exits(0)
-        .says("pending again: 1");
+        .says("1 match, but: content erased");
+    inbox("skip --tenant acme")
+        .exits(0)
+        .says("no delivery matches");
+    inbox(&format!("retry {forms}")).exits(0);
+    inbox("retry --error SHOP").exits(0).says("due now: 1");
     inbox("replay again gone")
         .exits(1)
         .says("pending again: again")
-        .says("its content was not kept: gone");
+        .says("content erased, since the worker did not keep it: gone");
     inbox("remove --all").exits(0).says("removed: 1");
     inbox("counts")
         .exits(0)
@@ -212,6 +219,100 @@ async fn use_every_command(url: &str) {
         .says("kept: 1 pending")
         .omits("erased");
     inbox("dead").exits(0).says("no dead deliveries");
+
+    inbox("pause --namespace idle")
+        .exits(0)
+        .says("paused: idle")
+        .omits("no delivery");
+    inbox("pause --namespace idle --tenant acme")
+        .exits(0)
+        .says("paused: tenant acme in idle");
+    inbox("pause --namespace typo")
+        .exits(0)
+        .says("no delivery has that namespace");
+    inbox("").exits(0).says("; paused; tenant acme is paused");
+    assert_eq!(json("counts")[1]["paused_tenants"][0], "acme");
+    inbox("show waits")
+        .exits(0)
+        .says("waits for: `inbox resume`");
+    inbox("resume --namespace idle")
+        .exits(0)
+        .says("still paused: tenant acme in idle");
+    inbox("resume --namespace idle")
+        .exits(1)
+        .says("no such pause");
+    inbox("skip waits").exits(0).says("skipped: waits");
+    inbox("")
+        .exits(0)
+        .says("idle: 0 pending, 0 running, 1 done");
+    follow_the_runbook(url).await;
+}
+
+/// Runs each of our commands in the runbook, on deliveries that it must change.
+async fn follow_the_runbook(url: &str) {
+    let store = Arc::new(SqlStore::connect(url).await.unwrap());
+    let deliveries = [
+        "evt_waits",
+        "evt_wrong",
+        "evt_gone",
+        "evt_poison",
+        "evt_behind",
+    ]
+    .map(|id| {
+        let mut delivery = Delivery::new(DeliveryKey::new("stripe", None, id), "stripe", "{}");
+        delivery.id = Some(id.to_owned());
+        delivery.order_key = ["evt_poison", "evt_behind"].contains(&id).then_some(1);
+        delivery
+    });
+    let worker = Worker::new(
+        &Inbox::new(store.clone(), "stripe").store_timeout(Duration::from_mins(1)),
+        |job: Job| async move {
+            match job.delivery.id.as_deref() {
+                Some("evt_waits") => Err("Connection refused".into()),
+                Some("evt_poison") => Err(JobError::permanent("attempts_used_up")),
+                _ => Ok(()),
+            }
+        },
+    );
+    let hour = Duration::from_hours(1);
+    let worker = worker.backoff(hour, hour);
+    store.enqueue(&deliveries[2..]).await.unwrap();
+    worker.clone().run_until_idle().await;
+    store.enqueue(&deliveries[..2]).await.unwrap();
+    worker.keep_content(hour).run_until_idle().await;
+    let waits_for = format!("waits for: {}", deliveries[3].key);
+    for command in ["inbox show evt_behind", "inbox list --namespace stripe"] {
+        cli(command)
+            .env("DATABASE_URL", url)
+            .exits(0)
+            .says(&waits_for);
+    }
+
+    let runbook = include_str!("../../docs/operations.md")
+        .split("\n## ")
+        .nth(1)
+        .unwrap();
+    let mut output = String::new();
+    for line in runbook
+        .lines()
+        .filter_map(|line| line.strip_prefix("tower-webhook "))
+    {
+        let mut command = cli("").env("DATABASE_URL", url);
+        command.0.args(shlex::split(line).unwrap());
+        output += &command.exits(0).omits("match").text;
+    }
+    for said in [
+        "paused: stripe",
+        "due now: 1",
+        "resumed: stripe",
+        "pending again: 1",
+        "removed: 1",
+        "skipped: evt_poison",
+    ] {
+        assert!(output.contains(said), "no {said:?} in:\n{output}");
+    }
+    let counts = "stripe: 3 pending, 0 running, 1 done, 0 dead";
+    cli("inbox").env("DATABASE_URL", url).exits(0).says(counts);
 }
 
 #[cfg(target_os = "linux")]
@@ -230,9 +331,9 @@ async fn a_raw_body_never_goes_to_a_terminal() {
 fn sql_upgrades_from_a_known_version_and_needs_no_database() {
     cli("inbox sql postgres --from 1")
         .exits(0)
-        .says("CREATE TABLE tower_webhook_queue")
-        .omits("CREATE TABLE tower_webhook_inbox");
-    cli("inbox sql sqlite --from 3").exits(2).says("up to 2");
+        .says("CREATE TABLE tower_webhook_deliveries")
+        .omits("CREATE TABLE tower_webhook_dedupe");
+    cli("inbox sql sqlite --from 4").exits(2).says("up to 3");
 }
 
 #[test]

@@ -123,9 +123,14 @@ async fn a_payload_that_kills_the_worker_dies_alone_and_can_be_retried(backend: 
     for (id, body) in [("a", "100"), ("poison", "poison"), ("b", "100")] {
         assert_eq!(answer(&inbox, delivery(id, body)).await, "200");
     }
-    let mut receiver = start(&backend, "inbox");
+    enqueue(&store, ["elsewhere"], |it| {
+        (it.namespace, it.body) = ("other".into(), "500".into())
+    })
+    .await;
+    let (mut receiver, mut crashes) = (start(&backend, "inbox"), 0);
     eventually("nothing was left to run", async || {
         if receiver.child.try_wait().unwrap().is_some() {
+            crashes += 1;
             receiver = start(&backend, "inbox");
         }
         matches!(states(&store).await, [0, 0, ..])
@@ -136,15 +141,16 @@ async fn a_payload_that_kills_the_worker_dies_alone_and_can_be_retried(backend: 
         dead.iter()
             .map(|dead| (dead.id.as_deref(), dead.attempts))
             .collect::<Vec<_>>(),
-        [(Some("poison"), 4)]
+        [(Some("poison"), 1)]
     );
+    assert_eq!(crashes, 6);
 
     fs::write(backend.file("cure"), "").unwrap();
     assert_eq!(store.retry(dead[0].key).await, Ok(1));
-    wait_for_states(&store, [0, 0, 3, 0]).await;
+    wait_for_states(&store, [0, 0, 4, 0]).await;
     let mut effects = effects(&backend);
     effects.dedup();
-    assert_eq!(effects, ["a", "b", "poison"]);
+    assert_eq!(effects, ["a", "b", "elsewhere", "poison"]);
 }
 
 async fn what_was_claimed_ahead_of_a_crash_loses_no_attempt(backend: Backend) {

@@ -77,10 +77,54 @@ async fn two_processes_migrate_at_once(backend: Backend) {
     }
 }
 
+#[tokio::test]
+async fn what_is_still_held_at_shutdown_is_logged_with_its_id() {
+    let backend = Backend::sqlite();
+    let server = Server::start(&mut command("inbox", &backend));
+    backend
+        .sql("ALTER TABLE tower_webhook_keys RENAME TO gone")
+        .await;
+    assert_eq!(post_to(server.address, "held", "").await, "503");
+    signal(&server.child, "TERM");
+    let line = server.wait_for_line("delivery dropped");
+    assert!(line.contains(r#"id="held""#), "{line}");
+}
+
+/// A limit on the size of files fails SQLite's writes as a full disk does.
+#[cfg(feature = "metrics")]
+#[tokio::test]
+async fn on_a_full_disk_the_log_and_health_say_so() {
+    let backend = Backend::sqlite();
+    let store = backend.inbox().await.1;
+    crate::fixture::enqueue(&store, 0..100, |it| {
+        (it.namespace, it.body) = ("example".into(), format!("{:>10000}", "{}").into());
+    })
+    .await;
+    let example = command("metrics", &backend);
+    let mut limited = Command::new("sh");
+    limited
+        .args(["-c", r#"trap "" XFSZ; ulimit -f 256; exec "$0""#])
+        .arg(example.get_program());
+    limited.envs(
+        example
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+    let server = Server::start(&mut limited);
+    server.wait_for_line("free some space");
+    let request = http::Request::get("/health").body(String::new()).unwrap();
+    assert_eq!(
+        crate::support::wire::send_to(server.address, request)
+            .await
+            .status(),
+        503
+    );
+}
+
 #[cfg(feature = "metrics")]
 #[tokio::test]
 async fn metrics_count_every_outcome_and_hold_no_text_of_a_sender() {
-    use tower_webhook::inbox::{Inbox, JobError, Worker};
+    use tower_webhook::inbox::{Inbox, JobError, Pause, Worker};
 
     use crate::{
         fixture::{enqueue, summary},
@@ -97,6 +141,14 @@ async fn metrics_count_every_outcome_and_hold_no_text_of_a_sender() {
         Err(JobError::permanent("before the start"))
     });
     dies.run_until_idle().await;
+    store
+        .pause(&Pause::new("example", Some("stranger")))
+        .await
+        .unwrap();
+    let reject =
+        "CREATE TRIGGER bad BEFORE INSERT ON tower_webhook_requests WHEN length(new.body) = 3
+    BEGIN SELECT raise(ABORT, 'bad'); END";
+    backend.sql(reject).await;
 
     let server = Server::start(&mut command("metrics", &backend));
     let call = async |method: &str, path: &str| {
@@ -113,6 +165,7 @@ async fn metrics_count_every_outcome_and_hold_no_text_of_a_sender() {
     ] {
         assert_eq!(post_to(server.address, id, body).await, "200");
     }
+    assert_eq!(post_to(server.address, "stranger 3", "bad").await, "503");
     assert_eq!(call("POST", "/webhooks").await, "400 missing_headers");
     wait_for_states(&store, [0, 0, 1, 2]).await;
     assert_eq!(call("GET", "/health").await, "200");
@@ -131,6 +184,9 @@ async fn metrics_count_every_outcome_and_hold_no_text_of_a_sender() {
         r#"job_duration_seconds_count{namespace="example"} 2"#,
         r#"inbox_deliveries{namespace="example",state="dead"} "#,
         r#"inbox_backlog_age_seconds{namespace="example"} "#,
+        r#"inbox_paused{namespace="example",scope="namespace"} 0"#,
+        r#"inbox_paused{namespace="example",scope="tenant"} 1"#,
+        r#"inbox_dropped_total{namespace="example"} 1"#,
     ] {
         assert!(
             metrics.contains(&format!("tower_webhook_{line}")),

@@ -10,17 +10,13 @@ use tokio::{sync::Semaphore, time::sleep};
 use tower::Layer;
 use tower_webhook::{
     dedupe::{self, DedupeLayer},
-    delivery::DeliveryKey,
-    inbox::{
-        Inbox, InboxStore, Job, JobOutcome, Worker,
-        backend::{ClaimRequest, NextState, Update},
-    },
+    inbox::{Inbox, InboxStore, Job, JobOutcome, Worker, backend::ClaimRequest},
     store::{MemoryStore, SqlStore, StoreErrorKind},
 };
 
 use crate::fixture::{
-    Backend, Counter, LEASE, LONG, NAMESPACE, Notes, Running, answer, claim, delivery, enqueue,
-    eventually, faulty::Faulty, id_of, ms, states, wait_for_states,
+    Backend, Counter, DEAD, LEASE, LONG, NAMESPACE, Notes, Running, answer, claim, delivery,
+    enqueue, eventually, faulty::Faulty, id_of, key, ms, noting, states, update, wait_for_states,
 };
 
 /// For tests on a paused clock, which take no real time.
@@ -69,43 +65,35 @@ async fn a_completion_that_failed_is_made_up_for() {
 }
 
 #[tokio::test]
-async fn a_body_that_could_not_be_read_costs_no_attempt() {
+async fn a_body_that_cannot_be_read_is_a_failed_attempt_like_any_other() {
     let backend = Backend::sqlite();
     let (store, notes) = (backend.inbox().await.1, Notes::default());
     enqueue(&store, ["a"], |it| it.body = vec![7; 1 << 20].into()).await;
-    let inbox = Inbox::new(Faulty::failing(&store, "read_body", 2), NAMESPACE).store_timeout(LONG);
-    let noted = notes.clone();
-    let worker = Worker::new(&inbox, move |job: Job| {
-        noted.add(format!(
-            "attempt {}, {} bytes",
-            job.attempt,
-            job.delivery.body.len()
-        ));
-        async { Ok(()) }
-    });
-    let worker = Running::start(worker.max_attempts(1));
-    eventually("it ended", async || states(&store).await[..2] == [0, 0]).await;
-    worker.stop().await;
-    assert_eq!(notes.get(), ["attempt 1, 1048576 bytes"]);
-}
-
-#[tokio::test]
-async fn a_body_that_could_not_be_read_does_not_clear_a_crash() {
-    let backend = Backend::sqlite();
-    let store = backend.inbox().await.1;
-    enqueue(&store, ["a"], |it| it.body = vec![7; 1 << 20].into()).await;
-    claim(&store, ms(0)).await;
     let faulty = Faulty::failing(&store, "read_body", usize::MAX);
-    let inbox = Inbox::new(faulty, NAMESPACE).store_timeout(LONG);
-    Worker::new(&inbox, |_| async { Ok(()) })
-        .run_until_idle()
-        .await;
-    sleep(ms(300)).await;
-    let claimed = store
-        .claim(&ClaimRequest::new(NAMESPACE, 1, LONG))
-        .await
-        .unwrap();
-    assert_eq!((claimed[0].job.attempt, claimed[0].crashes), (1, 1));
+    let (inbox, noted) = (
+        Inbox::new(faulty, NAMESPACE).store_timeout(LONG),
+        notes.clone(),
+    );
+    let worker = noting(&inbox, &notes)
+        .max_attempts(2)
+        .backoff(LONG, LONG)
+        .on_outcome(move |it| {
+            noted.add(format!(
+                "{} {:?} {}",
+                it.attempt,
+                it.outcome,
+                it.error.unwrap()
+            ));
+        });
+    worker.clone().run_until_idle().await;
+    assert_eq!(states(&store).await, [1, 0, 0, 0]);
+    assert_eq!(store.retry(key("a")).await, Ok(1));
+    worker.run_until_idle().await;
+    assert_eq!(states(&store).await, [0, 0, 0, 1]);
+    assert_eq!(
+        notes.get(),
+        [1, 2].map(|n| format!("{n} Failed cannot read the body: a test's fault"))
+    );
 }
 
 #[tokio::test]
@@ -113,7 +101,7 @@ async fn an_outcome_that_the_store_rejects_holds_up_no_other() {
     let backend = Backend::sqlite();
     let store = backend.inbox().await.1;
     enqueue(&store, 0..8, |_| {}).await;
-    let bad = DeliveryKey::new(NAMESPACE, None, "5");
+    let bad = key("5");
     let faulty = Faulty::new(&store, move |name, claims| {
         let is_bad = name == "complete" && claims.iter().any(|claim| claim.key == bad);
         is_bad.then_some(StoreErrorKind::InvalidData)
@@ -136,9 +124,7 @@ async fn a_worker_cancels_a_handler_once_its_lease_may_be_anothers() {
             let store = store.clone();
             async move {
                 if is_taken {
-                    store
-                        .update(&[Update::new(job.claim, NextState::Dead, 1)])
-                        .await?;
+                    update(&store, &[job.claim], DEAD).await;
                 }
                 std::future::pending().await
             }
@@ -210,9 +196,9 @@ async fn a_worker_does_not_take_a_delivery_over_from_itself() {
             .lease(LONG),
     );
     eventually("one started", async || starts.get().len() == 1).await;
-    // A claim passes over a tenant that is at its limit, so the rows move to another lane too.
+    // A claim passes over a tenant that is at its limit, so the rows lose their tenant too.
     backend
-        .sql("UPDATE tower_webhook_queue SET lease_until = 0, lane = ''")
+        .sql("UPDATE tower_webhook_deliveries SET lease_until = 0, tenant_prefix = x''")
         .await;
     enqueue(&store, ["later"], |_| {}).await;
     eventually("it claimed again", async || starts.get().len() == 2).await;
@@ -240,7 +226,7 @@ async fn a_delivery_that_was_lost_while_it_waited_for_a_slot_never_starts() {
     );
     eventually("one started", async || starts.get().len() == 1).await;
     backend
-        .sql("UPDATE tower_webhook_queue SET state = 'dead', token = NULL WHERE seq = 2")
+        .sql("UPDATE tower_webhook_deliveries SET state = 'dead', token = NULL WHERE seq = 2")
         .await;
     let before = renewals.get();
     eventually("a whole renewal has passed", async || {
@@ -325,7 +311,7 @@ async fn the_first_crash_costs_a_large_delivery_no_attempt() {
     let _worker = Running::start(worker.lease(LONG));
     eventually("it started", async || starts.get() == 1).await;
     backend
-        .sql("UPDATE tower_webhook_queue SET lease_until = 0")
+        .sql("UPDATE tower_webhook_deliveries SET lease_until = 0")
         .await;
     assert_eq!(claim(&store, LONG).await[0].attempt, 1);
 }

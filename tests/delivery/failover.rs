@@ -11,7 +11,7 @@ use tower_webhook::{
 };
 
 use crate::fixture::{
-    Backend, Counter, Handler, LEASE, NAMESPACE, Running, answer,
+    Backend, Counter, Handler, LEASE, LONG, NAMESPACE, Running, answer,
     backend::{open_dedupe, open_inbox},
     daemon::{Daemon, free_port},
     delivery, eventually,
@@ -20,7 +20,7 @@ use crate::fixture::{
 };
 
 on_stores!([postgres, redis]: silent_connections_are_replaced, a_demoted_primary_costs_no_delivery, a_restart_costs_no_delivery);
-on_stores!([postgres]: a_worker_outlives_silent_connections);
+on_stores!([postgres]: a_worker_outlives_silent_connections, a_duplicate_waits_for_the_standby_as_the_first_did);
 
 fn counting(dedupe: DedupeLayer) -> Dedupe<Handler> {
     dedupe.layer(Counter::default().handler(ms(0)))
@@ -59,6 +59,39 @@ async fn a_worker_outlives_silent_connections(backend: Backend) {
         wait_for_states(&backend.inbox().await.1, [0, 0, done, 0]).await;
         link.silence();
     }
+}
+
+async fn a_duplicate_waits_for_the_standby_as_the_first_did(mut backend: Backend) {
+    let (inbox, dedupe) = (backend.inbox().await.0, backend.dedupe().await.0);
+    // Nothing is known of how far these got, as after a commit that waited in vain and a restart.
+    assert_eq!(answer(&inbox, delivery("a", "")).await, "200");
+    assert_eq!(
+        answer(&counting(dedupe.clone()), delivery("a", "")).await,
+        "200 handled"
+    );
+    let mut restart_with = async |standby: &str| {
+        backend
+            .sql(&format!(
+                "ALTER SYSTEM SET synchronous_standby_names = '{standby}'"
+            ))
+            .await;
+        backend.daemon.as_mut().unwrap().crash();
+        backend.daemon.as_mut().unwrap().start();
+    };
+    let repeat = async |patience| {
+        let (inbox, dedupe) = (
+            inbox.clone().store_timeout(patience),
+            dedupe.clone().store_timeout(patience),
+        );
+        [
+            answer(&inbox, delivery("a", "")).await,
+            answer(&counting(dedupe), delivery("a", "")).await,
+        ]
+    };
+    restart_with("down").await;
+    assert_eq!(repeat(LEASE).await, ["503 store_unavailable"; 2]);
+    restart_with("").await;
+    assert_eq!(repeat(LONG).await, ["200"; 2]);
 }
 
 async fn a_demoted_primary_costs_no_delivery(old: Backend) {

@@ -1,32 +1,49 @@
 //! What released code stored. Every later release must still pass this.
 //!
-//! The files in `released/` were written through the API of the release with format version 1. Each
-//! has an inbox row in every state, with the state as its id, and two dedupe rows.
+//! The files in `released/` were written through the API of the releases with those formats. Format 1
+//! has an inbox row in every state, with the state as its id, and two dedupe rows. Format 2 is that
+//! database after its upgrade, with more rows in the namespace `second`.
 
-use std::{env, fs, process::Command, thread, time::Duration};
+use std::{fs, path::Path, thread, time::Duration};
 
 use tower::Layer;
 use tower_webhook::{
     delivery::DeliveryKey,
-    inbox::{Filter, InboxStore, Job, State, Worker},
+    inbox::{Filter, Inbox, InboxStore, Job, Worker},
     store::{SqlDialect, SqlStore, StoreErrorKind},
 };
 
 use crate::{
-    examples::{command, terminate},
+    examples::command,
     fixture::{
-        Backend, Counter, NAMESPACE, Notes, answer, backend::Application, delivery, eventually,
-        id_of, listed, ms, receiver::Load, states, wait_for_states,
+        Backend, Counter, LONG, NAMESPACE, Notes, answer, backend::Application, delivery,
+        eventually, id_of, listed, ms,
     },
-    support::{SECRET, process::Server},
+    opening::tables,
+    support::process::Server,
 };
 
-on_stores!([sqlite, postgres]:
-    version_1_opens_whole_in_two_processes_at_once,
-    version_1_opens_whole_after_the_printed_sql,
-    version_1_opens_whole_after_a_kill_halfway,
-    expired_dedupe_rows_are_deleted,
+/// Runs each test on a database of each released format.
+macro_rules! on_formats {
+    ($($test:ident),+) => {$(
+        mod $test {
+            async fn version_1(backend: super::Backend) {
+                super::$test(backend, 1).await;
+            }
+            async fn version_2(backend: super::Backend) {
+                super::$test(backend, 2).await;
+            }
+            on_stores!([sqlite, postgres]: version_1, version_2);
+        }
+    )+};
+}
+
+on_formats!(
+    it_opens_whole_in_two_processes_at_once,
+    it_opens_whole_after_the_printed_sql,
+    it_opens_whole_after_a_kill_halfway
 );
+on_stores!([sqlite, postgres]: expired_dedupe_rows_are_deleted);
 on_stores!([redis]: redis_keys_of_version_1_open_whole);
 
 // Computed with Python's hashlib from the manual's formula, for the namespace `test`.
@@ -55,26 +72,113 @@ async fn a_is_done_and_b_is_running(backend: &Backend) {
     assert_eq!(answer(&service, delivery("b", "")).await, "503 in_progress");
 }
 
-async fn restore_version_1(backend: &Backend) {
-    match backend.kind() {
-        "sqlite" => fs::write(
+async fn restore(backend: &Backend, version: u32) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/delivery/released");
+    if backend.kind() == "sqlite" {
+        fs::copy(
+            folder.join(format!("format_{version}.sqlite")),
             backend.file("store.db"),
-            include_bytes!("released/format_1.sqlite"),
         )
-        .unwrap(),
-        _ => drop(
-            backend
-                .sql(include_str!("released/format_1.postgres.sql"))
-                .await,
-        ),
+        .unwrap();
+    } else {
+        let dump = fs::read_to_string(folder.join(format!("format_{version}.postgres.sql")));
+        backend.sql(&dump.unwrap()).await;
     }
 }
 
-async fn assert_whole(backend: &Backend) {
+async fn assert_whole(backend: &Backend, version: u32) {
     a_is_done_and_b_is_running(backend).await;
+    // So a process of an older release can store nothing, and answers 503.
+    let tables = tables(backend).await;
+    for old in ["inbox", "queue", "content", "turns"] {
+        assert!(
+            !tables.contains(&format!("tower_webhook_{old}")),
+            "{tables:?}"
+        );
+    }
+    assert_rows_of_version_1(backend).await;
+    if version == 2 {
+        assert_rows_of_version_2(backend).await;
+    }
+}
+
+async fn assert_rows_of_version_2(backend: &Backend) {
+    let store = backend.inbox().await.1;
+    let mut rows = Vec::new();
+    for row in listed(&store, Filter::default().namespace("second")).await {
+        let [id, tenant, error] = [row.id, row.tenant, row.error].map(Option::unwrap_or_default);
+        assert_eq!(row.scheme.as_deref(), Some("standard"));
+        assert_eq!(row.has_content, id != "erased");
+        rows.push(format!(
+            "{id}|{}|{}|{tenant}|{error}",
+            row.state.as_str(),
+            row.attempts
+        ));
+    }
+    assert_eq!(
+        rows,
+        [
+            "erased|done|3||",
+            "kept|done|1|acme|",
+            "died first|dead|25|acme|hopeless",
+            "waiting|pending|3||not now",
+            "behind waiting|pending|0||",
+            "claimed|running|0||",
+            "first in line|pending|0|acme|",
+            "second in line|pending|0|acme|",
+            "unseen|pending|0||",
+            "plain|pending|0|acme|",
+        ]
+    );
+
+    let (inbox, handled) = (
+        Inbox::new(store.clone(), "second").store_timeout(LONG),
+        Notes::default(),
+    );
+    let noted = handled.clone();
+    let worker = Worker::new(&inbox, move |job: Job| {
+        assert_eq!(
+            job.delivery.body,
+            [b"\0\xff", id_of(&job).as_bytes()].concat()
+        );
+        assert_eq!(job.delivery.path_and_query, "/webhooks?q=1");
+        assert_eq!(job.delivery.headers.get_all("h").iter().count(), 2);
+        noted.add(id_of(&job));
+        async { Ok(()) }
+    });
+    let run = async || {
+        let before = handled.get().len();
+        worker
+            .clone()
+            .retention(Duration::MAX)
+            .run_until_idle()
+            .await;
+        handled.get().split_off(before)
+    };
+    // They share an order key with the one that died first, which blocks nothing.
+    let (mut first, mut others): (Vec<_>, _) = run()
+        .await
+        .into_iter()
+        .partition(|id| id.ends_with("in line"));
+    others.sort();
+    first.append(&mut others);
+    assert_eq!(
+        first,
+        ["first in line", "second in line", "plain", "unseen"]
+    );
+    assert_eq!(store.retry(Filter::default().id("waiting")).await, Ok(1));
+    assert_eq!(run().await, ["waiting", "behind waiting"]);
+    assert_eq!(store.retry(Filter::default().id("died first")).await, Ok(1));
+    assert_eq!(store.replay(Filter::default().id("kept")).await, Ok(1));
+    assert_eq!(run().await, ["kept", "died first"]);
+}
+
+async fn assert_rows_of_version_1(backend: &Backend) {
     let (inbox, store) = backend.inbox().await;
     let rows = async || {
-        let all = listed(&store, Filter::default()).await.into_iter();
+        let all = listed(&store, Filter::default().namespace(NAMESPACE))
+            .await
+            .into_iter();
         all.map(|row| {
             let [id, tenant, error] =
                 [row.id, row.tenant, row.error].map(Option::unwrap_or_default);
@@ -97,12 +201,12 @@ async fn assert_whole(backend: &Backend) {
             "dead|dead|25|acme|hopeless",
             "backing off|pending|3||not now",
             "running|running|1||",
-            "lapsed|running|1||",
+            "lapsed|pending|1||",
             "due again|pending|1||once",
             "pending|pending|0|acme|",
         ]
     );
-    assert_eq!(states(&store).await, [3, 2, 1, 1]);
+
     let dead = DeliveryKey::new(NAMESPACE, Some("acme"), "dead");
     assert_eq!(
         store.delivery(dead).await.unwrap().unwrap().body,
@@ -153,38 +257,30 @@ async fn assert_whole(backend: &Backend) {
             "lapsed|done|2||"
         ]
     );
-    let with_content =
-        "SELECT state FROM tower_webhook_inbox WHERE length(body) + length(headers) > 0";
-    assert_eq!(
-        Application::connect(&backend.url)
-            .await
-            .texts(with_content)
-            .await,
-        ["running"]
-    );
 
-    store.prune(NAMESPACE, Duration::ZERO).await.unwrap();
-    assert_eq!(states(&store).await, [1, 1, 0, 0]);
-    assert!(
-        listed(&store, Filter::default().state(State::Done))
-            .await
-            .is_empty()
-    );
+    // A new delivery must not take the place of one that was moved.
+    assert_eq!(answer(&inbox, delivery("new", "")).await, "200");
+    store.prune(NAMESPACE, Some(Duration::ZERO)).await.unwrap();
+    let left = listed(&store, Filter::default().namespace(NAMESPACE)).await;
+    let mut left: Vec<_> = left.into_iter().filter_map(|row| row.id).collect();
+    left.sort();
+    assert_eq!(left, ["backing off", "new", "running"]);
 }
 
-async fn version_1_opens_whole_in_two_processes_at_once(backend: Backend) {
-    restore_version_1(&backend).await;
+async fn it_opens_whole_in_two_processes_at_once(backend: Backend, version: u32) {
+    restore(&backend, version).await;
     let starting = [(); 2].map(|()| command("inbox", &backend));
     let starting = starting.map(|mut command| thread::spawn(move || Server::start(&mut command)));
     drop(starting.map(|starting| starting.join().unwrap()));
-    assert_whole(&backend).await;
+    assert_whole(&backend, version).await;
 }
 
-async fn version_1_opens_whole_after_the_printed_sql(backend: Backend) {
-    restore_version_1(&backend).await;
+async fn it_opens_whole_after_the_printed_sql(backend: Backend, version: u32) {
+    restore(&backend, version).await;
     let error = SqlStore::connect_existing(&backend.url).await.unwrap_err();
     assert!(
-        error.kind() == StoreErrorKind::UnknownFormat && error.to_string().contains("--from 1"),
+        error.kind() == StoreErrorKind::UnknownFormat
+            && error.to_string().contains(&format!("--from {version}")),
         "{error}"
     );
     let dialect = if backend.kind() == "sqlite" {
@@ -193,15 +289,18 @@ async fn version_1_opens_whole_after_the_printed_sql(backend: Backend) {
         SqlDialect::Postgres
     };
     backend
-        .sql(&format!("BEGIN; {} COMMIT", dialect.migration(1).unwrap()))
+        .sql(&format!(
+            "BEGIN; {} COMMIT",
+            dialect.migration(version).unwrap()
+        ))
         .await;
     SqlStore::connect_existing(&backend.url).await.unwrap();
-    assert_whole(&backend).await;
+    assert_whole(&backend, version).await;
 }
 
-async fn version_1_opens_whole_after_a_kill_halfway(backend: Backend) {
-    restore_version_1(&backend).await;
-    // The migration sets the version after it has made the tables, and before their triggers.
+async fn it_opens_whole_after_a_kill_halfway(backend: Backend, version: u32) {
+    restore(&backend, version).await;
+    // The migration sets the version after it has moved the rows, and before it makes the indexes.
     let (stall, unstall) = match backend.kind() {
         "sqlite" => (
             "CREATE TRIGGER stall AFTER UPDATE ON tower_webhook_format BEGIN
@@ -244,44 +343,11 @@ async fn version_1_opens_whole_after_a_kill_halfway(backend: Backend) {
     migrating.kill().and_then(|()| migrating.wait()).unwrap();
     backend.sql(unstall).await;
     assert!(SqlStore::connect_existing(&backend.url).await.is_err());
-    assert_whole(&backend).await;
-}
-
-/// `.ci/run` builds the released `inbox` example, and puts its path in `RELEASED_INBOX`.
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-#[ignore = "needs PostgreSQL and the released code"]
-async fn a_rolling_deploy_refuses_loses_and_repeats_nothing() {
-    for backend in [Backend::sqlite(), Backend::postgres()] {
-        let mut released = Command::new(env::var("RELEASED_INBOX").expect("set RELEASED_INBOX"));
-        released
-            .env("DATABASE_URL", &backend.url)
-            .env("WEBHOOK_SECRET", SECRET)
-            .env("ADDR", "127.0.0.1:0");
-        let old = Server::start(&mut released);
-        let load = Load::start(old.address);
-        load.wait_for_more(100).await;
-        let new = Server::start(&mut command("inbox", &backend));
-        // These reach the old process, which stores them in the new tables.
-        load.wait_for_more(100).await;
-        load.redirect(new.address);
-        load.wait_for_more(50).await;
-        assert!(
-            !old.output().contains("store_unavailable"),
-            "{}",
-            old.output()
-        );
-        let mut handled = terminate(old).await;
-
-        let sent = load.finish().await;
-        wait_for_states(&backend.inbox().await.1, [0, 0, sent.len() as u64, 0]).await;
-        handled.extend(terminate(new).await);
-        handled.sort();
-        assert_eq!(handled, sent);
-    }
+    assert_whole(&backend, version).await;
 }
 
 async fn expired_dedupe_rows_are_deleted(backend: Backend) {
-    restore_version_1(&backend).await;
+    restore(&backend, 1).await;
     backend
         .sql("UPDATE tower_webhook_dedupe SET expires_at = 1000")
         .await;

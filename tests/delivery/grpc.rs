@@ -90,7 +90,7 @@ async fn a_tonic_client_takes_the_inboxes_answers() {
     let address = wire::serve(Router::new().fallback_service(inbox).layer(layer())).await;
     assert_eq!(call(address).await.as_deref(), Ok(""));
     assert_eq!(states(&store).await, [1, 0, 0, 0]);
-    backend.sql("DROP TABLE tower_webhook_inbox").await;
+    backend.sql("DROP TABLE tower_webhook_keys").await;
     assert_eq!(call(address).await, Err(Code::Unavailable));
 }
 

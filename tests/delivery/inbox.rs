@@ -100,10 +100,10 @@ async fn one_bad_row_fails_alone(backend: Backend) {
     backend
         .sql(match backend.kind() {
             "sqlite" => {
-                "CREATE TRIGGER bad BEFORE INSERT ON tower_webhook_content WHEN length(new.body) = 3
+                "CREATE TRIGGER bad BEFORE INSERT ON tower_webhook_requests WHEN length(new.body) = 3
                  BEGIN SELECT raise(ABORT, 'bad'); END"
             }
-            _ => "ALTER TABLE tower_webhook_content ADD CHECK (length(body) <> 3)",
+            _ => "ALTER TABLE tower_webhook_requests ADD CHECK (length(body) <> 3)",
         })
         .await;
     // Each id comes twice, so a batch also holds duplicates.
@@ -132,7 +132,7 @@ async fn a_batch_that_fails_as_a_whole_is_not_split(backend: Backend) {
             "CREATE SEQUENCE tries;
              CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql
                AS $$BEGIN PERFORM nextval('tries'), pg_sleep(0.3); RAISE disk_full; END$$;
-             CREATE TRIGGER no_room BEFORE INSERT ON tower_webhook_inbox EXECUTE FUNCTION no_room()",
+             CREATE TRIGGER no_room BEFORE INSERT ON tower_webhook_keys EXECUTE FUNCTION no_room()",
         )
         .await;
     let answers = join_all((0..64).map(|id| answer(&inbox, delivery(&id.to_string(), "")))).await;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use tokio::{sync::Semaphore, task::JoinSet};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_webhook::{
@@ -20,7 +20,7 @@ use crate::{
 
 const MIB: usize = 1024 * 1024;
 
-on_stores!([sqlite, postgres]: a_claim_is_bounded_in_bytes);
+on_stores!([sqlite, postgres]: a_claim_is_bounded_in_bytes, one_tenants_large_jobs_hold_up_no_other_tenant);
 on_stores!([postgres]: the_time_allowed_follows_the_bytes);
 
 #[tokio::test]
@@ -98,10 +98,11 @@ async fn a_claim_is_bounded_in_bytes(backend: Backend) {
     assert_eq!(
         (
             claimed.len(),
-            claimed[0].unread_body,
+            claimed[0].has_body,
+            claimed[0].size,
             claimed[0].job.delivery.body.len()
         ),
-        (8, Some(MIB + 1), 0)
+        (8, false, MIB + 1, 0)
     );
     assert!(store.read_body(claimed[0].job.claim).await.unwrap() == vec![7; MIB]);
     assert_eq!(store.claim(&request).await.unwrap().len(), 3);
@@ -167,4 +168,50 @@ async fn what_a_worker_claims_ahead_is_bounded_in_bytes() {
         assert!(pending >= 200 - (24 * 5 + 1 + 8), "{pending}");
         tokio::time::sleep(ms(50)).await;
     }
+}
+
+async fn one_tenants_large_jobs_hold_up_no_other_tenant(backend: Backend) {
+    let ((inbox, store), hung) = (backend.inbox().await, Counter::default());
+    let body = bytes::Bytes::from(vec![0; 13_000_000]);
+    let store_large = async |id: String, tenant: &str| {
+        enqueue(&store, [id], |it| {
+            (it.tenant, it.body) = (Some(tenant.into()), body.clone())
+        })
+        .await;
+    };
+    for id in 0..7 {
+        store_large(id.to_string(), "busy").await;
+    }
+    let counted = hung.clone();
+    let _worker = Running::start(Worker::new(&inbox, move |job: Job| {
+        let hangs = (job.delivery.tenant.unwrap() == "busy").then(|| counted.add());
+        async move {
+            match hangs {
+                Some(_) => std::future::pending().await,
+                None => Ok(()),
+            }
+        }
+    }));
+    eventually("it took its share", async || hung.get() == 4).await;
+    store_large("large".into(), "other").await;
+    enqueue(&store, ["small"], |it| it.tenant = Some("quiet".into())).await;
+    eventually("the others ran", async || states(&store).await[2] == 2).await;
+    assert_eq!(hung.get(), 4);
+}
+
+#[tokio::test]
+async fn a_delivery_whose_sender_hangs_up_while_it_is_hashed_is_stored() {
+    let backend = Backend::sqlite();
+    let (inbox, store) = backend.inbox().await;
+    let inbox = inbox.key_by(|_, body| Some(body.clone()));
+    let hang_up = service_fn(|request| {
+        assert!(inbox.clone().oneshot(request).now_or_never().is_none());
+        async { Ok::<_, std::io::Error>(http::Response::new(String::new())) }
+    });
+    let service = layer().max_body_size(2 * MIB).layer(hang_up);
+    service
+        .oneshot(delivery("a", vec![0; 2 * MIB]))
+        .await
+        .unwrap();
+    wait_for_states(&store, [1, 0, 0, 0]).await;
 }

@@ -1,18 +1,21 @@
 //! The stores' side of a lease: a claim holds until another takes its delivery, and no longer.
 
-use std::time::Duration;
-
 use tokio::time::sleep;
 use tower_webhook::{
     dedupe::ClaimOutcome::{Done, Granted, Running},
     delivery::{Claim, DeliveryKey},
     inbox::{
         InboxStore,
-        backend::{ClaimRequest, NextState, Update},
+        backend::{
+            ClaimRequest, NextState,
+            UpdateStatus::{Applied, Deferred, Lost},
+        },
     },
 };
 
-use crate::fixture::{Backend, LONG, NAMESPACE, claim, enqueue, id_of, ms, states};
+use crate::fixture::{
+    Backend, DEAD, DONE, LONG, NAMESPACE, claim, enqueue, id_of, ms, states, update,
+};
 
 on_stores!([memory, sqlite, postgres, redis]: dedupe_fences_out_a_claim_that_was_taken_over);
 on_stores!([sqlite, postgres]: the_inbox_fences_out_a_claim_that_was_taken_over, concurrent_claims_share_nothing, a_claim_stays_in_its_namespace);
@@ -48,17 +51,18 @@ async fn dedupe_fences_out_a_claim_that_was_taken_over(backend: Backend) {
 async fn the_inbox_fences_out_a_claim_that_was_taken_over(backend: Backend) {
     let (_, store) = backend.inbox().await;
     let refuses = async |claim| {
-        assert_eq!(store.renew(&[claim], LONG).await, Ok(vec![claim]));
-        assert_eq!(store.complete(&[claim], Duration::ZERO).await, Ok(0));
-        assert_eq!(store.complete(&[claim], LONG).await, Ok(0));
-        assert_eq!(
-            store
-                .update(&[Update::new(claim, NextState::Dead, 1)])
-                .await,
-            Ok(0)
-        );
+        let kept = NextState::Done { keep_content: LONG };
+        for next in [
+            NextState::Renew,
+            NextState::Start,
+            NextState::Retry(ms(0)),
+            DONE,
+            kept,
+            DEAD,
+        ] {
+            assert_eq!(update(&store, &[claim], next).await, [Lost]);
+        }
         assert!(store.read_body(claim).await.is_err());
-        store.release(&[claim]).await.unwrap();
     };
     enqueue(
         &store,
@@ -69,8 +73,11 @@ async fn the_inbox_fences_out_a_claim_that_was_taken_over(backend: Backend) {
     let first = claim(&store, ms(20)).await;
     let [old, renewed, completed, held] = [0, 1, 2, 3].map(|n| first[n].claim);
     sleep(ms(30)).await;
-    assert_eq!(store.renew(&[renewed], LONG).await, Ok(vec![]));
-    assert_eq!(store.complete(&[completed], Duration::ZERO).await, Ok(1));
+    assert_eq!(
+        update(&store, &[renewed], NextState::Renew).await,
+        [Applied]
+    );
+    assert_eq!(update(&store, &[completed], DONE).await, [Applied]);
 
     let mut request = ClaimRequest::new(NAMESPACE, 10, LONG);
     request.held = vec![held];
@@ -82,16 +89,16 @@ async fn the_inbox_fences_out_a_claim_that_was_taken_over(backend: Backend) {
     assert_eq!(summary, [(old.key, 1, 1)]);
     refuses(old).await;
     assert!(store.claim(&request).await.unwrap().is_empty());
-    assert_eq!(store.remove(old.key).await, Ok(0));
+    assert_eq!(
+        (store.remove(old.key).await, store.skip(old.key).await),
+        (Ok(0), Ok(0))
+    );
     // Another claim's token in the same call must not vouch for the old one.
     assert_eq!(
-        store.complete(&[old, renewed, held], Duration::ZERO).await,
-        Ok(2)
+        update(&store, &[old, renewed, held], DONE).await,
+        [Lost, Applied, Applied]
     );
-    assert_eq!(
-        store.complete(&[taken[0].job.claim], Duration::ZERO).await,
-        Ok(1)
-    );
+    assert_eq!(update(&store, &[taken[0].job.claim], DONE).await, [Applied]);
     refuses(taken[0].job.claim).await;
     assert_eq!(states(&store).await, [0, 0, 4, 0]);
 }
@@ -136,9 +143,13 @@ async fn a_locked_row_holds_up_no_other(backend: Backend) {
         .iter()
         .map(|job| job.claim)
         .collect();
-    let lock = "BEGIN; SELECT FROM tower_webhook_queue ORDER BY seq LIMIT 1 FOR UPDATE";
+    let lock = "BEGIN; SELECT FROM tower_webhook_deliveries ORDER BY seq LIMIT 1 FOR UPDATE";
     let _transaction = backend.sql(lock).await;
-    assert_eq!(store.renew(&claims[..2], LONG).await, Ok(vec![]));
+    assert_eq!(
+        update(&store, &claims[..2], NextState::Renew).await,
+        [Deferred, Applied]
+    );
+    assert_eq!(update(&store, &claims[..1], DONE).await, [Deferred]);
     let ids: Vec<_> = claim(&store, LONG).await.iter().map(id_of).collect();
     assert_eq!(ids, ["expired"]);
 }

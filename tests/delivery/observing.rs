@@ -1,11 +1,11 @@
 //! What a running inbox tells its operators: outcomes, spans, health and logs.
 
-use std::{fmt, fs, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use tower::Layer;
 use tower_webhook::{
     dedupe::DedupeLayer,
-    inbox::{Filter, Job, JobError, State, Worker},
+    inbox::{Filter, Inbox, Job, JobError, Pause, State, Worker, Workers},
     store::MemoryStore,
 };
 use tracing::Instrument;
@@ -13,7 +13,7 @@ use tracing::Instrument;
 use crate::{
     fixture::{
         Backend, Counter, LONG, NAMESPACE, Notes, Running, answer, delivery, enqueue, eventually,
-        id_of, listed, ms, states,
+        id_of, listed, log::log_of, ms, noting, states,
     },
     support::with_header,
 };
@@ -77,7 +77,7 @@ async fn health_follows_the_store_and_the_worker(backend: Backend) {
     eventually("it was healthy", async || inbox.health().await.is_ok()).await;
 
     backend
-        .sql("ALTER TABLE tower_webhook_inbox RENAME TO gone")
+        .sql("ALTER TABLE tower_webhook_keys RENAME TO gone")
         .await;
     let health = inbox.health().await;
     assert!(health.store.is_err() && health.worker_is_alive && !health.is_ok());
@@ -85,21 +85,25 @@ async fn health_follows_the_store_and_the_worker(backend: Backend) {
     assert!(!inbox.health().await.worker_is_alive);
 }
 
-/// The log of a test on one thread, up to `level`.
-async fn log_of(level: tracing::Level, test: impl Future<Output = ()>) -> String {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let subscriber = tracing_subscriber::fmt()
-        .with_max_level(level)
-        .with_ansi(false);
-    // With a second subscriber alive, tracing does not cache what another test's thread lacks.
-    let _other = tracing::Dispatch::new(tracing_subscriber::registry());
-    let _guard = tracing::subscriber::set_default(
-        subscriber
-            .with_writer(Arc::new(file.reopen().unwrap()))
-            .finish(),
-    );
-    test.await;
-    fs::read_to_string(file).unwrap()
+#[tokio::test]
+async fn several_workers_start_stop_and_report_their_health_together() {
+    let backend = Backend::sqlite();
+    let ((inbox, store), ids) = (backend.inbox().await, Notes::default());
+    let other = Inbox::new(store.clone(), "other").store_timeout(LONG);
+    let workers = Workers::new([noting(&inbox, &ids), noting(&other, &ids)]);
+    assert!(!workers.health().await.is_ok());
+    let pause = Pause::new("other", Some("acme"));
+    store.pause(&pause).await.unwrap();
+    let until_done = async {
+        answer(&inbox, delivery("a", "")).await;
+        answer(&other, delivery("b", "")).await;
+        eventually("both ran", async || ids.sorted() == ["a", "b"]).await;
+        let health = workers.health().await;
+        assert_eq!((health.is_ok(), health.pauses), (true, vec![pause]));
+    };
+    workers.run(until_done).await;
+    assert!(!workers.health().await.worker_is_alive);
+    assert_eq!(states(&store).await, [0, 0, 2, 0]);
 }
 
 #[tokio::test]
@@ -139,7 +143,7 @@ async fn an_outage_logs_a_bounded_number_of_lines() {
     let log = log_of(tracing::Level::INFO, async {
         let backend = Backend::sqlite();
         let (inbox, _) = backend.inbox().await;
-        backend.sql("DROP TABLE tower_webhook_inbox").await;
+        backend.sql("DROP TABLE tower_webhook_keys").await;
         let worker = Running::start(Worker::new(&inbox, |_| async { Ok(()) }).lease(ms(30)));
         for id in 0..200 {
             assert_eq!(
@@ -174,7 +178,7 @@ async fn a_memory_store_warns_once_and_only_when_it_forgets_early() {
 }
 
 #[tokio::test]
-async fn a_dead_delivery_is_logged_and_an_error_that_panics_is_survived() {
+async fn every_death_is_logged_and_reported_even_if_its_error_panics() {
     #[derive(Debug)]
     struct Unprintable;
     impl std::error::Error for Unprintable {}
@@ -193,7 +197,11 @@ async fn a_dead_delivery_is_logged_and_an_error_that_panics_is_survived() {
             _ => Err(Unprintable.into()),
         }
     });
+    let reports = Notes::default();
+    let noted = reports.clone();
+    let worker = worker.on_outcome(move |it| noted.add(format!("{:?} {}", it.outcome, it.is_dead)));
     let log = log_of(tracing::Level::ERROR, worker.run_until_idle()).await;
+    assert_eq!(reports.sorted(), ["Failed true", "Panicked true"]);
     assert_eq!(log.matches("delivery is dead").count(), 2, "{log}");
     let dead = listed(&store, Filter::default().state(State::Dead)).await;
     let mut errors: Vec<_> = dead.into_iter().map(|it| it.error.unwrap()).collect();

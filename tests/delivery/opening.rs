@@ -27,7 +27,7 @@ on_stores!([sqlite, postgres]:
 on_stores!([postgres]: a_role_needs_exactly_the_manuals_grants, serializable_by_default_refuses_nothing);
 on_stores!([redis]: a_redis_that_would_refuse_every_delivery_is_refused);
 
-async fn tables(backend: &Backend) -> Vec<String> {
+pub(crate) async fn tables(backend: &Backend) -> Vec<String> {
     let select = match backend.kind() {
         "sqlite" => "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY 1",
         _ => "SELECT tablename::text FROM pg_tables WHERE schemaname = 'public' ORDER BY 1",
@@ -47,20 +47,22 @@ async fn many_can_migrate_at_once(backend: Backend) {
     assert_eq!(
         tables(&backend).await,
         [
-            "tower_webhook_content",
-            "tower_webhook_dedupe",
-            "tower_webhook_format",
-            "tower_webhook_inbox",
-            "tower_webhook_queue",
-            "tower_webhook_turns"
+            "dedupe",
+            "deliveries",
+            "format",
+            "keys",
+            "order_changes",
+            "pauses",
+            "requests"
         ]
+        .map(|name| format!("tower_webhook_{name}"))
     );
 }
 
 async fn a_newer_format_is_refused(backend: Backend) {
     backend.inbox().await;
     backend
-        .sql("UPDATE tower_webhook_format SET version = 3")
+        .sql("UPDATE tower_webhook_format SET version = 4")
         .await;
     for result in [
         SqlStore::connect(&backend.url).await,
@@ -68,7 +70,7 @@ async fn a_newer_format_is_refused(backend: Backend) {
     ] {
         let error = result.unwrap_err();
         assert_eq!(error.kind(), NewerFormat);
-        assert!(error.to_string().contains("format version 3"), "{error}");
+        assert!(error.to_string().contains("format version 4"), "{error}");
     }
 }
 
@@ -203,7 +205,7 @@ async fn a_role_needs_exactly_the_manuals_grants(backend: Backend) {
         .await;
     assert_names(
         SqlStore::connect(&url).await,
-        "ON tower_webhook_queue TO webhooks;",
+        "ON tower_webhook_deliveries TO webhooks;",
     );
 
     let manual = include_str!("../../docs/operations.md");

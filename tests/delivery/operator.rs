@@ -1,26 +1,26 @@
-//! Counting, listing, reading, retrying, replaying and removing.
+//! Counting, listing, reading, retrying, replaying, skipping, removing and pausing.
 
 use std::time::SystemTime;
 
-use tower_webhook::{
-    delivery::DeliveryKey,
-    inbox::{Filter, Inbox, Job, JobError, State, Worker},
+use futures_util::TryStreamExt;
+use tower_webhook::inbox::{
+    Filter, Inbox, InboxStore, Job, JobError, Pause, State, Worker,
+    backend::{NextState, UpdateStatus},
 };
 
 use crate::fixture::{
-    Backend, LONG, NAMESPACE, Running, answer, claim, delivery, enqueue, eventually, id_of, listed,
-    ms, states,
+    Backend, DONE, LONG, NAMESPACE, Notes, Running, answer, claim, delivery, enqueue, eventually,
+    id_of, key, listed, ms, noting, states, update, wait_for_states,
 };
 
 on_stores!([sqlite, postgres]:
     every_filter_selects_and_every_change_follows_it,
     kept_content_can_be_replayed_until_its_time_is_up,
     a_change_reaches_more_than_one_batch,
+    a_retry_makes_a_waiting_delivery_due_now,
+    a_skipped_delivery_never_runs_and_stays_known,
+    a_pause_stops_starts_and_nothing_else,
 );
-
-fn key(id: &str) -> DeliveryKey {
-    DeliveryKey::new(NAMESPACE, None, id)
-}
 
 /// Fails for good with the id as its error, unless that starts with `ok`.
 fn judge(inbox: &Inbox) -> Worker {
@@ -91,6 +91,7 @@ async fn every_filter_selects_and_every_change_follows_it(backend: Backend) {
         (all().since(start).id("old"), "old"),
         (all().before(start - ms(1)), "old"),
         (all().error_contains("%"), "100%"),
+        (all().error_contains("PRIVATE: 1"), "100%"),
         (all().error_contains("' OR true --"), ""),
     ] {
         let found = listed(&store, filter.clone()).await;
@@ -155,6 +156,97 @@ async fn a_change_reaches_more_than_one_batch(backend: Backend) {
     assert_eq!(store.retry(Filter::default()).await, Ok(1100));
     worker.stop().await;
     judge(&inbox).run_until_idle().await;
+    let stream = store
+        .list(Filter::default().state(State::Dead))
+        .await
+        .unwrap();
+    assert_eq!(stream.try_collect::<Vec<_>>().await.unwrap().len(), 1100);
     assert_eq!(store.remove(Filter::default()).await, Ok(1100));
     assert_eq!(store.counts().await, Ok(vec![]));
+}
+
+async fn a_retry_makes_a_waiting_delivery_due_now(backend: Backend) {
+    let ((inbox, store), ids) = (backend.inbox().await, Notes::default());
+    enqueue(&store, ["waiting", "behind it"], |it| {
+        it.order_key = Some(1)
+    })
+    .await;
+    let broken = Worker::new(&inbox, |_| async { Err("Connection refused".into()) });
+    broken.backoff(LONG * 9, LONG * 9).run_until_idle().await;
+    assert_eq!(
+        store
+            .retry(Filter::default().error_contains("connection refused"))
+            .await,
+        Ok(1)
+    );
+    noting(&inbox, &ids).run_until_idle().await;
+    assert_eq!(ids.get(), ["waiting", "behind it"]);
+    assert_eq!(listed(&store, key("waiting").into()).await[0].attempts, 2);
+}
+
+async fn a_skipped_delivery_never_runs_and_stays_known(backend: Backend) {
+    let ((inbox, store), ids) = (backend.inbox().await, Notes::default());
+    enqueue(&store, ["dead"], |_| {}).await;
+    judge(&inbox).run_until_idle().await;
+    enqueue(&store, ["running"], |_| {}).await;
+    claim(&store, LONG).await;
+    enqueue(&store, ["pending"], |_| {}).await;
+    assert_eq!(store.skip(Filter::default()).await, Ok(2));
+    for id in ["dead", "pending"] {
+        assert_eq!(answer(&inbox, delivery(id, "")).await, "200");
+        assert!(store.delivery(key(id)).await.unwrap().is_none());
+    }
+    noting(&inbox, &ids).run_until_idle().await;
+    assert_eq!((ids.get(), states(&store).await), (vec![], [0, 1, 2, 0]));
+}
+
+async fn a_pause_stops_starts_and_nothing_else(backend: Backend) {
+    let (operator, ids) = (backend.inbox().await.1, Notes::default());
+    let [whole, acme] = [None, Some("acme")].map(|tenant| Pause::new(NAMESPACE, tenant));
+    enqueue(&operator, ["running"], |it| it.order_key = Some(1)).await;
+    let running = [claim(&operator, LONG).await[0].claim];
+    for (pause, is_new) in [(&whole, true), (&whole, false), (&acme, true)] {
+        assert_eq!(operator.pause(pause).await, Ok(is_new));
+    }
+
+    // A store of its own, as after a restart.
+    let (inbox, store) = backend.inbox().await;
+    assert_eq!(answer(&inbox, delivery("new", "")).await, "200");
+    enqueue(&store, ["acme's"], |it| it.tenant = Some("acme".into())).await;
+    enqueue(&store, ["next"], |it| it.order_key = Some(1)).await;
+    enqueue(&store, ["elsewhere"], |it| it.namespace = "other".into()).await;
+    assert_eq!(
+        update(&store, &running, NextState::Start).await,
+        [UpdateStatus::Deferred]
+    );
+    assert_eq!(
+        update(&store, &running, DONE).await,
+        [UpdateStatus::Applied]
+    );
+    noting(&inbox, &ids).run_until_idle().await;
+    noting(
+        &Inbox::new(store.clone(), "other").store_timeout(LONG),
+        &ids,
+    )
+    .run_until_idle()
+    .await;
+    assert_eq!(ids.get(), ["elsewhere"]);
+    let both = [whole.clone(), acme.clone()];
+    assert_eq!(store.counts().await.unwrap()[1].pauses, both);
+    assert_eq!(
+        store.backlog(NAMESPACE).await.unwrap().unwrap().pauses,
+        both
+    );
+    assert_eq!(inbox.health().await.pauses, both);
+    assert!(listed(&store, key("new").into()).await[0].is_paused);
+
+    let _worker = Running::start(noting(&inbox, &ids));
+    assert_eq!(
+        (operator.resume(&whole).await, operator.resume(&whole).await),
+        (Ok(true), Ok(false))
+    );
+    wait_for_states(&store, [1, 0, 4, 0]).await;
+    assert_eq!(ids.sorted(), ["elsewhere", "new", "next"]);
+    assert_eq!(operator.resume(&acme).await, Ok(true));
+    wait_for_states(&store, [0, 0, 5, 0]).await;
 }

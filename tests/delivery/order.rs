@@ -2,19 +2,17 @@
 
 use futures_util::future::join_all;
 use tokio::time::sleep;
-use tower_webhook::inbox::{
-    Filter, InboxStore, Job, JobError, Worker,
-    backend::{NextState, Update},
-};
+use tower_webhook::inbox::{Filter, Job, JobError, Worker, backend::NextState};
 
 use crate::fixture::{
-    Backend, LONG, Notes, Running, answer, claim, delivery, enqueue, id_of, ms, states,
-    wait_for_states,
+    Backend, DONE, LONG, Notes, Running, answer, claim, delivery, enqueue, id_of, key, listed, ms,
+    noting, states, update, wait_for_states,
 };
 
 on_stores!([sqlite, postgres]:
     the_order_holds_across_workers_arrivals_and_failures,
     each_way_to_end_lets_the_next_run,
+    a_dead_delivery_blocks_its_key_until_an_operator_deals_with_it,
     a_long_line_hides_no_other_key,
 );
 
@@ -45,7 +43,9 @@ async fn the_order_holds_across_workers_arrivals_and_failures(backend: Backend) 
                 }
             }
         });
-        workers.push(Running::start(worker.backoff(ms(30), ms(30))));
+        workers.push(Running::start(
+            worker.backoff(ms(30), ms(30)).dead_blocks_key(false),
+        ));
         inboxes.push(inbox);
     }
     let send = async |key: usize| {
@@ -83,21 +83,25 @@ async fn the_order_holds_across_workers_arrivals_and_failures(backend: Backend) 
 
 async fn each_way_to_end_lets_the_next_run(backend: Backend) {
     let (_, store) = backend.inbox().await;
-    enqueue(&store, ["a", "b", "c", "d"], |delivery| {
-        delivery.order_key = Some(-1)
-    })
-    .await;
+    enqueue(&store, ["a", "b", "c", "d"], |it| it.order_key = Some(-1)).await;
     let only = async |id: &str| {
         let jobs = claim(&store, LONG).await;
         assert_eq!(jobs.iter().map(id_of).collect::<Vec<_>>(), [id]);
-        jobs[0].claim
+        [jobs[0].claim]
     };
-    store
-        .update(&[Update::new(only("a").await, NextState::Dead, 1)])
-        .await
-        .unwrap();
-    store.complete(&[only("b").await], LONG).await.unwrap();
-    store.release(&[only("c").await]).await.unwrap();
+    update(
+        &store,
+        &only("a").await,
+        NextState::Dead { blocks_key: false },
+    )
+    .await;
+    update(
+        &store,
+        &only("b").await,
+        NextState::Done { keep_content: LONG },
+    )
+    .await;
+    update(&store, &only("c").await, NextState::Retry(ms(0))).await;
     let c = only("c").await;
 
     // What comes back goes first, but not beside what is running.
@@ -108,35 +112,49 @@ async fn each_way_to_end_lets_the_next_run(backend: Backend) {
         ),
         (Ok(1), Ok(1))
     );
-    enqueue(&store, ["another key"], |delivery| {
-        delivery.order_key = Some(2)
-    })
-    .await;
+    enqueue(&store, ["another key"], |it| it.order_key = Some(2)).await;
     only("another key").await;
-    store.complete(&[c], ms(0)).await.unwrap();
-    store.complete(&[only("a").await], ms(0)).await.unwrap();
-    store
-        .update(&[Update::new(only("b").await, NextState::Retry(LONG), 1)])
-        .await
-        .unwrap();
-    enqueue(&store, ["e"], |delivery| delivery.order_key = Some(-1)).await;
+    update(&store, &c, DONE).await;
+    update(&store, &only("a").await, DONE).await;
+    update(&store, &only("b").await, NextState::Retry(LONG)).await;
+    enqueue(&store, ["e"], |it| it.order_key = Some(-1)).await;
     assert!(claim(&store, LONG).await.is_empty());
+}
+
+async fn a_dead_delivery_blocks_its_key_until_an_operator_deals_with_it(backend: Backend) {
+    let ((inbox, store), ids) = (backend.inbox().await, Notes::default());
+    for (order_key, name) in (0..).zip(["retried", "skipped", "removed"]) {
+        enqueue(&store, [name, &format!("{name}, next")], |it| {
+            it.order_key = Some(order_key)
+        })
+        .await;
+    }
+    Worker::new(&inbox, |_| async { Err(JobError::permanent("a bug")) })
+        .run_until_idle()
+        .await;
+    assert_eq!(states(&store).await, [3, 0, 0, 3]);
+    let blocked = listed(&store, key("retried, next").into()).await;
+    assert_eq!(blocked[0].blocked_by, Some(key("retried")));
+    assert_eq!(store.retry(key("retried, next")).await, Ok(0));
+
+    assert_eq!(store.retry(key("retried")).await, Ok(1));
+    noting(&inbox, &ids).run_until_idle().await;
+    assert_eq!(store.skip(key("skipped")).await, Ok(1));
+    noting(&inbox, &ids).run_until_idle().await;
+    assert_eq!(store.remove(key("removed")).await, Ok(1));
+    noting(&inbox, &ids).run_until_idle().await;
+    assert_eq!(
+        ids.get(),
+        ["retried", "retried, next", "skipped, next", "removed, next"]
+    );
 }
 
 async fn a_long_line_hides_no_other_key(backend: Backend) {
     let (_, store) = backend.inbox().await;
     enqueue(&store, 0..9000, |delivery| delivery.order_key = Some(1)).await;
     enqueue(&store, ["last"], |delivery| delivery.order_key = Some(2)).await;
-    for id in ["0", "last"] {
-        assert_eq!(
-            claim(&store, LONG)
-                .await
-                .iter()
-                .map(id_of)
-                .collect::<Vec<_>>(),
-            [id]
-        );
-    }
+    let ids: Vec<_> = claim(&store, LONG).await.iter().map(id_of).collect();
+    assert_eq!(ids, ["0", "last"]);
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! The store down, hung, restarted or full.
 
-use std::sync::Arc;
+use std::{error::Error, sync::Arc};
 
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions};
 use tokio::sync::Semaphore;
@@ -50,7 +50,7 @@ async fn during(backend: &mut Backend, fault: Fault, check: impl Future<Output =
             let lock = if kind == "sqlite" {
                 "BEGIN IMMEDIATE"
             } else {
-                "BEGIN; LOCK tower_webhook_queue, tower_webhook_inbox, tower_webhook_dedupe"
+                "BEGIN; LOCK tower_webhook_deliveries, tower_webhook_keys, tower_webhook_dedupe"
             };
             let _held = backend.sql(lock).await;
             check.await;
@@ -69,7 +69,7 @@ async fn during(backend: &mut Backend, fault: Fault, check: impl Future<Output =
             backend
                 .sql(
                     "CREATE FUNCTION no_room() RETURNS trigger AS 'BEGIN RAISE disk_full; END' LANGUAGE plpgsql;
-                     CREATE TRIGGER no_room BEFORE INSERT ON tower_webhook_inbox EXECUTE FUNCTION no_room();
+                     CREATE TRIGGER no_room BEFORE INSERT ON tower_webhook_keys EXECUTE FUNCTION no_room();
                      CREATE TRIGGER no_room BEFORE INSERT ON tower_webhook_dedupe EXECUTE FUNCTION no_room()",
                 )
                 .await;
@@ -208,12 +208,12 @@ async fn the_inbox_asks_for_a_retry_and_recovers(mut backend: Backend) {
 }
 
 #[tokio::test]
-async fn a_full_sqlite_file_acknowledges_only_what_it_holds() {
+async fn a_full_sqlite_file_acknowledges_only_what_it_holds_and_drains() {
     let backend = Backend::sqlite();
     let options: SqliteConnectOptions = backend.url.parse().unwrap();
     let options = options
         .create_if_missing(true)
-        .pragma("max_page_count", "42");
+        .pragma("max_page_count", "48");
     let pool = SqlitePoolOptions::new()
         .connect_with(options)
         .await
@@ -223,8 +223,17 @@ async fn a_full_sqlite_file_acknowledges_only_what_it_holds() {
     let mut acknowledged = 0;
     while answer(&inbox, delivery(&acknowledged.to_string(), [0; 10_000])).await == "200" {
         acknowledged += 1;
-        assert!(acknowledged < 14, "42 pages cannot hold this much");
+        assert!(acknowledged < 20, "48 pages cannot hold this much");
     }
     assert!(acknowledged > 0);
     assert_eq!(states(&store).await, [acknowledged, 0, 0, 0]);
+    let error = inbox.health().await.store.unwrap_err();
+    assert!(
+        error.to_string().contains("free some space") && error.source().is_some(),
+        "{error}"
+    );
+
+    // The one that was refused is stored once there is room.
+    let _worker = Running::start(Worker::new(&inbox, |_| async { Ok(()) }));
+    wait_for_states(&store, [0, 0, acknowledged + 1, 0]).await;
 }

@@ -1,6 +1,6 @@
 //! Retries, limits, pruning and shutdown.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use tokio::{sync::Semaphore, time::sleep};
@@ -163,8 +163,8 @@ async fn pruning_beside_claims_takes_only_what_is_done(backend: Backend) {
     let _worker = Running::start(worker());
     fill(&inbox, 1).await;
     wait_for_states(&store, [0, 0, 1, 1]).await;
-    assert_eq!(store.prune(NAMESPACE, LONG).await, Ok(false));
-    assert_eq!(store.prune("other", ms(0)).await, Ok(false));
+    assert_eq!(store.prune(NAMESPACE, Some(LONG)).await, Ok(false));
+    assert_eq!(store.prune("other", Some(ms(0))).await, Ok(false));
     assert_eq!(states(&store).await, [0, 0, 1, 1]);
 }
 
@@ -267,15 +267,17 @@ async fn what_is_claimed_ahead_is_handed_back_at_no_cost(backend: Backend) {
 }
 
 async fn idle_means_that_every_suspect_has_run(backend: Backend) {
-    use tower_webhook::inbox::backend::{NextState, Update};
+    use tower_webhook::inbox::backend::{NextState, Update, UpdateRequest};
 
     let (inbox, store) = backend.inbox().await;
     enqueue(&store, 0..3, |_| {}).await;
-    // As a worker leaves them that has died for the second time.
+    // As a worker leaves them that has died for the third time.
     for job in claim(&store, ms(1)).await {
-        let mut started = Update::new(job.claim, NextState::Run, 1);
-        started.crashes = 2;
-        assert_eq!(store.update(&[started]).await, Ok(1));
+        let mut started = Update::new(job.claim, NextState::Start, 0);
+        started.crashes = 3;
+        let mut request = UpdateRequest::new(NAMESPACE, vec![started]);
+        request.lease = ms(0);
+        store.update(&request).await.unwrap();
     }
     sleep(ms(10)).await;
     let notes = Notes::default();
@@ -290,11 +292,11 @@ async fn idle_means_that_every_suspect_has_run(backend: Backend) {
         }
     });
     worker.poll_interval(LONG).run_until_idle().await;
-    assert_eq!(notes.get(), ["start 2", "end"].repeat(3));
+    assert_eq!(notes.get(), ["start 1", "end"].repeat(3));
     let done = listed(&store, Filter::default().state(State::Done)).await;
     assert_eq!(
         done.iter().map(|done| done.attempts).collect::<Vec<_>>(),
-        [2; 3]
+        [1; 3]
     );
 }
 
@@ -310,4 +312,16 @@ async fn a_dropped_worker_stops_its_handlers(backend: Backend) {
         Arc::strong_count(&gate) == 1
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn running_until_idle_returns_though_a_claim_outlasts_the_poll_interval() {
+    let backend = Backend::sqlite();
+    let (inbox, store) = backend.inbox().await;
+    fill(&inbox, 3).await;
+    let worker = Worker::new(&inbox, |_| async { Ok(()) }).poll_interval(Duration::from_nanos(1));
+    tokio::time::timeout(LONG, worker.run_until_idle())
+        .await
+        .unwrap();
+    assert_eq!(states(&store).await, [0, 0, 3, 0]);
 }

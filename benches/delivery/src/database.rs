@@ -83,7 +83,7 @@ impl Database {
     }
 
     pub(crate) async fn clear(&self) {
-        for table in ["inbox", "content", "queue", "turns"] {
+        for table in ["keys", "deliveries", "requests", "order_changes"] {
             let clear = match self.pool {
                 Pool::Sqlite(_) => "DELETE FROM",
                 Pool::Postgres(_) => "TRUNCATE",

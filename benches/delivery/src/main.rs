@@ -1,8 +1,9 @@
 //! `cargo run --release --manifest-path benches/delivery/Cargo.toml [-- PART…]`
 //!
 //! A part is a store (`memory`, `redis`, `sqlite`, `postgres`) or a measure (`dedupe`, `intake`,
-//! `peer`, `shapes`). Durability is on, and it starts database servers of its own. What is compared
-//! runs in turns, and each figure is a median.
+//! `unordered`, `distant`, `ordered`, `snapshot`, `crash`, `shapes`). Durability is on, and it starts
+//! database servers of its own. What is compared runs in alternating rounds, and each figure is a
+//! median.
 
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../../tests/delivery/fixture/daemon.rs"]
@@ -57,13 +58,29 @@ fn main() {
             println!("PostgreSQL");
             let servers = [Daemon::postgres(), Daemon::postgres()];
             let database = Database::postgres(&servers[0].url).await;
-            if runs("peer") {
-                drain::beside_the_peer(&database, &servers[0].url).await;
-                database.clear().await;
-            }
+            on_postgres(&database, &servers[0].url).await;
             on_sql(&database, &Database::postgres(&servers[1].url).await).await;
         }
     });
+}
+
+async fn on_postgres(database: &Database, url: &str) {
+    if runs("unordered") {
+        drain::unordered_beside_the_peer(database, url).await;
+    }
+    if runs("distant") {
+        drain::distant_beside_the_peer(database, url).await;
+    }
+    if runs("ordered") {
+        drain::ordered_beside_the_peer(database, url).await;
+    }
+    if runs("snapshot") {
+        drain::under_a_snapshot(database, url).await;
+    }
+    if runs("crash") {
+        drain::after_a_crash(database, url).await;
+    }
+    database.clear().await;
 }
 
 async fn on_sql(database: &Database, other: &Database) {
@@ -84,12 +101,14 @@ fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// Prints the medians of two figures that were taken in turns, and the median of their ratios.
+/// Prints the medians of two figures that were taken in rounds, and the median and the least of their
+/// ratios.
 fn report(measure: &str, names: [&str; 2], rounds: &[[f64; 2]]) {
     let [first, second] = [0, 1].map(|side| median(rounds.iter().map(|round| round[side])));
-    let ratio = median(rounds.iter().map(|[first, second]| first / second));
+    let ratios = rounds.iter().map(|[first, second]| first / second);
+    let (ratio, least) = (median(ratios.clone()), ratios.fold(f64::MAX, f64::min));
     println!(
-        "  {measure}: {} {first:.0}, {} {second:.0}, ratio {ratio:.2}",
+        "  {measure}: {} {first:.0}, {} {second:.0}, ratio {ratio:.2} (least {least:.2})",
         names[0], names[1]
     );
 }

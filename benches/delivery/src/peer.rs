@@ -10,7 +10,7 @@ use graphile_worker::{
 };
 use sqlx::PgPool;
 
-use crate::drain::{BACKLOG, Countdown, HANDLERS};
+use crate::drain::{Backlog, Countdown, HANDLERS};
 
 #[derive(Clone, serde::Deserialize, serde::Serialize)]
 struct Webhook {
@@ -26,7 +26,12 @@ impl TaskHandler for Webhook {
 }
 
 /// Fills a backlog through `near`, and drains `jobs` of it through `far`. Returns jobs a second.
-pub(crate) async fn drain(near: &str, far: &str, local_queue: usize, jobs: usize) -> f64 {
+pub(crate) async fn drain(
+    [near, far]: [&str; 2],
+    local_queue: usize,
+    backlog: Backlog,
+    jobs: usize,
+) -> f64 {
     let pool = PgPool::connect(near).await.unwrap();
     let run = async |sql| sqlx::raw_sql(sql).execute(&pool).await.unwrap();
     run("DROP SCHEMA IF EXISTS graphile_worker CASCADE").await;
@@ -37,17 +42,19 @@ pub(crate) async fn drain(near: &str, far: &str, local_queue: usize, jobs: usize
             .define_job::<Webhook>()
     };
     let utils = options(pool.clone()).init().await.unwrap().create_utils();
-    let (job, spec) = (
-        Webhook {
-            body: "x".repeat(1024),
-        },
-        JobSpec::default(),
-    );
-    for _ in 0..BACKLOG / 1000 {
-        utils
-            .add_jobs(&vec![(job.clone(), &spec); 1000])
-            .await
-            .unwrap();
+    let job = Webhook {
+        body: "x".repeat(1024),
+    };
+    // A named queue is its order key.
+    let specs: Vec<_> = (0..backlog.len)
+        .map(|number| JobSpec {
+            queue_name: backlog.keys.map(|keys| (number % keys).to_string()),
+            ..JobSpec::default()
+        })
+        .collect();
+    for specs in specs.chunks(1000) {
+        let jobs: Vec<_> = specs.iter().map(|spec| (job.clone(), spec)).collect();
+        utils.add_jobs(&jobs).await.unwrap();
     }
     run("VACUUM ANALYZE").await;
 

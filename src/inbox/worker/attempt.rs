@@ -1,24 +1,34 @@
-//! One attempt at a delivery, in a task of its own.
+//! One attempt at a delivery: runs the handler, and reports how it ended.
 
-use std::{any::Any, error::Error, iter, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    any::Any,
+    error::Error,
+    iter,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::Duration,
+};
 
 use futures_util::FutureExt;
 use tokio::{
-    sync::{SemaphorePermit, oneshot},
+    sync::oneshot,
     time::{Instant, sleep},
 };
 use tracing::{Instrument, Span};
 
 use super::{
-    run::{LARGE_BODY_BUDGET, Run},
-    schedule::{Disposition, Started},
+    scheduler::{Ending, Start},
+    settings::Settings,
 };
 use crate::{
-    delivery::{StoreError, error::StoreErrorKind, throttle, timeout::with_timeout},
+    delivery::{
+        error::StoreErrorKind,
+        throttle,
+        timeout::{transfer_time, with_timeout},
+    },
     inbox::{
-        Job, JobError, JobOutcome, JobReport,
-        backend::{Claimed, NextState, Update},
-        batch::transfer_time,
+        Job, JobError, JobOutcome, JobReport, backend::NextState, metrics::WorkerMetrics,
+        service::Config,
     },
 };
 
@@ -26,36 +36,96 @@ use crate::{
 const MAX_ERROR_LEN: usize = 1024;
 const MAX_CAUSES: usize = 16;
 
+/// The large bodies that a worker reads at once share the link.
+const CONCURRENT_READS: usize = 4;
+
+const KILLS_ITS_PROCESS: &str = "attempts_used_up: the process died each time that it ran";
+
 type Failure = (JobOutcome, JobError);
 
-impl Run {
-    pub(super) fn spawn(
-        self: &Arc<Self>,
-        Started {
-            tenant,
-            claimed,
-            stopped,
-        }: Started,
-    ) {
-        let (run, span) = (self.clone(), self.span_of(&claimed.job));
-        tokio::spawn(async move {
-            let (claim, attempts) = (claimed.job.claim, claimed.job.attempt);
-            // `handle` catches the handler's panics. This catches those of an error's `Display` or
-            // `Drop`, which would otherwise leak the slot.
-            let attempt = AssertUnwindSafe(run.attempt(claimed, stopped).instrument(span.clone()));
-            let (disposition, ran_for) = attempt.catch_unwind().await.unwrap_or_else(|_| {
-                span.in_scope(|| log(JobOutcome::Panicked, NextState::Dead));
-                let error = Some(JobOutcome::Panicked.as_str().to_owned());
-                (
-                    Disposition::Failed(Update {
-                        error,
-                        ..Update::new(claim, NextState::Dead, attempts)
-                    }),
-                    None,
-                )
+/// What all attempts of one worker share.
+pub(super) struct Attempts {
+    inbox: Arc<Config>,
+    settings: Arc<Settings>,
+    metrics: WorkerMetrics,
+    /// The parent of each job's span. Without it, a job would be a child of the one that ended.
+    span: Span,
+}
+
+impl Attempts {
+    pub(super) fn new(inbox: Arc<Config>, settings: Arc<Settings>, span: Span) -> Self {
+        let metrics = WorkerMetrics::new(&inbox.intake.namespace);
+        Self {
+            inbox,
+            settings,
+            metrics,
+            span,
+        }
+    }
+
+    pub(super) fn metrics(&self) -> &WorkerMetrics {
+        &self.metrics
+    }
+
+    pub(super) async fn run(
+        &self,
+        start: Box<Start>,
+        may_start: impl FnOnce() -> bool,
+        mut cancelled: oneshot::Receiver<JobOutcome>,
+    ) -> Ending {
+        let Start { claimed, is_poison } = *start;
+        let (span, mut job) = (self.span_of(&claimed.job), claimed.job);
+        let is_ready = match (is_poison, claimed.has_body) {
+            (true, _) => Err((
+                JobOutcome::AttemptsUsedUp,
+                JobError::permanent(KILLS_ITS_PROCESS),
+            )),
+            (false, true) => Ok(()),
+            (false, false) => tokio::select! {
+                // Boxed, since it is rare and would make every job's task larger.
+                read = Box::pin(self.read_body(&mut job, claimed.size)) => read,
+                _ = &mut cancelled => return Ending::Interrupted,
+            },
+        };
+        let for_report = self
+            .settings
+            .on_outcome
+            .is_some()
+            .then(|| job.delivery.clone());
+        // The token is random, so it serves as the jitter.
+        let (attempt, jitter, started) = (job.attempt, job.claim.token[15], Instant::now());
+        let result = match is_ready {
+            Ok(()) if !may_start() => return Ending::Interrupted,
+            Ok(()) => self.handle(job, cancelled).instrument(span.clone()).await,
+            Err(failure) => Err(failure),
+        };
+        let (elapsed, _entered) = (started.elapsed(), span.enter());
+
+        let (outcome, error, text) = match result.map_err(with_text) {
+            Ok(()) => (JobOutcome::Succeeded, None, None),
+            Err(((outcome, error), text)) => (outcome, Some(error), Some(text)),
+        };
+        let next = self.next_state(outcome, error.as_ref(), attempt, jitter);
+        let is_dead = matches!(next, Some(NextState::Dead { .. }));
+        log(outcome, next);
+        self.metrics.job_ended(outcome, is_dead, elapsed);
+        if let Some((callback, delivery)) =
+            self.settings.on_outcome.as_ref().zip(for_report.as_ref())
+        {
+            let error = error.as_ref();
+            contain(|| {
+                callback(&JobReport {
+                    delivery,
+                    attempt,
+                    outcome,
+                    error,
+                    is_dead,
+                    elapsed,
+                })
             });
-            run.update_schedule(|schedule| schedule.finish(&tenant, disposition, ran_for));
-        });
+        }
+        contain(|| drop(error));
+        next.map_or(Ending::Interrupted, |next| Ending::Attempted(next, text))
     }
 
     /// The request that stored the delivery has a span with the same `key`.
@@ -80,159 +150,100 @@ impl Run {
         )
     }
 
-    /// Returns what to record in the store and, if the handler started, how long it held its slot.
-    async fn attempt(
-        &self,
-        mut claimed: Claimed,
-        mut stopped: oneshot::Receiver<JobOutcome>,
-    ) -> (Disposition, Option<Duration>) {
-        let (Job { claim, attempt, .. }, crashes) = (&claimed.job, claimed.crashes);
-        let (claim, attempt) = (*claim, *attempt);
-        let is_exhausted = self.settings.retries.is_exhausted(attempt, crashes);
-        let (slot_taken, mut _memory) = (Instant::now(), None);
-        if !is_exhausted && (crashes > 0 || claimed.unread_body.is_some()) {
-            // Boxed, since it is rare and would make every job's task larger.
-            let prepared = tokio::select! {
-                prepared = Box::pin(self.prepare(&mut claimed)) => Some(prepared),
-                _ = &mut stopped => None,
-            };
-            match prepared {
-                Some(Ok(permit)) => _memory = permit,
-                Some(Err(error)) => {
-                    error.log("start a delivery");
-                    // Without a delay, the same delivery would be claimed again at once.
-                    let retry =
-                        Update::new(claim, NextState::Retry(self.settings.tick()), attempt - 1);
-                    return (Disposition::Failed(Update { crashes, ..retry }), None);
-                }
-                None => return (Disposition::Released(claim), None),
+    async fn read_body(&self, job: &mut Job, size: usize) -> Result<(), Failure> {
+        let limit = transfer_time(size.saturating_mul(CONCURRENT_READS));
+        let limit = limit.saturating_add(self.inbox.store_timeout);
+        match with_timeout(limit, self.inbox.store.read_body(job.claim)).await {
+            Ok(body) => job.delivery.body = body,
+            Err(error) if error.kind() == StoreErrorKind::LeaseLost => {
+                return Err(failure(JobOutcome::LeaseLost));
+            }
+            Err(error) => {
+                error.log("read a body");
+                let message = format!("cannot read the body: {error}");
+                return Err((JobOutcome::Failed, message.into()));
             }
         }
-
-        let mut job = claimed.job;
-        job.keep_content = self.settings.keep_content;
-        let for_report = self
-            .settings
-            .on_outcome
-            .as_ref()
-            .map(|callback| (callback, job.delivery.clone()));
-        let started = Instant::now();
-        let result = match is_exhausted {
-            true => Err(failure(JobOutcome::AttemptsUsedUp)),
-            false => self.handle(job, stopped).await,
-        };
-        let elapsed = started.elapsed();
-
-        let (outcome, error) = match &result {
-            Ok(()) => (JobOutcome::Succeeded, None),
-            Err((outcome, error)) => (*outcome, Some(error)),
-        };
-        let update = error.map(|error| {
-            // The token is random, so it serves as the jitter.
-            let backoff = self
-                .settings
-                .retries
-                .backoff_after(attempt, claim.token[15]);
-            let update = match (outcome, backoff.zip(error.min_delay)) {
-                (JobOutcome::AttemptsUsedUp, _) => Update::new(claim, NextState::Dead, attempt - 1),
-                // Neither is the delivery's fault.
-                (JobOutcome::ShutDown | JobOutcome::LeaseLost, _) => Update {
-                    crashes,
-                    ..Update::new(claim, NextState::Retry(Duration::ZERO), attempt - 1)
-                },
-                (_, Some((backoff, least))) => {
-                    Update::new(claim, NextState::Retry(backoff.max(least)), attempt)
-                }
-                (_, None) => Update::new(claim, NextState::Dead, attempt),
-            };
-            log(outcome, update.next);
-            Update {
-                error: Some(one_line(error.source())),
-                ..update
-            }
-        });
-        let is_dead = update
-            .as_ref()
-            .is_some_and(|update| update.next == NextState::Dead);
-        self.metrics.job_ended(outcome, is_dead, elapsed);
-        if let Some((callback, delivery)) = &for_report {
-            let report = JobReport {
-                delivery,
-                attempt,
-                outcome,
-                error,
-                is_dead,
-                elapsed,
-            };
-            // A callback's panic must not change the outcome. The panic hook has reported it.
-            let _ = std::panic::catch_unwind(AssertUnwindSafe(|| callback(&report)));
-        }
-        (
-            update.map_or(Disposition::Done(claim), Disposition::Failed),
-            (!is_exhausted).then(|| started - slot_taken + elapsed),
-        )
-    }
-
-    /// Reads a body that the claim left out. After a crash, it also records the attempt before it
-    /// starts, so that a poison message exhausts its attempts.
-    async fn prepare(
-        &self,
-        claimed: &mut Claimed,
-    ) -> Result<Option<SemaphorePermit<'_>>, StoreError> {
-        let (store, timeout, claim) = (
-            &self.inbox.store,
-            self.inbox.store_timeout,
-            claimed.job.claim,
-        );
-        let mut permit = None;
-        if let Some(len) = claimed.unread_body {
-            let bytes = len.min(LARGE_BODY_BUDGET as usize) as u32;
-            permit = self.large_bodies.acquire_many(bytes).await.ok();
-            // The bodies that are being read share the link.
-            let in_memory = LARGE_BODY_BUDGET as usize - self.large_bodies.available_permits();
-            let limit = timeout.saturating_add(transfer_time(in_memory.max(len)));
-            claimed.job.delivery.body = with_timeout(limit, store.read_body(claim)).await?;
-        }
-        if claimed.crashes > 0 {
-            let start = Update {
-                crashes: claimed.crashes.saturating_add(1),
-                ..Update::new(claim, NextState::Run, claimed.job.attempt)
-            };
-            if with_timeout(timeout, store.update(&[start])).await? == 0 {
-                let message = "another worker has taken the delivery";
-                return Err(StoreError::new(StoreErrorKind::LeaseLost, message));
-            }
-        }
-        Ok(permit)
+        Ok(())
     }
 
     /// Runs the handler until it returns, panics, times out or is told to stop.
     async fn handle(
         &self,
         job: Job,
-        mut stopped: oneshot::Receiver<JobOutcome>,
+        cancelled: oneshot::Receiver<JobOutcome>,
     ) -> Result<(), Failure> {
-        // On a busy runtime, this task may first run long after it was spawned.
-        if let Ok(why) = stopped.try_recv() {
-            return Err(failure(why));
-        }
         if job.attempt == 1 {
             self.metrics.job_started(job.delivery.received_at);
         }
-        let commit = job.commit.clone();
-        let handler = AssertUnwindSafe(async { (self.settings.handler)(job).await }).catch_unwind();
-        let result = tokio::select! {
-            biased;
-            result = handler => match result {
-                Ok(result) => result.map_err(|error| (JobOutcome::Failed, error)),
-                Err(panic) => Err((JobOutcome::Panicked, panic_message(&*panic).into())),
-            },
-            why = stopped => Err(failure(why.unwrap_or(JobOutcome::ShutDown))),
-            () = sleep(self.settings.deadline) => Err(failure(JobOutcome::TimedOut)),
+        let has_committed = job.has_committed.clone();
+        let run = async {
+            tokio::select! {
+                biased;
+                result = (self.settings.handler)(job) => result.map_err(|error| (JobOutcome::Failed, error)),
+                why = cancelled => Err(failure(why.unwrap_or(JobOutcome::ShutDown))),
+                () = sleep(self.settings.deadline) => Err(failure(JobOutcome::TimedOut)),
+            }
         };
+        let result = AssertUnwindSafe(run)
+            .catch_unwind()
+            .await
+            .unwrap_or_else(|panic| {
+                let message = panic_message(&*panic);
+                contain(|| drop(panic));
+                Err((JobOutcome::Panicked, message.into()))
+            });
         // After its commit the delivery is done, whatever the handler did next.
-        result.or_else(|failure| commit.has_succeeded().then_some(()).ok_or(failure))
+        if has_committed.load(SeqCst) {
+            contain(|| drop(result));
+            return Ok(());
+        }
+        result
     }
+
+    /// Returns `None` if the attempt does not count, since its end is not the delivery's fault.
+    fn next_state(
+        &self,
+        outcome: JobOutcome,
+        error: Option<&JobError>,
+        attempt: u32,
+        jitter: u8,
+    ) -> Option<NextState> {
+        let Settings {
+            keep_content,
+            dead_blocks_key: blocks_key,
+            retries,
+            ..
+        } = *self.settings;
+        match (outcome, error) {
+            (JobOutcome::ShutDown | JobOutcome::LeaseLost, _) => None,
+            (_, None) => Some(NextState::Done { keep_content }),
+            (_, Some(error)) => Some(
+                match retries.backoff_after(attempt, jitter).zip(error.min_delay) {
+                    Some((backoff, least)) => NextState::Retry(backoff.max(least)),
+                    None => NextState::Dead { blocks_key },
+                },
+            ),
+        }
+    }
+}
+
+/// Runs a user's code whose panic must not leak the job's slot. The panic hook has reported it.
+fn contain<T>(code: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(code)).ok()
+}
+
+/// Adds the text to store. An error that panics as it is formatted would do so at every attempt.
+fn with_text((outcome, error): Failure) -> (Failure, String) {
+    if let Some(text) = contain(|| one_line(error.source())) {
+        return ((outcome, error), text);
+    }
+    contain(|| drop(error));
+    let text = JobOutcome::Panicked.as_str();
+    (
+        (JobOutcome::Panicked, JobError::permanent(text)),
+        text.to_owned(),
+    )
 }
 
 fn failure(outcome: JobOutcome) -> Failure {
@@ -250,10 +261,15 @@ fn panic_message(panic: &(dyn Any + Send)) -> String {
 
 /// Always logs a dead delivery. Retries are rate-limited, since a downstream outage fails every
 /// handler.
-fn log(outcome: JobOutcome, next: NextState) {
+fn log(outcome: JobOutcome, next: Option<NextState>) {
     let reason = outcome.as_str();
-    let NextState::Retry(wait) = next else {
-        return tracing::error!(target: "tower_webhook", reason, "delivery is dead");
+    let wait = match next {
+        None => Duration::ZERO,
+        Some(NextState::Retry(wait)) => wait,
+        Some(NextState::Dead { .. }) => {
+            return tracing::error!(target: "tower_webhook", reason, "delivery is dead");
+        }
+        Some(_) => return,
     };
     match throttle::may_log(reason) {
         Some(suppressed) => {

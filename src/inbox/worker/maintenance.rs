@@ -1,53 +1,53 @@
-//! The loops that prune the store and measure the backlog.
+//! Prunes the store and measures the backlog, for as long as a worker runs.
 
 use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::{metrics::WorkerMetrics, run::Run};
-use crate::delivery::timeout::with_timeout;
+use super::settings::Settings;
+use crate::{
+    delivery::timeout::with_timeout,
+    inbox::{metrics::WorkerMetrics, service::Config},
+};
 
 const INTERVAL: Duration = Duration::from_secs(10);
 
-impl Run {
-    pub(super) async fn prune_forever(&self) {
-        let settings = &self.settings;
-        let keep_content = Some(settings.keep_content).filter(|keep| !keep.is_zero());
-        let shortest = settings.retention.min(keep_content.unwrap_or(INTERVAL));
+pub(super) async fn run(inbox: &Config, settings: &Settings, metrics: &WorkerMetrics) -> ! {
+    let keep_content = Some(settings.keep_content).filter(|keep| !keep.is_zero());
+    let shortest = settings
+        .retention
+        .unwrap_or(INTERVAL)
+        .min(keep_content.unwrap_or(INTERVAL));
+    let pruning = async {
         loop {
-            if !self.prune().await {
+            if !prune(inbox, settings).await {
                 sleep(shortest.max(settings.poll_interval).min(INTERVAL)).await;
             }
         }
-    }
+    };
+    tokio::join!(pruning, measure_backlog(inbox, metrics)).0
+}
 
-    /// Returns `true` if there may be more to prune.
-    pub(super) async fn prune(&self) -> bool {
-        let prune = self
-            .inbox
-            .store
-            .prune(&self.inbox.intake.namespace, self.settings.retention);
-        let more = with_timeout(self.inbox.store_timeout, prune).await;
-        more.inspect_err(|error| error.log("prune the inbox"))
-            .unwrap_or(false)
-    }
+/// Returns `true` if there may be more to prune.
+pub(super) async fn prune(inbox: &Config, settings: &Settings) -> bool {
+    let prune = inbox
+        .store
+        .prune(&inbox.intake.namespace, settings.retention);
+    let more = with_timeout(inbox.store_timeout.max(INTERVAL), prune).await;
+    more.inspect_err(|error| error.log("prune the inbox"))
+        .unwrap_or(false)
+}
 
-    pub(super) async fn measure_backlog_forever(&self) {
-        if !WorkerMetrics::ARE_RECORDED {
-            return;
+async fn measure_backlog(inbox: &Config, metrics: &WorkerMetrics) {
+    if !cfg!(feature = "metrics") {
+        return;
+    }
+    loop {
+        match with_timeout(INTERVAL, inbox.store.backlog(&inbox.intake.namespace)).await {
+            Ok(Some(counts)) => metrics.backlog(&counts),
+            Ok(None) => return,
+            Err(error) => error.log("measure the backlog"),
         }
-        loop {
-            match with_timeout(
-                INTERVAL,
-                self.inbox.store.backlog(&self.inbox.intake.namespace),
-            )
-            .await
-            {
-                Ok(Some(counts)) => self.metrics.backlog(&counts),
-                Ok(None) => return,
-                Err(error) => error.log("measure the backlog"),
-            }
-            sleep(INTERVAL).await;
-        }
+        sleep(INTERVAL).await;
     }
 }

@@ -1,36 +1,28 @@
 //! Runs a handler on stored deliveries.
 //!
-//! A running worker is a few loops around one [`Schedule`](schedule::Schedule), which tracks every
-//! delivery that the worker has claimed. Each handler runs in a task of its own.
-//!
-//! - `run` starts the loops and shuts them down.
-//! - `claims` claims deliveries and renews their leases, as far ahead as `prefetch` allows.
-//! - `lanes` picks the next delivery to start, fairly between tenants.
-//! - `attempt` runs the handler, and `retry` decides when a failure is retried.
-//! - `outcomes` writes the results to the store, and `maintenance` prunes it.
+//! `scheduler` makes every decision, and `driver` connects it to tokio and the store. `attempt` runs
+//! one handler, `retry` has the backoff, and `maintenance` prunes the store.
 
 mod attempt;
-mod claims;
-mod lanes;
+mod driver;
 mod maintenance;
-#[cfg_attr(not(feature = "metrics"), path = "no_metrics.rs")]
-mod metrics;
-mod outcomes;
-mod prefetch;
 mod retry;
-mod run;
-mod schedule;
+mod scheduler;
 mod settings;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use self::settings::Settings;
+use self::{scheduler::Scheduler, settings::Settings};
 use super::{Inbox, Job, JobError, JobReport};
 
 /// Runs a handler on the deliveries that an [`Inbox`] has stored, at least once each.
 ///
 /// Any number of workers may share a namespace, in any number of processes. Tenants are served
 /// round-robin, and no order is guaranteed unless the inbox has an [order key](Inbox::order_by).
+///
+/// With quick handlers it claims up to 1,024 deliveries ahead, at most 8 MiB in one claim and 24 MiB
+/// in all. What has not started within a second is released, which costs no attempt. A body over
+/// 256 KiB is read only as its job starts, and those of running jobs share 80 MiB.
 ///
 /// ```
 /// use std::sync::Arc;
@@ -62,9 +54,10 @@ use super::{Inbox, Job, JobError, JobReport};
 /// # #[cfg(not(feature = "sqlite"))]
 /// # fn main() {}
 /// ```
+#[derive(Clone)]
 #[must_use = "a worker does nothing until it is run"]
 pub struct Worker {
-    inbox: Inbox,
+    pub(super) inbox: Inbox,
     settings: Settings,
 }
 
@@ -77,22 +70,22 @@ impl Worker {
     {
         Self {
             inbox: inbox.clone(),
-            settings: Settings::new(Box::new(move |job| Box::pin(handler(job)))),
+            settings: Settings::new(Arc::new(move |job| Box::pin(handler(job)))),
         }
     }
 
     /// Sets how many handlers may run at once. The default is 8, and the minimum 1.
     ///
     /// An eighth of the slots, rounded up, is reserved for tenants with no handler running, so that
-    /// one whose handlers hang cannot starve the others. Deliveries without a tenant may use every
-    /// slot.
+    /// one whose handlers hang cannot starve the others. So is a third of the 80 MiB for bodies over
+    /// 256 KiB. Deliveries without a tenant may use all of both.
     pub fn concurrency(mut self, handlers: usize) -> Self {
         self.settings.concurrency = handlers.clamp(1, 1 << 24);
         self
     }
 
     /// Sets the number of attempts after which a delivery is dead. The default is 25, and the
-    /// minimum 1.
+    /// minimum 1. A crash of the process is not an attempt.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.settings.retries.max_attempts = attempts.max(1);
         self
@@ -104,6 +97,15 @@ impl Worker {
     pub fn backoff(mut self, initial: Duration, max: Duration) -> Self {
         self.settings.retries.initial_backoff = initial;
         self.settings.retries.max_backoff = max;
+        self
+    }
+
+    /// Sets whether a delivery that dies blocks the later ones with its [order key](Inbox::order_by),
+    /// until an operator retries, skips or removes it. The default is `true`.
+    ///
+    /// With `false` they overtake it, so a retry of it applies an old event over newer ones.
+    pub fn dead_blocks_key(mut self, blocks: bool) -> Self {
+        self.settings.dead_blocks_key = blocks;
         self
     }
 
@@ -122,9 +124,12 @@ impl Worker {
     }
 
     /// Sets how long after its arrival a done delivery is remembered, so that a duplicate is
-    /// skipped. The default is 7 days.
+    /// skipped. The default is 7 days, or as long as
+    /// [its sender may repeat it](crate::Verified::repeats_within) if that is longer.
+    ///
+    /// A delivery that is not done by then is forgotten within an hour of losing its content.
     pub fn retention(mut self, retention: Duration) -> Self {
-        self.settings.retention = retention;
+        self.settings.retention = Some(retention);
         self
     }
 
@@ -176,16 +181,14 @@ impl Worker {
     /// errors are logged and the call is retried. If this future is dropped, the handlers are
     /// cancelled and their deliveries wait for their leases to expire.
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
-        run::Run::new(self.inbox, self.settings)
-            .until(shutdown)
-            .await;
+        driver::run(self.inbox.config, self.settings, shutdown, |_| false).await;
     }
 
     /// Runs until no handler is running and nothing more is due, which suits a test. A retry that
     /// is not due yet is left pending.
     pub async fn run_until_idle(self) {
-        let run = run::Run::new(self.inbox, self.settings);
-        run.until(run.wait_for(schedule::Schedule::is_idle)).await;
+        let never = std::future::pending();
+        driver::run(self.inbox.config, self.settings, never, Scheduler::is_idle).await;
     }
 }
 

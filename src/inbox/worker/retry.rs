@@ -2,14 +2,6 @@
 
 use std::time::Duration;
 
-/// The number of crashes from which a delivery is a *suspect*: a possible poison message, which
-/// kills its process. Suspects run one at a time, so that a poison message takes no other delivery
-/// to `dead`.
-///
-/// The first crash shows only that a worker died holding the delivery, perhaps before starting it.
-/// From then on each start is recorded first, so the second shows that it was running.
-pub(super) const SUSPECT_MIN_CRASHES: u32 = 2;
-
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RetryPolicy {
     pub(super) max_attempts: u32,
@@ -28,14 +20,6 @@ impl RetryPolicy {
             .saturating_mul(2u32.saturating_pow(attempt.saturating_sub(1)));
         let wait = doubled.min(self.max_backoff);
         (attempt < self.max_attempts).then(|| wait - wait / 512 * u32::from(jitter))
-    }
-
-    /// Whether a delivery is dead before `attempt` starts.
-    ///
-    /// Another handler may have caused a crash, so it is fatal only to a delivery that was running
-    /// as the one suspect.
-    pub(super) fn is_exhausted(&self, attempt: u32, crashes: u32) -> bool {
-        attempt > self.max_attempts && (crashes == 0 || crashes > SUSPECT_MIN_CRASHES)
     }
 }
 

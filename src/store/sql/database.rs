@@ -14,25 +14,17 @@ use std::{
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::connection::Connection;
-#[cfg(feature = "postgres")]
-use super::postgres::Postgres;
-#[cfg(feature = "sqlite")]
-use super::sqlite::Sqlite;
-use crate::delivery::{StoreError, error::StoreErrorKind};
+use super::{
+    connection::{Connection, SqlDialect},
+    driver::{Driver, error::ErrorClass},
+};
+use crate::delivery::StoreError;
 
 /// A firewall may silently drop a connection that has been idle for longer.
 const MAX_IDLE: Duration = Duration::from_mins(1);
 
 /// Slow calls have connections of their own, so that they cannot block the quick ones.
 const SLOW_CONNECTIONS: usize = 4;
-
-pub(super) enum Driver {
-    #[cfg(feature = "sqlite")]
-    Sqlite(Sqlite),
-    #[cfg(feature = "postgres")]
-    Postgres(Postgres),
-}
 
 pub(super) struct Database {
     pub(super) driver: Driver,
@@ -52,7 +44,9 @@ pub(super) struct Database {
 pub(super) enum Mode {
     /// Writes with statements that need no transaction between them.
     Write,
-    /// Like `Write`, with many bytes.
+    /// One statement in PostgreSQL, and a transaction in SQLite.
+    Queue,
+    /// Like `Queue`, with many bytes.
     LargeWrite,
     /// Runs several statements in one transaction.
     Transaction,
@@ -63,20 +57,6 @@ pub(super) enum Mode {
     LargeRead,
     /// Manages its own transaction, if it needs one, and may take long.
     Unmanaged,
-}
-
-/// What an error says about the connection and the call.
-#[derive(Clone, Copy)]
-#[cfg_attr(
-    not(feature = "postgres"),
-    expect(dead_code, reason = "a file has no connection to break")
-)]
-pub(super) enum ErrorClass {
-    /// The connection is dead, or leads to a server that takes no writes. A new one may work.
-    Connection,
-    /// The default isolation has been raised since the start.
-    Isolation,
-    Other(StoreErrorKind),
 }
 
 /// Runs `$body` with a connection, and turns its error into a `StoreError`.
@@ -135,7 +115,7 @@ impl Database {
         let is_quick = match (mode, &self.driver) {
             #[cfg(feature = "sqlite")]
             (Mode::LargeWrite | Mode::Checkpoint, Driver::Sqlite(_)) => true,
-            _ => matches!(mode, Mode::Write | Mode::Transaction),
+            _ => matches!(mode, Mode::Write | Mode::Queue | Mode::Transaction),
         };
         Call {
             database: self,
@@ -149,51 +129,6 @@ impl Database {
             is_retry: false,
             is_reused: false,
         }
-    }
-
-    pub(super) async fn connect(&self) -> sqlx::Result<Connection> {
-        match &self.driver {
-            #[cfg(feature = "sqlite")]
-            Driver::Sqlite(sqlite) => sqlite.connect().await.map(Connection::Sqlite),
-            #[cfg(feature = "postgres")]
-            Driver::Postgres(postgres) => postgres.connect().await.map(Connection::Postgres),
-        }
-    }
-
-    /// Purges the remaining copies of deleted content, as far as the database lets a client.
-    pub(super) async fn finish_erasing(&self) -> Result<(), StoreError> {
-        match self.driver {
-            #[cfg(feature = "sqlite")]
-            Driver::Sqlite(_) => call!(self, Mode::Checkpoint, |connection| {
-                super::sqlite::empty_wal(connection).await
-            }),
-            #[cfg(feature = "postgres")]
-            Driver::Postgres(_) => Ok(()),
-        }
-    }
-
-    /// Classifies `error`, and converts it to a `StoreError` that says how to fix it, if that is
-    /// known.
-    pub(super) fn classify(&self, error: &sqlx::Error) -> (ErrorClass, StoreError) {
-        let (class, remedy): (_, Option<&str>) = match self.driver {
-            #[cfg(feature = "sqlite")]
-            Driver::Sqlite(_) => super::sqlite::classify(error),
-            #[cfg(feature = "postgres")]
-            Driver::Postgres(_) => super::postgres::classify(error),
-        };
-        let error = match (class, remedy) {
-            (_, Some(remedy)) => StoreError::new(
-                StoreErrorKind::Misconfigured,
-                format_args!("{error}: {remedy}"),
-            ),
-            // This is how sqlx reports a server that refuses connections, or never answers one.
-            _ if matches!(error, sqlx::Error::PoolTimedOut) => {
-                StoreError::unavailable("cannot connect to the database: it is down or unreachable")
-            }
-            (ErrorClass::Other(kind), None) => StoreError::new(kind, error),
-            (_, None) => StoreError::unavailable(error),
-        };
-        (class, error)
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<(Connection, Instant)>> {
@@ -219,20 +154,20 @@ impl Call<'_> {
         self.is_reused = idle.is_some();
         let connection = match idle {
             Some(connection) => connection,
-            None => database.connect().await?,
+            None => database.driver.connect().await?,
         };
-        self.in_transaction = match (self.mode, &connection) {
-            (Mode::Transaction, _) => true,
-            #[cfg(feature = "postgres")]
-            (Mode::LargeRead, Connection::Postgres(_)) => true,
-            (Mode::Write | Mode::LargeWrite, _) => {
+        self.in_transaction = match (self.mode, connection.dialect()) {
+            (Mode::Transaction, _)
+            | (Mode::Queue | Mode::LargeWrite, SqlDialect::Sqlite)
+            | (Mode::LargeRead, SqlDialect::Postgres) => true,
+            (Mode::Write | Mode::Queue | Mode::LargeWrite, _) => {
                 database.always_begins.load(Relaxed) || database.is_stalled.load(Relaxed)
             }
             _ => false,
         };
         let connection = self.connection.insert(connection);
         if self.in_transaction {
-            connection.run(connection.dialect().begin).await?;
+            connection.run(connection.dialect().begin()).await?;
         }
         Ok(connection)
     }
@@ -257,15 +192,15 @@ impl Call<'_> {
                     .filter(|_| is_kept)
                     .map(|connection| (connection, Instant::now()));
                 database.idle().extend(kept);
-                if self.mode == Mode::Write {
+                if matches!(self.mode, Mode::Write | Mode::Queue) {
                     database.is_stalled.store(false, Relaxed);
                 }
                 return Some(Ok(value));
             }
-            Err(error) => database.classify(&error),
+            Err(error) => database.driver.classify(error),
         };
         let may_work_now = match class {
-            ErrorClass::Connection => {
+            ErrorClass::Connection | ErrorClass::ReadOnly => {
                 database.idle().clear();
                 self.is_reused
             }
@@ -273,7 +208,7 @@ impl Call<'_> {
                 database.always_begins.store(true, Relaxed);
                 !self.in_transaction
             }
-            ErrorClass::Other(_) => false,
+            _ => false,
         };
         let is_retry = std::mem::replace(&mut self.is_retry, true);
         (is_retry || !may_work_now).then_some(Err(error))

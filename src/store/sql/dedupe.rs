@@ -1,13 +1,11 @@
 //! The dedupe table. A row with a token is running, and one without is done.
-//!
-//! `expires_at - {now} > 0` is written so that the planner cannot prefer the expiry index to the key.
 
 use std::{sync::atomic::Ordering, time::Duration};
 
 use super::{
-    SqlStore,
-    connection::{Connection, execute, fetch},
+    connection::{Connection, execute, fetch, run_once},
     database::{Mode, call},
+    open::SqlStore,
 };
 use crate::{
     dedupe::{ClaimOutcome, DedupeStore},
@@ -18,6 +16,21 @@ use crate::{
 /// Dedupe has no worker, so one claim in this many also deletes expired rows.
 const CLAIMS_PER_PRUNE: usize = 64;
 
+/// Returns the row's token. It writes even a row that it leaves as it is, so the commit for a
+/// duplicate waits for the standby as the first one did.
+const CLAIM: &str = "
+    INSERT INTO tower_webhook_dedupe AS d (key, token, expires_at)
+    VALUES ($1, $2, (SELECT now FROM tower_webhook_clock) + $3)
+    ON CONFLICT (key) DO UPDATE SET
+      token = CASE WHEN d.token = $2 OR d.expires_at <= excluded.expires_at - $3 THEN $2 ELSE d.token END,
+      expires_at = CASE WHEN d.token = $2 OR d.expires_at <= excluded.expires_at - $3 THEN excluded.expires_at ELSE d.expires_at END
+    RETURNING token";
+
+const COMPLETE: &str = "
+    INSERT INTO tower_webhook_dedupe AS d (key, expires_at) VALUES ($1, (SELECT now FROM tower_webhook_clock) + $3)
+    ON CONFLICT (key) DO UPDATE SET token = NULL, expires_at = excluded.expires_at
+    WHERE d.token = $2 OR d.expires_at <= excluded.expires_at - $3";
+
 impl DedupeStore for SqlStore {
     fn claim(&self, claim: Claim, lease: Duration) -> StoreFuture<'_, ClaimOutcome> {
         Box::pin(async move {
@@ -26,26 +39,36 @@ impl DedupeStore for SqlStore {
                 .fetch_add(1, Ordering::Relaxed)
                 .is_multiple_of(CLAIMS_PER_PRUNE)
             {
-                call!(self.database, Mode::Write, |connection| execute!(
-                    connection,
-                    "DELETE FROM tower_webhook_dedupe WHERE key {in}(
-                       SELECT key FROM tower_webhook_dedupe WHERE expires_at <= {now}
-                       ORDER BY expires_at LIMIT 256 {skip_locked}){/in}"
-                ))?;
+                call!(self.database, Mode::Transaction, |connection| prune(
+                    connection
+                )
+                .await)?;
             }
-            call!(self.database, Mode::Write, |connection| try_claim(
-                connection, claim, lease
-            )
-            .await)
+            let (key, token) = (&claim.key.0[..], &claim.token[..]);
+            let mut holders: Vec<(Option<Vec<u8>>,)> = call!(
+                self.database,
+                Mode::Write,
+                |connection| fetch!(connection, CLAIM, key, token, millis(lease))
+            )?;
+            Ok(match holders.pop() {
+                Some((None,)) => ClaimOutcome::Done,
+                Some((Some(holder),)) if holder == token => ClaimOutcome::Granted,
+                _ => ClaimOutcome::Running,
+            })
         })
     }
 
     fn complete(&self, claim: Claim, retention: Duration) -> StoreFuture<'_, bool> {
         Box::pin(async move {
-            call!(self.database, Mode::Write, |connection| set_if_available(
-                connection, claim, false, retention
-            )
-            .await)
+            let (key, token) = (&claim.key.0[..], &claim.token[..]);
+            let changed = call!(self.database, Mode::Write, |connection| execute!(
+                connection,
+                COMPLETE,
+                key,
+                token,
+                millis(retention)
+            ));
+            Ok(changed? == 1)
         })
     }
 
@@ -65,7 +88,8 @@ impl DedupeStore for SqlStore {
         Box::pin(async move {
             let deleted = call!(self.database, Mode::Write, |connection| execute!(
                 connection,
-                "DELETE FROM tower_webhook_dedupe WHERE key = $1 AND token IS NULL AND expires_at - {now} > 0",
+                "DELETE FROM tower_webhook_dedupe WHERE key = $1 AND token IS NULL AND
+                 expires_at - (SELECT now FROM tower_webhook_clock) > 0",
                 &key.0[..],
             ));
             Ok(deleted? == 1)
@@ -73,48 +97,13 @@ impl DedupeStore for SqlStore {
     }
 }
 
-async fn try_claim(
-    connection: &mut Connection,
-    claim: Claim,
-    lease: Duration,
-) -> sqlx::Result<ClaimOutcome> {
-    // Each further round means that another claim came and went in between.
-    for _ in 0..3 {
-        if set_if_available(connection, claim, true, lease).await? {
-            return Ok(ClaimOutcome::Granted);
-        }
-        // A statement of its own: the insert's snapshot may not show the row that stopped it.
-        let found: Vec<(bool,)> = fetch!(
-            connection,
-            "SELECT token IS NULL FROM tower_webhook_dedupe WHERE key = $1 AND expires_at - {now} > 0",
-            &claim.key.0[..],
-        )?;
-        match found.first() {
-            Some((true,)) => return Ok(ClaimOutcome::Done),
-            Some((false,)) => break,
-            None => {}
-        }
-    }
-    Ok(ClaimOutcome::Running)
-}
-
-/// Marks the key as running or done for `lifetime`, if it is available to the claim. Returns
-/// whether it was.
-async fn set_if_available(
-    connection: &mut Connection,
-    claim: Claim,
-    is_running: bool,
-    lifetime: Duration,
-) -> sqlx::Result<bool> {
-    let changed = execute!(
-        connection,
-        "INSERT INTO tower_webhook_dedupe (key, token, expires_at) VALUES ($1, $2, {now} + $3)
-         ON CONFLICT (key) DO UPDATE SET token = excluded.token, expires_at = excluded.expires_at
-         WHERE tower_webhook_dedupe.token = $4 OR tower_webhook_dedupe.expires_at <= {now}",
-        &claim.key.0[..],
-        is_running.then_some(&claim.token[..]),
-        millis(lifetime),
-        &claim.token[..],
+/// Deletes a batch of expired rows.
+async fn prune(connection: &mut Connection) -> sqlx::Result<Vec<()>> {
+    let delete = format!(
+        "DELETE FROM tower_webhook_dedupe WHERE key IN (
+           SELECT key FROM tower_webhook_dedupe WHERE expires_at <= (SELECT now FROM tower_webhook_clock)
+           ORDER BY expires_at LIMIT 256 {})",
+        connection.dialect().skip_locked()
     );
-    Ok(changed? == 1)
+    run_once!(connection, delete, [0; 0])
 }

@@ -1,20 +1,25 @@
 //! Selects deliveries by a [`Filter`], and reads them a few at a time.
 
-use futures_util::TryStreamExt;
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use futures_util::{Stream, TryStreamExt};
 use sqlx::AssertSqlSafe;
 use tokio::{sync::mpsc, task::JoinHandle};
 
 use super::{
-    connection::{Connection, on_driver},
-    dialect::Dialect,
-    rows::{self, SummaryRow},
+    connection::{Connection, SqlDialect, on_driver},
+    prune::HAS_CONTENT,
+    rows::{self, STATE, SummaryRow},
 };
 use crate::{
     delivery::StoreError,
     inbox::{DeliverySummary, Filter, State},
 };
 
-/// A stream of the deliveries that [`SqlStore::list`](super::SqlStore::list) found, oldest first.
+/// A [`Stream`] of the deliveries that [`SqlStore::list`](super::SqlStore::list) found, oldest first.
 ///
 /// It buffers only a few hundred, and has a connection of its own that is closed when it is
 /// dropped. Until then the database keeps the listing's snapshot.
@@ -47,16 +52,30 @@ pub struct Listing {
     reader: JoinHandle<()>,
 }
 
+/// Narrows a listing to the deliveries that a change applies to.
+pub(super) struct Scope<'a> {
+    /// A condition on `tower_webhook_deliveries AS d`.
+    pub(super) stored: &'a str,
+    pub(super) has_erased: bool,
+}
+
+impl Scope<'_> {
+    pub(super) const ALL: Self = Self {
+        stored: "true",
+        has_erased: true,
+    };
+}
+
 impl Listing {
-    pub(super) fn start(mut connection: Connection, filter: Filter) -> Self {
+    pub(super) fn start(mut connection: Connection, filter: Filter, scope: Scope<'_>) -> Self {
+        let sql = AssertSqlSafe(selection(connection.dialect(), &filter, scope));
         let (sender, found) = mpsc::channel(256);
         let reader = tokio::spawn(async move {
-            let sql = AssertSqlSafe(selection(connection.dialect(), &filter));
             let read = async {
                 on_driver!(&mut connection, |driver| {
                     let mut found =
                         bind_filter!(sqlx::query_as::<_, SummaryRow>(sql), filter).fetch(driver);
-                    while let Some(row) = found.try_next().await.map_err(StoreError::unavailable)? {
+                    while let Some(row) = found.try_next().await.map_err(StoreError::caused_by)? {
                         let sent = sender.send(Ok(Some(rows::summary(row)?))).await;
                         sent.map_err(StoreError::unavailable)?;
                     }
@@ -73,19 +92,27 @@ impl Listing {
         }
     }
 
-    /// Returns the next delivery, or `None` after the last.
+    /// Returns the next delivery, or `None` after the last. It is `try_next`, with no trait to import.
     ///
     /// # Errors
     ///
     /// If the database fails. The listing then ends.
     pub async fn next(&mut self) -> Result<Option<DeliverySummary>, StoreError> {
+        self.try_next().await
+    }
+}
+
+impl Stream for Listing {
+    type Item = Result<DeliverySummary, StoreError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         if self.has_ended {
-            return Ok(None);
+            return Poll::Ready(None);
         }
-        let next = self.found.recv().await;
+        let next = ready!(self.found.poll_recv(cx));
         let next = next.unwrap_or_else(|| Err(StoreError::unavailable("the listing was cut off")));
         self.has_ended = !matches!(next, Ok(Some(_)));
-        next
+        Poll::Ready(next.transpose())
     }
 }
 
@@ -118,54 +145,53 @@ use bind_filter;
 
 /// The statement for the `SummaryRow`s that `filter` selects. It holds none of the filter's text.
 ///
-/// It has one half for the deliveries in the queue and one for the others, so that finding the dead
+/// It has one half for the deliveries with content and one for the others, so that finding the dead
 /// ones does not read all that are done.
-fn selection(dialect: &Dialect, filter: &Filter) -> String {
-    let conditions = |error: &'static str| {
-        let all = [
-            (filter.key.is_some(), " AND i.key = $1"),
-            (filter.id.is_some(), " AND i.id = $2"),
-            (filter.namespace.is_some(), " AND i.namespace = $3"),
-            (filter.tenant.is_some(), " AND i.tenant = $4"),
-            (filter.since.is_some(), " AND i.received_at >= $5"),
-            (filter.before.is_some(), " AND i.received_at < $6"),
-            (filter.error.is_some(), error),
-        ];
-        let set = all.into_iter().filter(|(is_set, _)| *is_set);
-        set.map(|(_, condition)| dialect.sql(condition).0)
-            .collect::<String>()
-    };
-    let (queue_state, [in_queue, outside]) = (
-        dialect.sql("{state}").0,
-        [
-            " AND {position}(q.error, $7) > 0",
-            " AND {position}(i.error, $7) > 0",
-        ]
-        .map(conditions),
+fn selection(dialect: SqlDialect, filter: &Filter, scope: Scope<'_>) -> String {
+    let conditions = [
+        (filter.key.is_some(), " AND key = $1"),
+        (filter.id.is_some(), " AND id = $2"),
+        (filter.namespace.is_some(), " AND namespace = $3"),
+        (filter.tenant.is_some(), " AND tenant = $4"),
+        (filter.since.is_some(), " AND received_at >= $5"),
+        (filter.before.is_some(), " AND received_at < $6"),
+    ];
+    let conditions = String::from_iter(
+        conditions
+            .into_iter()
+            .filter_map(|(is_set, sql)| is_set.then_some(sql)),
     );
-    let (state_in_queue, state_outside) = match filter.state.map(State::as_str) {
-        None => ("true".to_owned(), "true".to_owned()),
-        Some("done") if filter.needs_content => ("q.state = 'done'".to_owned(), "false".to_owned()),
-        Some("done") => (
-            "q.state = 'done'".to_owned(),
-            "i.state IN ('stored', 'done')".to_owned(),
-        ),
-        Some(state) => (
-            format!("{queue_state} = '{state}'"),
-            format!("i.state = '{state}'"),
-        ),
-    };
+    let mut stored = scope.stored.to_owned();
+    if let Some(state) = filter.state {
+        stored += &format!(" AND {STATE} = '{}'", state.as_str());
+    }
+    if filter.error.is_some() {
+        stored += match dialect {
+            SqlDialect::Postgres => " AND strpos(lower(d.error), lower($7)) > 0",
+            SqlDialect::Sqlite => " AND instr(lower(d.error), lower($7)) > 0",
+        };
+    }
+    let has_erased = scope.has_erased
+        && filter.error.is_none()
+        && filter.state.is_none_or(|state| state == State::Done);
     format!(
-        "SELECT key, namespace, state, scheme, tenant, id, received_at, attempts, retry_at, error FROM (
-           SELECT i.key, i.namespace, {queue_state} AS state, i.scheme, i.tenant, i.id, i.received_at, q.seq,
-                  q.attempts + CASE WHEN q.state = 'done' AND q.crashes < 2 THEN 1 ELSE 0 END AS attempts,
-                  CASE WHEN q.state = 'waiting' THEN q.due_at END AS retry_at, q.error
-           FROM tower_webhook_queue AS q JOIN tower_webhook_inbox AS i ON i.key = q.key AND i.seq = q.seq
-           WHERE {state_in_queue}{in_queue}
+        "SELECT key, namespace, state, scheme, tenant, id, received_at, attempts, retry_at, error, blocked_by, is_paused, has_content
+         FROM (
+           SELECT k.key, k.namespace, {STATE} AS state, k.scheme, k.tenant, k.id, k.received_at, k.seq, d.attempts,
+                  CASE WHEN d.state = 'waiting' THEN d.due_at END AS retry_at, d.error,
+                  CASE WHEN d.state IN ('blocked', 'requeued') THEN coalesce(
+                    (SELECT key FROM tower_webhook_deliveries WHERE line_end IS NOT NULL AND order_key = d.order_key LIMIT 1),
+                    nullif((SELECT key FROM tower_webhook_deliveries
+                            WHERE state IN ('blocked', 'requeued') AND order_key BETWEEN d.order_key AND d.order_key
+                            ORDER BY order_key, seq LIMIT 1), d.key)) END AS blocked_by,
+                  EXISTS (SELECT 1 FROM tower_webhook_pauses AS p WHERE p.namespace = d.namespace
+                          AND (NOT p.is_tenant OR p.tenant_prefix = d.tenant_prefix)) AS is_paused,
+                  true AS has_content
+           FROM tower_webhook_deliveries AS d JOIN tower_webhook_keys AS k ON k.key = d.key AND k.seq = d.seq
+           WHERE {stored}
            UNION ALL
-           SELECT i.key, i.namespace, i.state, i.scheme, i.tenant, i.id, i.received_at, i.seq, i.attempts, NULL, i.error
-           FROM tower_webhook_inbox AS i WHERE {state_outside}{outside}
-             AND NOT EXISTS (SELECT 1 FROM tower_webhook_queue AS q WHERE q.seq = i.seq AND q.key = i.key)
-         ) AS found ORDER BY received_at, seq, key LIMIT $8"
+           SELECT key, namespace, 'done', scheme, tenant, id, received_at, seq, attempts, NULL, NULL, NULL, false, false
+           FROM tower_webhook_keys WHERE {has_erased} AND NOT {HAS_CONTENT}
+         ) AS found WHERE true{conditions} ORDER BY received_at, seq, key LIMIT $8"
     )
 }

@@ -1,27 +1,31 @@
-//! The store for SQLite and PostgreSQL.
+//! The store for SQLite and PostgreSQL. `docs/format.md` explains its tables.
 //!
-//! A statement is written once where it can be, and `dialect` fills in what differs. `format/2.sql`
-//! explains the tables. `database` owns the connections; `dedupe`, `inbox` and `operator` hold the
-//! statements for each use.
+//! Each module imports only from those before it here:
+//!
+//! 1. `connection`, `driver` and `database` run statements, and `rows` converts their values.
+//! 2. `format` and `setup` prepare the database. `prune`, `queue`, `listing` and `transaction` hold
+//!    statements that need no store.
+//! 3. `open` has `SqlStore`. `pauses`, `counts`, `operator`, `inbox` and `dedupe` add its methods.
 
 mod connection;
+mod counts;
 mod database;
 #[cfg(feature = "dedupe")]
 mod dedupe;
-mod dialect;
+mod driver;
 mod format;
 mod inbox;
 mod listing;
 mod open;
 mod operator;
-#[cfg(feature = "postgres")]
-mod postgres;
+mod pauses;
+mod prune;
+mod queue;
 mod rows;
-#[cfg(feature = "sqlite")]
-mod sqlite;
+mod setup;
 mod transaction;
 
-pub use format::SqlDialect;
+pub use connection::SqlDialect;
 pub use listing::Listing;
 pub use open::SqlStore;
-pub use transaction::JobTransaction;
+pub use transaction::{Completion, JobTransaction};

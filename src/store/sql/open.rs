@@ -2,19 +2,20 @@
 
 use std::{fmt, sync::Arc};
 
-#[cfg(feature = "postgres")]
-use super::postgres::{self, Postgres};
+use super::{database::Database, driver::Driver, format, transaction};
 #[cfg(feature = "sqlite")]
-use super::sqlite::{self, Sqlite};
 use super::{
-    database::{Database, Driver},
-    format,
+    database::{Mode, call},
+    driver::sqlite::Sqlite,
+    setup::sqlite,
 };
+#[cfg(feature = "postgres")]
+use super::{driver::postgres::Postgres, setup::postgres};
 use crate::delivery::{StoreError, error::StoreErrorKind};
 
 /// A store in SQLite or PostgreSQL, for the inbox and for deduplication.
 ///
-/// Its inherent methods are for operators, who count, list, retry and remove deliveries. It opens
+/// Its inherent methods are for operators, who count, list, pause and change deliveries. It opens
 /// connections of its own as it needs them: two or three for an inbox and its worker, and at most
 /// 12 besides those of [listings](Self::list).
 ///
@@ -36,8 +37,7 @@ use crate::delivery::{StoreError, error::StoreErrorKind};
 /// ```
 pub struct SqlStore {
     pub(super) database: Database,
-    /// The queue's schema in PostgreSQL, quoted, for a handler whose `search_path` lacks it.
-    pub(super) schema: Option<Arc<str>>,
+    pub(super) completion_sql: Arc<str>,
     /// Counts claims, so that every few of them also delete expired dedupe rows.
     #[cfg(feature = "dedupe")]
     pub(super) claims: std::sync::atomic::AtomicUsize,
@@ -96,6 +96,26 @@ impl SqlStore {
         Self::prepare(Driver::Postgres(Postgres::from_pool(pool))).await
     }
 
+    /// Returns options for a pool of your own that closes a connection which does not answer a ping
+    /// within 2 s. With sqlx's defaults, the connections that a failover leaves silent fill the pool
+    /// until TCP gives up on them, after about 15 minutes on Linux.
+    #[cfg(feature = "postgres")]
+    pub fn postgres_pool_options() -> sqlx::postgres::PgPoolOptions {
+        super::driver::postgres::pool_options()
+    }
+
+    /// Purges the remaining copies of deleted content, as far as the database lets a client.
+    pub(super) async fn finish_erasing(&self) -> Result<(), StoreError> {
+        match self.database.driver {
+            #[cfg(feature = "sqlite")]
+            Driver::Sqlite(_) => call!(self.database, Mode::Checkpoint, |connection| {
+                sqlite::empty_wal(connection).await
+            }),
+            #[cfg(feature = "postgres")]
+            Driver::Postgres(_) => Ok(()),
+        }
+    }
+
     async fn prepare(driver: Driver) -> Result<Self, StoreError> {
         let database = open(driver).await?;
         match database.driver {
@@ -109,11 +129,13 @@ impl SqlStore {
 
     async fn from_database(database: Database) -> Result<Self, StoreError> {
         Ok(Self {
-            schema: match database.driver {
+            completion_sql: match database.driver {
                 #[cfg(feature = "sqlite")]
-                Driver::Sqlite(_) => None,
+                Driver::Sqlite(_) => transaction::SQLITE_COMPLETION.into(),
                 #[cfg(feature = "postgres")]
-                Driver::Postgres(_) => postgres::schema(&database).await?,
+                Driver::Postgres(_) => {
+                    transaction::postgres_completion(&postgres::schema(&database).await?).into()
+                }
             },
             database,
             #[cfg(feature = "dedupe")]

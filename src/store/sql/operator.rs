@@ -1,105 +1,41 @@
-//! What an operator does to an inbox: count, list, read, retry, replay and remove.
+//! What an operator does to deliveries: list, read, retry, replay, skip and remove.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
+
+use sqlx::AssertSqlSafe;
 
 use super::{
-    Listing, SqlStore,
-    connection::{Connection, execute, fetch},
+    connection::{Connection, fetch, list, placeholders, run_once},
     database::{Mode, call},
-    rows::{self, JobRow},
+    listing::{Listing, Scope},
+    open::SqlStore,
+    prune::{self, HAS_CONTENT},
+    rows::{self, JobRow, STATE},
 };
 use crate::{
     delivery::{DeliveryKey, StoreError},
-    inbox::{Counts, Delivery, Filter, State},
+    inbox::{Delivery, Filter},
 };
 
 /// Deliveries changed in one transaction, so that a large change holds up no receiver.
 const CHANGE_BATCH_LEN: usize = 500;
 
-/// A namespace, a state, its deliveries and the age of the oldest.
-type CountRow = (String, String, i64, Option<i64>);
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Change {
-    MakePending,
+    Retry,
+    Replay,
+    Skip,
     Remove,
 }
 
 impl SqlStore {
-    /// Counts the deliveries in each state, for every namespace that has any, in the order of their
-    /// names.
-    ///
-    /// ```
-    /// use tower_webhook::store::{SqlStore, StoreError};
-    ///
-    /// async fn report(store: &SqlStore) -> Result<(), StoreError> {
-    ///     for counts in store.counts().await? {
-    ///         println!("{}: {} dead, backlog {:?}", counts.namespace, counts.dead, counts.backlog_age);
-    ///     }
-    ///     Ok(())
-    /// }
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the database fails.
-    pub async fn counts(&self) -> Result<Vec<Counts>, StoreError> {
-        // All keys are counted from their index alone, and those in the queue are then subtracted.
-        let groups = call!(self.database, Mode::Unmanaged, |connection| {
-            fetch!(
-            connection,
-            "WITH queued AS (
-               SELECT namespace, {state} AS state, count(*) AS n, {now} - min(received_at) AS age
-               FROM tower_webhook_queue AS q GROUP BY 1, 2)
-             SELECT * FROM queued
-             UNION ALL SELECT namespace, 'done', -n, NULL FROM queued
-             UNION ALL SELECT namespace, state, count(*), NULL FROM tower_webhook_inbox
-               WHERE state IN ('stored', 'done', 'dead') GROUP BY state, namespace
-             UNION ALL SELECT namespace, state, count(*), {now} - min(received_at) FROM tower_webhook_inbox
-               WHERE state IN ('pending', 'running') GROUP BY state, namespace"
-        )
-        })?;
-        Ok(sum_counts(groups))
-    }
-
-    pub(super) async fn count_unfinished(&self, namespace: &str) -> Result<Counts, StoreError> {
-        let groups = call!(self.database, Mode::Unmanaged, |connection| {
-            fetch!(
-            connection,
-            "SELECT namespace, {state}, count(*), {now} - min(received_at) FROM tower_webhook_queue AS q
-               WHERE namespace = $1 AND state <> 'done' GROUP BY 1, 2
-             UNION ALL SELECT namespace, state, count(*), {now} - min(received_at) FROM tower_webhook_inbox
-               WHERE namespace = $1 AND state IN ('pending', 'running', 'dead') GROUP BY state, namespace",
-            namespace,
-        )
-        })?;
-        Ok(sum_counts(groups).pop().unwrap_or_default())
-    }
-
     /// Lists the deliveries that `filter` selects, oldest first, in constant memory.
-    ///
-    /// ```
-    /// use tower_webhook::{inbox::{Filter, State}, store::{SqlStore, StoreError}};
-    ///
-    /// async fn print_dead(store: &SqlStore) -> Result<(), StoreError> {
-    ///     let mut dead = store.list(Filter::default().state(State::Dead)).await?;
-    ///     while let Some(delivery) = dead.next().await? {
-    ///         println!("{} {:?} {:?}", delivery.key, delivery.id, delivery.error);
-    ///     }
-    ///     Ok(())
-    /// }
-    /// ```
     ///
     /// # Errors
     ///
     /// If the database cannot be reached.
     pub async fn list(&self, filter: impl Into<Filter>) -> Result<Listing, StoreError> {
-        let filter = filter.into();
-        let connection = self.database.connect().await;
-        Ok(Listing::start(
-            connection.map_err(|error| self.database.classify(&error).1)?,
-            filter,
-        ))
+        self.list_where(filter.into(), Scope::ALL).await
     }
 
     /// Returns a delivery with its content, or `None` if there is no such key or the content has
@@ -109,40 +45,24 @@ impl SqlStore {
     ///
     /// If the database fails.
     pub async fn delivery(&self, key: DeliveryKey) -> Result<Option<Delivery>, StoreError> {
-        let (namespaces, mut found): (Vec<(String,)>, Vec<JobRow>) = call!(
-            self.database,
-            Mode::Unmanaged,
-            |connection| {
-                let namespaces = fetch!(
-                    connection,
-                    "SELECT namespace FROM tower_webhook_inbox WHERE key = $1",
-                    &key.0[..]
-                )?;
-                // The second half finds a row that is still in format version 1.
-                let found = fetch!(
-                connection,
-                "SELECT q.seq, q.seq, q.key, q.attempts, q.crashes, q.received_at, q.order_key, q.size,
-                        c.scheme, c.tenant, c.id, c.sent_at, c.path_and_query, c.headers, c.body
-                 FROM tower_webhook_inbox AS i JOIN tower_webhook_queue AS q ON q.seq = i.seq AND q.key = i.key
-                   JOIN tower_webhook_content AS c ON c.seq = q.seq WHERE i.key = $1
-                 UNION ALL SELECT 0, 0, key, attempts, 0, received_at, NULL, 0,
-                        scheme, tenant, id, sent_at, path_and_query, headers, body
-                 FROM tower_webhook_inbox WHERE key = $1 AND state IN ('pending', 'running', 'dead')",
-                &key.0[..],
-            );
-                found.map(|found| (namespaces, found))
-            }
-        )?;
-        let Some((row, (namespace,))) = found.pop().zip(namespaces.first()) else {
-            return Ok(None);
-        };
-        Ok(Some(
-            rows::claimed(row, &Arc::from(&**namespace))?.job.delivery,
-        ))
+        const NAMESPACE: &str = "SELECT namespace FROM tower_webhook_keys WHERE key = $1";
+        const CONTENT: &str = "
+            SELECT d.seq, d.seq, d.key, d.attempts, d.crashes, d.is_committed, d.received_at, d.order_key, d.size,
+                   r.sent_at, r.scheme, r.tenant, r.id, r.path_and_query, r.headers, r.body
+            FROM tower_webhook_keys AS k JOIN tower_webhook_deliveries AS d ON d.seq = k.seq AND d.key = k.key
+              JOIN tower_webhook_requests AS r ON r.seq = d.seq WHERE k.key = $1";
+        let (mut namespaces, mut found): (Vec<(String,)>, Vec<JobRow>) =
+            call!(self.database, Mode::LargeRead, |connection| {
+                let namespaces = fetch!(connection, NAMESPACE, &key.0[..])?;
+                fetch!(connection, CONTENT, &key.0[..]).map(|found| (namespaces, found))
+            })?;
+        let delivery =
+            |(row, (namespace,))| Ok(rows::claimed(row, &Arc::from(namespace))?.job.delivery);
+        found.pop().zip(namespaces.pop()).map(delivery).transpose()
     }
 
-    /// Makes the dead deliveries that `filter` selects pending again, with no attempts. Returns
-    /// their number.
+    /// Makes the selected deliveries due now, if they are dead or wait for their next attempt.
+    /// Returns their number. A dead one starts again with no attempts.
     ///
     /// ```
     /// use tower_webhook::{inbox::Filter, store::{SqlStore, StoreError}};
@@ -152,130 +72,135 @@ impl SqlStore {
     /// }
     /// ```
     ///
+    /// If a change returns 0, [`list`](Self::list) with the same filter shows the state that each
+    /// delivery is in, and whether it still has its content.
+    ///
     /// # Errors
     ///
     /// If the database fails. Some deliveries may have been changed by then.
     pub async fn retry(&self, filter: impl Into<Filter>) -> Result<u64, StoreError> {
-        self.change(Change::MakePending, filter.into(), State::Dead)
-            .await
+        self.change(Change::Retry, filter.into()).await
     }
 
-    /// Makes the done deliveries that `filter` selects pending again, if their
+    /// Makes the selected done deliveries pending again, if their
     /// [content was kept](crate::inbox::Worker::keep_content). Returns their number.
     ///
     /// # Errors
     ///
     /// As for [`retry`](Self::retry).
     pub async fn replay(&self, filter: impl Into<Filter>) -> Result<u64, StoreError> {
-        let filter = Filter {
-            needs_content: true,
-            ..filter.into()
-        };
-        self.change(Change::MakePending, filter, State::Done).await
+        self.change(Change::Replay, filter.into()).await
     }
 
-    /// Deletes the done and dead deliveries that `filter` selects, so that their ids count as new.
-    /// Returns their number.
+    /// Marks the selected pending and dead deliveries as done, without running them, and erases
+    /// their content. Their keys stay known. Returns their number.
+    ///
+    /// # Errors
+    ///
+    /// As for [`retry`](Self::retry).
+    pub async fn skip(&self, filter: impl Into<Filter>) -> Result<u64, StoreError> {
+        self.change(Change::Skip, filter.into()).await
+    }
+
+    /// Deletes the selected done and dead deliveries, so that their ids count as new. Returns their
+    /// number.
     ///
     /// # Errors
     ///
     /// As for [`retry`](Self::retry).
     pub async fn remove(&self, filter: impl Into<Filter>) -> Result<u64, StoreError> {
-        let mut filter = filter.into();
-        let dead = self
-            .change(Change::Remove, filter.clone(), State::Dead)
-            .await?;
-        filter.limit = filter.limit.map(|limit| limit - dead);
-        let done = self.change(Change::Remove, filter, State::Done).await?;
-        self.database.finish_erasing().await?;
-        Ok(dead + done)
+        self.change(Change::Remove, filter.into()).await
     }
 
-    /// Changes the deliveries in `state`, in batches. They come from one snapshot, so each is
-    /// changed once even if it returns to that state.
-    async fn change(
-        &self,
-        change: Change,
-        filter: Filter,
-        state: State,
-    ) -> Result<u64, StoreError> {
-        if filter.state.is_some_and(|selected| selected != state) {
-            return Ok(0);
-        }
-        let (mut listing, mut changed) = (self.list(filter.state(state)).await?, 0);
+    async fn list_where(&self, filter: Filter, scope: Scope<'_>) -> Result<Listing, StoreError> {
+        let connection = self.database.driver.connect().await;
+        let connection = connection.map_err(|error| self.database.driver.classify(error).1)?;
+        Ok(Listing::start(connection, filter, scope))
+    }
+
+    /// Changes the deliveries in batches. They come from one snapshot, so each is changed once even
+    /// if it returns to the state that it had.
+    async fn change(&self, change: Change, filter: Filter) -> Result<u64, StoreError> {
+        let scope = Scope {
+            stored: &change.condition(),
+            has_erased: change == Change::Remove,
+        };
+        let (mut listing, mut changed) = (self.list_where(filter, scope).await?, 0);
         loop {
             let mut keys = Vec::new();
-            while keys.len() < CHANGE_BATCH_LEN * size_of::<DeliveryKey>()
+            while keys.len() < CHANGE_BATCH_LEN
                 && let Some(delivery) = listing.next().await?
             {
-                keys.extend(delivery.key.0);
+                keys.push(delivery.key);
             }
             if keys.is_empty() {
-                return Ok(changed);
+                break;
             }
-            changed += call!(self.database, Mode::Transaction, |connection| {
-                apply(connection, change, &keys, state.as_str()).await
-            })?;
+            changed += call!(self.database, Mode::Transaction, |connection| change
+                .apply(connection, &keys)
+                .await)?;
         }
+        if matches!(change, Change::Skip | Change::Remove) {
+            self.finish_erasing().await?;
+        }
+        Ok(changed as u64)
     }
 }
 
-/// `keys` is the keys' bytes, concatenated. The state is checked again, since it may have changed;
-/// `|| ''` keeps the planner from preferring an index on it to the key.
-async fn apply(
-    connection: &mut Connection,
-    change: Change,
-    keys: &[u8],
-    state: &str,
-) -> sqlx::Result<u64> {
-    // This moves dead rows of format version 1 to the queue.
-    execute!(
-        connection,
-        "UPDATE tower_webhook_inbox SET state = 'dead' WHERE {keys} AND state || '' = 'dead'",
-        keys
-    )?;
-    if let Change::Remove = change {
-        execute!(
-            connection,
-            "DELETE FROM tower_webhook_queue WHERE {queued_keys} AND state || '' = $2",
-            keys,
-            state
-        )?;
-        return execute!(
-            connection,
-            "DELETE FROM tower_webhook_inbox WHERE {keys} AND state || '' IN ('stored', 'done') AND NOT {is_queued}",
-            keys,
-        );
-    }
-    execute!(
-        connection,
-        "UPDATE tower_webhook_queue
-         SET state = CASE WHEN order_key IS NULL THEN 'ready' ELSE 'blocked' END, due_at = {now}, attempts = 0, crashes = 0
-         WHERE {queued_keys} AND state || '' = $2",
-        keys,
-        state,
-    )
-}
-
-fn sum_counts(groups: Vec<CountRow>) -> Vec<Counts> {
-    let mut all = BTreeMap::new();
-    for (namespace, state, count, age) in groups {
-        let counts = all.entry(namespace.clone()).or_insert(Counts {
-            namespace,
-            ..Counts::default()
-        });
-        let state = rows::state(&state);
-        if matches!(state, State::Pending | State::Running) {
-            counts.backlog_age = counts.backlog_age.max(age.map(rows::duration));
+impl Change {
+    /// The rows of `tower_webhook_deliveries AS d` that it applies to. `|| ''` keeps the planner
+    /// from preferring an index on the state to the seq.
+    fn condition(self) -> String {
+        match self {
+            Self::Retry => "d.state || '' IN ('dead', 'waiting')".to_owned(),
+            Self::Replay => "d.state || '' = 'done'".to_owned(),
+            Self::Skip => format!("{STATE} IN ('pending', 'dead')"),
+            Self::Remove => "d.state || '' IN ('dead', 'done')".to_owned(),
         }
-        let total = match state {
-            State::Pending => &mut counts.pending,
-            State::Running => &mut counts.running,
-            State::Done => &mut counts.done,
-            State::Dead => &mut counts.dead,
+    }
+
+    /// Returns the number that it changed. The condition is checked again, since it may have changed.
+    async fn apply(self, connection: &mut Connection, keys: &[DeliveryKey]) -> sqlx::Result<usize> {
+        let (places, condition) = (placeholders(keys.len()), self.condition());
+        let keys = || keys.iter().map(|key| &key.0[..]);
+        let changes = match self {
+            // What has lost its place at the head of its order key goes next.
+            Self::Retry | Self::Replay => {
+                "state = CASE WHEN order_key IS NULL OR line_end IS NOT NULL THEN 'ready' ELSE 'requeued' END,
+                 attempts = CASE WHEN state = 'waiting' THEN attempts ELSE 0 END, crashes = 0,
+                 due_at = (SELECT now FROM tower_webhook_clock)"
+            }
+            Self::Skip | Self::Remove => "state = 'done'",
         };
-        // A negative count may come before the one that it is subtracted from.
-        *total = total.wrapping_add_signed(count);
+        let select =
+            format!("SELECT seq FROM tower_webhook_keys WHERE key IN ({places}) AND {HAS_CONTENT}");
+        let stored: Vec<(i64,)> = run_once!(connection, select, keys())?;
+        let mut seqs: Vec<_> = stored.into_iter().map(|(seq,)| seq).collect();
+        if !seqs.is_empty() {
+            let update = format!(
+                "UPDATE tower_webhook_deliveries AS d SET {changes} WHERE seq IN ({}) AND {condition} RETURNING seq",
+                list(&seqs)
+            );
+            let changed: Vec<(i64,)> = run_once!(connection, update, [0; 0])?;
+            seqs = changed.into_iter().map(|(seq,)| seq).collect();
+        }
+        if !seqs.is_empty() {
+            let note = format!(
+                "INSERT INTO tower_webhook_order_changes (namespace, order_key)
+                 SELECT DISTINCT namespace, order_key FROM tower_webhook_deliveries WHERE seq IN ({}) AND order_key IS NOT NULL",
+                list(&seqs)
+            );
+            connection.run(AssertSqlSafe(note)).await?;
+        }
+        if matches!(self, Self::Skip | Self::Remove) {
+            prune::erase(connection, &seqs).await?;
+        }
+        if self != Self::Remove {
+            return Ok(seqs.len());
+        }
+        let delete = format!(
+            "DELETE FROM tower_webhook_keys WHERE key IN ({places}) AND NOT {HAS_CONTENT} RETURNING 1"
+        );
+        run_once!(connection, delete, keys()).map(|deleted: Vec<()>| deleted.len())
     }
-    all.into_values().collect()
 }

@@ -13,7 +13,7 @@ use crate::{
     delivery::{Claim, DeliveryKey, StoreError, claim::random_bytes, error::StoreErrorKind},
     inbox::{
         Delivery, DeliverySummary, Job, State,
-        backend::{ClaimRequest, Claimed},
+        backend::{ClaimRequest, Claimed, NextState, Update},
     },
     store::time::millis,
 };
@@ -21,11 +21,16 @@ use crate::{
 /// A larger delivery is claimed without its body, which is read as its job starts.
 pub(super) const MAX_INLINE_SIZE: i64 = 256 * 1024;
 
-/// The column `lane` is a prefix of the tenant's name, since an index entry has a limited size. The
-/// SQL that inserts a row truncates it to the same length.
-const MAX_LANE_LEN: usize = 128;
+/// The state of a row of `tower_webhook_deliveries AS d`, as an operator knows it.
+pub(super) const STATE: &str = "CASE WHEN d.is_committed THEN 'done' WHEN d.state IN ('dead', 'done') THEN d.state
+    WHEN d.token IS NOT NULL AND d.lease_until > (SELECT now FROM tower_webhook_clock) THEN 'running' ELSE 'pending' END";
 
-pub(crate) struct NewRow<'a> {
+/// An index entry has a limited size. PostgreSQL's `enqueue.sql` cuts a name to the same length.
+pub(super) fn tenant_prefix(tenant: &[u8]) -> &[u8] {
+    &tenant[..tenant.len().min(128)]
+}
+
+pub(super) struct NewRow<'a> {
     pub(super) key: &'a [u8],
     pub(super) namespace: &'a str,
     pub(super) scheme: Option<&'a str>,
@@ -33,6 +38,7 @@ pub(crate) struct NewRow<'a> {
     pub(super) id: Option<&'a [u8]>,
     pub(super) sent_at: Option<i64>,
     pub(super) received_at: i64,
+    pub(super) repeats_until: Option<i64>,
     pub(super) order_key: Option<i64>,
     pub(super) path_and_query: &'a [u8],
     pub(super) headers: Vec<u8>,
@@ -47,6 +53,7 @@ impl<'a> NewRow<'a> {
                 headers.extend_from_slice(part);
             }
         }
+        let received_at = unix_millis(delivery.received_at);
         Self {
             key: &delivery.key.0,
             namespace: &delivery.namespace,
@@ -54,7 +61,10 @@ impl<'a> NewRow<'a> {
             tenant: delivery.tenant.as_deref().map(str::as_bytes),
             id: delivery.id.as_deref().map(str::as_bytes),
             sent_at: delivery.timestamp.map(unix_millis),
-            received_at: unix_millis(delivery.received_at),
+            received_at,
+            repeats_until: delivery
+                .repeats_within
+                .map(|within| received_at + millis(within)),
             order_key: delivery.order_key,
             path_and_query: delivery.path_and_query.as_bytes(),
             headers,
@@ -63,33 +73,96 @@ impl<'a> NewRow<'a> {
     }
 }
 
-/// A [`ClaimRequest`], as the values of a statement.
-pub(crate) struct ClaimValues<'a> {
-    pub(super) namespace: &'a str,
-    pub(super) held: String,
-    pub(super) after_lane: &'a [u8],
-    pub(super) skip_lanes: Vec<&'a [u8]>,
+/// The values of a statement that picks deliveries for a [`ClaimRequest`].
+pub(super) struct ClaimValues<'a> {
+    pub(super) held: Vec<i64>,
+    pub(super) after_tenant: &'a [u8],
+    pub(super) skip_tenants: Vec<&'a [u8]>,
     pub(super) limit: i64,
-    pub(super) max_bytes: i64,
-    /// Random. A row's token is this plus its seq.
-    pub(super) token_base: i64,
-    pub(super) lease: i64,
+    pub(super) max_size: i64,
 }
 
 impl<'a> ClaimValues<'a> {
-    pub(super) fn new(request: &'a ClaimRequest) -> Result<Self, StoreError> {
-        let lane = |tenant: &'a String| &tenant.as_bytes()[..tenant.len().min(MAX_LANE_LEN)];
-        Ok(Self {
-            namespace: &request.namespace,
-            held: list(request.held.iter().map(|claim| seq_and_token(claim).0)),
-            after_lane: lane(&request.after_tenant),
-            skip_lanes: request.skip_tenants.iter().map(lane).collect(),
+    pub(super) fn new(request: &'a ClaimRequest) -> Self {
+        let prefix = |tenant: &'a String| tenant_prefix(tenant.as_bytes());
+        Self {
+            held: request
+                .held
+                .iter()
+                .map(|claim| seq_and_token(claim).0)
+                .collect(),
+            after_tenant: prefix(&request.after_tenant),
+            skip_tenants: request.skip_tenants.iter().map(prefix).collect(),
             limit: request.limit.min(1 << 20) as i64,
-            max_bytes: request.max_bytes.try_into().unwrap_or(i64::MAX).max(1),
+            max_size: request
+                .max_size
+                .try_into()
+                .unwrap_or(i64::MAX)
+                .max(MAX_INLINE_SIZE),
+        }
+    }
+}
+
+/// The values of a statement that grants leases.
+pub(super) struct LeaseValues<'a> {
+    pub(super) namespace: &'a str,
+    pub(super) millis: i64,
+    pub(super) max_bytes: i64,
+    /// Random. A row's token is this plus its seq.
+    pub(super) token_base: i64,
+}
+
+impl<'a> LeaseValues<'a> {
+    pub(super) fn new(
+        namespace: &'a str,
+        lease: Duration,
+        max_bytes: usize,
+    ) -> Result<Self, StoreError> {
+        Ok(Self {
+            namespace,
+            millis: millis(lease),
+            max_bytes: max_bytes.try_into().unwrap_or(i64::MAX),
             // Halved, so that the sum cannot overflow.
             token_base: i64::from_be_bytes(random_bytes()?) / 2,
-            lease: millis(request.lease),
         })
+    }
+}
+
+pub(super) struct UpdateRow<'a> {
+    pub(super) seq: i64,
+    pub(super) token: i64,
+    /// The row's new state, or `renew` or `start`.
+    pub(super) state: &'static str,
+    /// The milliseconds until its new `due_at`, or `None` to keep that.
+    pub(super) wait: Option<i64>,
+    /// Whether it stays the head of its order key.
+    pub(super) keeps_head: bool,
+    pub(super) attempts: i64,
+    pub(super) crashes: i64,
+    pub(super) error: Option<&'a str>,
+}
+
+impl<'a> UpdateRow<'a> {
+    pub(super) fn new(update: &'a Update) -> Self {
+        let (seq, token) = seq_and_token(&update.claim);
+        let (state, wait, keeps_head) = match update.next {
+            NextState::Renew => ("renew", None, true),
+            NextState::Start => ("start", None, true),
+            NextState::Retry(Duration::ZERO) => ("ready", None, true),
+            NextState::Retry(wait) => ("waiting", Some(millis(wait)), true),
+            NextState::Done { keep_content } => ("done", Some(millis(keep_content)), false),
+            NextState::Dead { blocks_key } => ("dead", Some(0), blocks_key),
+        };
+        Self {
+            seq,
+            token,
+            state,
+            wait,
+            keeps_head,
+            attempts: update.attempts.into(),
+            crashes: update.crashes.into(),
+            error: update.error.as_deref(),
+        }
     }
 }
 
@@ -99,41 +172,28 @@ pub(super) fn seq_and_token(claim: &Claim) -> (i64, i64) {
     ((both >> 64) as i64, both as i64)
 }
 
-/// The values of the fragment `{claims}`.
-pub(super) fn seqs_and_tokens<'a>(claims: impl IntoIterator<Item = &'a Claim>) -> (String, String) {
-    let (seqs, tokens): (Vec<_>, Vec<_>) = claims.into_iter().map(seq_and_token).unzip();
-    (list(seqs), list(tokens))
-}
-
-/// Encodes a list parameter as a JSON array, since SQLite has no array type.
-pub(super) fn list(numbers: impl IntoIterator<Item = i64>) -> String {
-    serde_json::Value::from_iter(numbers).to_string()
-}
-
 type Blob = Vec<u8>;
 
-/// seq, token, key, attempts, crashes, received_at, order_key and size; then scheme, tenant, id,
-/// sent_at, path_and_query, headers, and the body if it was read.
+/// seq, token, key, attempts, crashes, is_committed, received_at, order_key and size; then
+/// sent_at, scheme, tenant, id, path_and_query, headers, and the body if it was read.
 #[rustfmt::skip]
-pub(crate) type JobRow = (
-    i64, i64, Blob, i64, i64, i64, Option<i64>, i64,
-    Option<String>, Option<Blob>, Option<Blob>, Option<i64>, Blob, Blob, Option<Blob>,
+pub(super) type JobRow = (
+    i64, i64, Blob, i64, i64, bool, i64, Option<i64>, i64,
+    Option<i64>, Option<String>, Option<Blob>, Option<Blob>, Blob, Blob, Option<Blob>,
 );
 
 pub(super) fn claimed(row: JobRow, namespace: &Arc<str>) -> Result<Claimed, StoreError> {
     #[rustfmt::skip]
     let (
-        seq, token, key, attempts, crashes, received_at, order_key, size,
-        scheme, tenant, id, sent_at, path_and_query, headers, body,
+        seq, token, key, attempts, crashes, is_committed, received_at, order_key, size,
+        sent_at, scheme, tenant, id, path_and_query, headers, body,
     ) = row;
     let key = key_of(key)?;
     let claim = Claim {
         key,
         token: (i128::from(seq) << 64 | i128::from(token as u64)).to_be_bytes(),
     };
-    let unread_body = body
-        .is_none()
-        .then(|| size.try_into().unwrap_or(usize::MAX));
+    let has_body = body.is_some();
     let delivery = Delivery {
         key,
         namespace: namespace.clone(),
@@ -142,6 +202,7 @@ pub(super) fn claimed(row: JobRow, namespace: &Arc<str>) -> Result<Claimed, Stor
         id: id.map(text),
         timestamp: sent_at.and_then(time),
         received_at: time(received_at).unwrap_or(UNIX_EPOCH),
+        repeats_within: None,
         order_key,
         path_and_query: text(path_and_query),
         headers: header_map(&headers),
@@ -150,34 +211,44 @@ pub(super) fn claimed(row: JobRow, namespace: &Arc<str>) -> Result<Claimed, Stor
     Ok(Claimed {
         job: Job::new(delivery, count(attempts).saturating_add(1), claim),
         crashes: count(crashes),
-        unread_body,
+        size: size.try_into().unwrap_or(usize::MAX),
+        has_body,
+        is_committed,
     })
 }
 
-/// key, namespace, state, scheme, tenant, id, received_at, attempts, retry_at and error.
+/// key, namespace, state, scheme, tenant, id, received_at, attempts, retry_at and error; then
+/// blocked_by, is_paused and has_content.
 #[rustfmt::skip]
 pub(super) type SummaryRow = (
     Blob, String, String, Option<String>, Option<Blob>, Option<Blob>, i64, i64, Option<i64>, Option<String>,
+    Option<Blob>, bool, bool,
 );
 
 pub(super) fn summary(row: SummaryRow) -> Result<DeliverySummary, StoreError> {
-    let (key, namespace, state_name, scheme, tenant, id, received_at, attempts, retry_at, error) =
-        row;
+    #[rustfmt::skip]
+    let (
+        key, namespace, state_name, scheme, tenant, id, received_at, attempts, retry_at, error,
+        blocked_by, is_paused, has_content,
+    ) = row;
+    let state = state(&state_name);
     Ok(DeliverySummary {
         key: key_of(key)?,
         namespace,
-        state: state(&state_name),
+        state,
         scheme,
         tenant: tenant.map(text),
         id: id.map(text),
         received_at: time(received_at).unwrap_or(UNIX_EPOCH),
         attempts: count(attempts),
         retry_at: retry_at.and_then(time),
+        blocked_by: blocked_by.map(key_of).transpose()?,
+        is_paused: is_paused && state == State::Pending,
+        has_content,
         error,
     })
 }
 
-/// A key that is `stored`, and has no row in the queue, is done.
 pub(super) fn state(name: &str) -> State {
     let known = State::ALL.iter().find(|state| state.as_str() == name);
     known.copied().unwrap_or(State::Done)
@@ -199,7 +270,7 @@ fn time(millis: i64) -> Option<SystemTime> {
     UNIX_EPOCH.checked_add(duration(millis))
 }
 
-fn text(bytes: Blob) -> String {
+pub(super) fn text(bytes: Blob) -> String {
     String::from_utf8(bytes)
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }

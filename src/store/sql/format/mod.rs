@@ -1,40 +1,20 @@
 //! Creates and upgrades the tables. Their version has a table of its own, apart from sqlx's
-//! migrations. A file of a released version never changes.
+//! migrations. An older format goes straight to this one, in one transaction.
 
 use std::time::Duration;
 
 use sqlx::AssertSqlSafe;
 
 use super::{
-    connection::{Connection, execute, fetch},
+    connection::{Connection, SqlDialect, fetch},
     database::{Database, Mode, call},
-    dialect::{self, Dialect},
 };
 use crate::delivery::{StoreError, error::StoreErrorKind};
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
-/// How often a migration tries to get its locks, for a second each time.
+/// How often a migration tries to get its locks, for a second or more each time.
 const LOCK_TRIES: u32 = 60;
-
-/// The kind of database that a `SqlStore` is in.
-///
-/// ```
-/// use tower_webhook::store::SqlDialect;
-///
-/// let from_nothing = SqlDialect::Postgres.migration(0).unwrap();
-/// assert!(from_nothing.contains("CREATE TABLE tower_webhook_inbox"));
-/// assert_eq!(SqlDialect::Postgres.migration(SqlDialect::FORMAT_VERSION).unwrap(), "");
-/// assert_eq!(SqlDialect::Sqlite.migration(SqlDialect::FORMAT_VERSION + 1), None);
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum SqlDialect {
-    /// PostgreSQL.
-    Postgres,
-    /// SQLite.
-    Sqlite,
-}
 
 impl SqlDialect {
     /// The format version of the tables that this release uses.
@@ -45,25 +25,63 @@ impl SqlDialect {
     ///
     /// Returns `None` if `from` is later than this release's version.
     pub fn migration(self, from: u32) -> Option<String> {
-        let (dialect, own_part): (&Dialect, _) = match self {
-            Self::Postgres => (&dialect::POSTGRES, include_str!("2.postgres.sql")),
-            Self::Sqlite => (&dialect::SQLITE, include_str!("2.sqlite.sql")),
+        const INDEXES: &str = include_str!("indexes.sql");
+        const FROM_1: &str = include_str!("from_1.sql");
+        const FROM_2: &str = include_str!("from_2.sql");
+        // An old process must not write to a table between its copy and its drop.
+        const LOCK_1: &str = "LOCK TABLE tower_webhook_inbox;\n";
+        const LOCK_2: &str = "LOCK TABLE tower_webhook_inbox, tower_webhook_queue, tower_webhook_content, tower_webhook_turns;\n";
+        const DROP_FUNCTIONS_2: &str =
+            "DROP FUNCTION tower_webhook_adopt, tower_webhook_erase, tower_webhook_note_turn;\n";
+        const SET_SEQ: &str =
+            "SELECT setval('tower_webhook_seq', max(seq)) FROM tower_webhook_keys;\n";
+        // Without it, the bodies in the dropped tables would stay in the file.
+        const OVERWRITE: &str = "PRAGMA secure_delete = ON;\n";
+        const DROP_VIEW_2: &str = "DROP VIEW tower_webhook_arrivals;\n";
+
+        let (base, tables, functions) = match self {
+            Self::Postgres => (
+                include_str!("postgres_base.sql"),
+                include_str!("postgres_tables.sql"),
+                include_str!("postgres_functions.sql"),
+            ),
+            Self::Sqlite => (
+                include_str!("sqlite_base.sql"),
+                include_str!("sqlite_tables.sql"),
+                "",
+            ),
         };
-        let steps: [&[&str]; VERSION as usize] =
-            [&[include_str!("1.sql")], &[include_str!("2.sql"), own_part]];
-        let files = steps.get(from as usize..)?.iter().copied().flatten();
+        let (before, moves): (_, &[_]) = match (self, from) {
+            (_, 0) => (base, &[]),
+            (Self::Postgres, 1) => (LOCK_1, &[FROM_1, SET_SEQ]),
+            (Self::Postgres, 2) => (LOCK_2, &[FROM_2, FROM_1, DROP_FUNCTIONS_2, SET_SEQ]),
+            (Self::Sqlite, 1) => (OVERWRITE, &[FROM_1]),
+            (Self::Sqlite, 2) => (OVERWRITE, &[DROP_VIEW_2, FROM_2, FROM_1]),
+            _ => return (from == VERSION).then(String::new),
+        };
         Some(
-            files
-                .map(|file| dialect.sql(file).0)
-                .collect::<Vec<_>>()
+            [&[before, tables], moves, &[INDEXES, functions]]
+                .concat()
                 .join("\n"),
         )
+    }
+
+    /// Begins a transaction that excludes other migrations.
+    fn begin_migration(self) -> &'static str {
+        match self {
+            // The lock's number is `twebhook` in ASCII. At a higher isolation level, whoever waited
+            // for the lock would not see what its holder wrote. Other sessions queue behind a
+            // migration that waits for a table, so it does not wait long.
+            Self::Postgres => {
+                "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0;
+                 SELECT pg_advisory_xact_lock(x'74776562686f6f6b'::bigint); SET LOCAL lock_timeout = '1s'"
+            }
+            Self::Sqlite => "BEGIN IMMEDIATE",
+        }
     }
 }
 
 /// Brings the tables up to date, which any number of processes may do at once.
-///
-/// It moves no rows, so the locks that hold up a running receiver are short.
 pub(super) async fn migrate(database: &Database) -> Result<(), StoreError> {
     let mut tries = 0;
     let version = loop {
@@ -98,15 +116,17 @@ async fn upgrade(connection: &mut Connection) -> sqlx::Result<Option<u32>> {
     }
     let upgraded = async {
         let dialect = connection.dialect();
-        connection.run(dialect.begin_migration).await?;
+        connection.run(dialect.begin_migration()).await?;
         let found = version(connection).await?;
-        if let Some(sql) = dialect.kind.migration(found).filter(|sql| !sql.is_empty()) {
+        if let Some(sql) = dialect.migration(found).filter(|sql| !sql.is_empty()) {
             connection.run(AssertSqlSafe(sql)).await?;
         }
         connection.run("COMMIT").await?;
         Ok::<_, sqlx::Error>(found.max(VERSION))
     };
     match upgraded.await {
+        // SQLite's `BUSY`, with which the transaction has not begun.
+        Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some("5") => Ok(None),
         Err(sqlx::Error::Database(error))
             // PostgreSQL's `lock_not_available` and `deadlock_detected`.
             if matches!(error.code().as_deref(), Some("55P03" | "40P01")) =>
@@ -118,7 +138,15 @@ async fn upgrade(connection: &mut Connection) -> sqlx::Result<Option<u32>> {
 }
 
 async fn version(connection: &mut Connection) -> sqlx::Result<u32> {
-    let tables: Vec<(i64,)> = fetch!(connection, "{count_format_tables}")?;
+    let count_tables = match connection.dialect() {
+        SqlDialect::Postgres => {
+            "SELECT count(*) FROM pg_class WHERE relname = 'tower_webhook_format' AND pg_table_is_visible(oid)"
+        }
+        SqlDialect::Sqlite => {
+            "SELECT count(*) FROM sqlite_schema WHERE name = 'tower_webhook_format'"
+        }
+    };
+    let tables: Vec<(i64,)> = fetch!(connection, count_tables)?;
     if tables == [(0,)] {
         return Ok(0);
     }
@@ -149,22 +177,4 @@ fn ensure_known(version: u32) -> Result<(), StoreError> {
         ),
     };
     Err(StoreError::new(kind, message))
-}
-
-/// Moves some of one namespace's rows from format version 1 to the queue, by way of the trigger
-/// `tower_webhook_adopt`. Returns their number.
-///
-/// Workers do this as they claim, so a large backlog delays no start-up.
-pub(super) async fn adopt(connection: &mut Connection, namespace: &str) -> sqlx::Result<u64> {
-    execute!(
-        connection,
-        "UPDATE tower_webhook_inbox SET state = 'pending' WHERE key {in}(
-           SELECT key FROM (
-             SELECT key FROM tower_webhook_inbox WHERE state = 'pending' AND namespace = $1
-             ORDER BY due_at LIMIT 256 {skip_locked}) AS pending
-           UNION ALL SELECT key FROM (
-             SELECT key FROM tower_webhook_inbox WHERE state = 'running' AND namespace = $1 AND due_at <= {now}
-             ORDER BY due_at LIMIT 256 {skip_locked}) AS lapsed){/in}",
-        namespace,
-    )
 }

@@ -1,11 +1,13 @@
-//! `inbox retry`, `inbox replay` and `inbox remove`.
+//! `inbox retry`, `inbox replay`, `inbox skip` and `inbox remove`.
+
+use std::collections::BTreeMap;
 
 use tower_webhook::{
-    inbox::{Filter, State},
+    inbox::{DeliverySummary, Filter, State},
     store::SqlStore,
 };
 
-use super::{DATABASE_URL, select::Filters};
+use super::{database::DATABASE_URL, select::Filters};
 use crate::{
     outcome::{Context, Error, Outcome, Result},
     terminal,
@@ -27,6 +29,7 @@ pub(super) struct Args {
 pub(super) enum Change {
     Retry,
     Replay,
+    Skip,
     Remove,
 }
 
@@ -35,6 +38,7 @@ impl Change {
         match self {
             Self::Retry => store.retry(filter).await,
             Self::Replay => store.replay(filter).await,
+            Self::Skip => store.skip(filter).await,
             Self::Remove => store.remove(filter).await,
         }
         .context(DATABASE_URL)
@@ -42,21 +46,43 @@ impl Change {
 
     fn result(self) -> &'static str {
         match self {
-            Self::Retry | Self::Replay => "pending again",
+            Self::Retry => "due now",
+            Self::Replay => "pending again",
+            Self::Skip => "skipped",
             Self::Remove => "removed",
+        }
+    }
+
+    fn states(self) -> &'static [State] {
+        match self {
+            Self::Retry | Self::Skip => &[State::Pending, State::Dead],
+            Self::Replay => &[State::Done],
+            Self::Remove => &[State::Done, State::Dead],
         }
     }
 
     /// Says why the change does not apply to a delivery in `state`, if it does not.
     fn state_mismatch(self, state: State) -> Option<String> {
-        let needed = match (self, state) {
-            (Self::Retry, State::Dead) | (Self::Replay, State::Done) => return None,
-            (Self::Remove, State::Dead | State::Done) => return None,
-            (Self::Retry, _) => "dead",
-            (Self::Replay, _) => "done",
-            (Self::Remove, _) => "done or dead",
+        let needed: Vec<_> = self.states().iter().map(|state| state.as_str()).collect();
+        (!self.states().contains(&state))
+            .then(|| format!("{}, not {}", state.as_str(), needed.join(" or ")))
+    }
+
+    /// Says why the change left a delivery as it was.
+    fn obstacle(self, delivery: &DeliverySummary) -> String {
+        let obstacle = match self {
+            _ if let Some(mismatch) = self.state_mismatch(delivery.state) => return mismatch,
+            Self::Replay if !delivery.has_content => {
+                "content erased, since the worker did not keep it"
+            }
+            Self::Retry if delivery.blocked_by.is_some() => {
+                "waiting for an earlier delivery with the same order key"
+            }
+            Self::Retry if delivery.is_paused => "paused",
+            Self::Retry if delivery.state == State::Pending => "due already; is a worker running?",
+            _ => "state changing; try again",
         };
-        Some(format!("{}, not {needed}", state.as_str()))
+        obstacle.to_owned()
     }
 }
 
@@ -71,15 +97,10 @@ pub(super) async fn run(store: &SqlStore, change: Change, args: Args) -> Result<
     }
     let mut all_changed = true;
     for (name, delivery) in named {
-        let problem = match (
-            delivery.map(|found| (found.key, change.state_mismatch(found.state))),
-            change,
-        ) {
-            (None, _) => Some("no such delivery".to_owned()),
-            (Some((_, Some(state_mismatch))), _) => Some(state_mismatch),
-            (Some((key, None)), _) if change.apply(store, key.into()).await? > 0 => None,
-            (_, Change::Replay) => Some("its content was not kept".to_owned()),
-            _ => Some("its state has just changed".to_owned()),
+        let problem = match delivery {
+            None => Some("no such delivery".to_owned()),
+            Some(found) if change.apply(store, found.key.into()).await? > 0 => None,
+            Some(found) => Some(change.obstacle(&found)),
         };
         terminal::print([format!(
             "{}: {name}",
@@ -102,9 +123,26 @@ async fn by_filters(
         return Err(Error::new(format!("--state is {state_mismatch}")));
     }
     let changed = change.apply(store, filters.filter()).await?;
+    terminal::print([format!("{}: {changed}", change.result())])?;
     if changed == 0 {
         filters.ensure_namespace_exists(store).await?;
+        terminal::print(explain(store, change, filters.filter()).await?)?;
     }
-    terminal::print([format!("{}: {changed}", change.result())])?;
     Ok(Outcome::Success)
+}
+
+/// Says why a change to what `filter` selects changed nothing.
+async fn explain(store: &SqlStore, change: Change, filter: Filter) -> Result<Vec<String>> {
+    let (mut listing, mut obstacles) = (
+        store.list(filter).await.context(DATABASE_URL)?,
+        BTreeMap::new(),
+    );
+    while let Some(delivery) = listing.next().await.context(DATABASE_URL)? {
+        *obstacles.entry(change.obstacle(&delivery)).or_insert(0_u64) += 1;
+    }
+    if obstacles.is_empty() {
+        return Ok(vec!["  no delivery matches".to_owned()]);
+    }
+    let line = |(obstacle, count)| format!("  {count} match, but: {obstacle}");
+    Ok(obstacles.into_iter().map(line).collect())
 }

@@ -1,25 +1,19 @@
 //! `inbox`: an operator's view of the inbox at `DATABASE_URL`.
 
 mod change;
+mod database;
+mod pause;
 mod read;
 mod render;
 mod select;
 
-use std::env;
+use tower_webhook::{inbox::State, store::SqlDialect};
 
-use tower_webhook::{
-    inbox::State,
-    store::{SqlDialect, SqlStore},
-};
-
-use self::change::Change;
+use self::{change::Change, database::open};
 use crate::{
-    outcome::{Context, Error, Outcome, Result},
+    outcome::{Error, Outcome, Result},
     terminal,
 };
-
-/// Not a flag, since it may hold a password.
-const DATABASE_URL: &str = "DATABASE_URL";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -41,12 +35,18 @@ enum Action {
     Dead(read::ListArgs),
     /// Show one delivery, with its headers and body
     Show(read::ShowArgs),
-    /// Make dead deliveries pending again
+    /// Run dead deliveries again, and those that wait for their next attempt at once
     Retry(change::Args),
     /// Make done deliveries pending again, if their content was kept
     Replay(change::Args),
+    /// Mark pending or dead deliveries as done without running them. Their ids stay known
+    Skip(change::Args),
     /// Delete done or dead deliveries, so that their ids count as new
     Remove(change::Args),
+    /// Keep every worker from starting the deliveries of a namespace or a tenant. Intake goes on
+    Pause(pause::Args),
+    /// Lift a pause
+    Resume(pause::Args),
     /// Print the SQL that creates or upgrades the tables
     Sql {
         database: Database,
@@ -71,20 +71,12 @@ pub(super) async fn run(args: Args) -> Result<Outcome> {
         Action::Show(args) => read::show(&open().await?, args).await,
         Action::Retry(args) => change::run(&open().await?, Change::Retry, args).await,
         Action::Replay(args) => change::run(&open().await?, Change::Replay, args).await,
+        Action::Skip(args) => change::run(&open().await?, Change::Skip, args).await,
         Action::Remove(args) => change::run(&open().await?, Change::Remove, args).await,
+        Action::Pause(args) => pause::pause(&open().await?, args).await,
+        Action::Resume(args) => pause::resume(&open().await?, args).await,
         Action::Sql { database, from } => print_sql(database, from),
     }
-}
-
-async fn open() -> Result<SqlStore> {
-    let url = env::var(DATABASE_URL).map_err(|_| {
-        Error::new(format!(
-            "set {DATABASE_URL} to sqlite://PATH or postgres://…"
-        ))
-    })?;
-    SqlStore::connect_existing(url.trim())
-        .await
-        .context(DATABASE_URL)
 }
 
 fn print_sql(database: Database, from: u32) -> Result<Outcome> {

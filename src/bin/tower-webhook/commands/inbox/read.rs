@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use tower_webhook::{inbox::State, store::SqlStore};
 
-use super::{DATABASE_URL, render, select::Filters};
+use super::{database::DATABASE_URL, render, select::Filters};
 use crate::{
     outcome::{Context, Error, Outcome, Result},
     terminal,

@@ -7,7 +7,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tower_webhook::inbox::{Counts, Delivery, DeliverySummary};
+use tower_webhook::inbox::{Counts, Delivery, DeliverySummary, Pause};
 
 use crate::terminal;
 
@@ -23,8 +23,12 @@ pub(super) fn counts_line(counts: &Counts) -> String {
     let backlog = counts
         .backlog_age
         .map(|age| format!("; the backlog is {} old", rounded(age)));
+    let pauses = String::from_iter(counts.pauses.iter().map(|pause| match &pause.tenant {
+        Some(tenant) => format!("; tenant {tenant} is paused"),
+        None => "; paused".to_owned(),
+    }));
     format!(
-        "{namespace}: {pending} pending, {running} running, {done} done, {dead} dead{}",
+        "{namespace}: {pending} pending, {running} running, {done} done, {dead} dead{}{pauses}",
         backlog.unwrap_or_default()
     )
 }
@@ -37,7 +41,20 @@ pub(super) fn counts_json(counts: &Counts) -> String {
         "done": counts.done,
         "dead": counts.dead,
         "backlog_age_seconds": counts.backlog_age.map(|age| age.as_secs_f64()),
+        "paused": counts.pauses.iter().any(|pause| pause.tenant.is_none()),
+        "paused_tenants": Value::from_iter(counts.pauses.iter().filter_map(|pause| pause.tenant.as_deref())),
     }))
+}
+
+pub(super) fn pause(
+    Pause {
+        namespace, tenant, ..
+    }: &Pause,
+) -> String {
+    match tenant {
+        Some(tenant) => format!("tenant {tenant} in {namespace}"),
+        None => namespace.clone(),
+    }
 }
 
 pub(super) fn summary_lines(delivery: &DeliverySummary) -> Vec<String> {
@@ -56,6 +73,16 @@ pub(super) fn summary_lines(delivery: &DeliverySummary) -> Vec<String> {
         ("tenant", &delivery.tenant),
         ("id", &delivery.id),
         ("retry at", &delivery.retry_at.map(time)),
+        (
+            "waits for",
+            &delivery
+                .blocked_by
+                .map(|key| format!("{key}, which has the same order key")),
+        ),
+        (
+            "waits for",
+            &delivery.is_paused.then(|| "`inbox resume`".to_owned()),
+        ),
         ("error", &delivery.error),
     ] {
         lines.extend(value.as_ref().map(|value| format!("  {name}: {value}")));
@@ -74,6 +101,8 @@ pub(super) fn summary_json(delivery: &DeliverySummary) -> String {
         "received_at": time(delivery.received_at),
         "attempts": delivery.attempts,
         "retry_at": delivery.retry_at.map(time),
+        "blocked_by": delivery.blocked_by.map(|key| key.to_string()),
+        "paused": delivery.is_paused,
         "error": delivery.error,
     }))
 }

@@ -9,7 +9,7 @@ use tower_webhook::{
     store::SqlStore,
 };
 
-use super::{DATABASE_URL, render};
+use super::{database::DATABASE_URL, render};
 use crate::{
     outcome::{Context, Error, Result},
     terminal,
@@ -36,7 +36,7 @@ pub(super) struct Filters {
     /// Only those received before then
     #[arg(long, value_name = "TIME", value_parser = time)]
     before: Option<SystemTime>,
-    /// Only those whose last error contains this text
+    /// Only those whose last error contains this text, in any case
     #[arg(long, value_name = "TEXT")]
     error: Option<String>,
 }

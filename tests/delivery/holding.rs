@@ -1,0 +1,161 @@
+//! What the inbox does with the deliveries that it has answered with 503.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep};
+use tower_webhook::{
+    inbox::{
+        Delivery, Filter, Inbox, InboxStore,
+        backend::{ClaimRequest, Claimed, UpdateRequest, Updated},
+    },
+    store::{StoreErrorKind, StoreFuture},
+};
+
+use crate::fixture::{
+    Backend, LONG, NAMESPACE, Notes, answer, delivery, eventually, faulty::Faulty, key, listed,
+    log::log_of, ms, noting, wait_for_states,
+};
+
+on_stores!([postgres]: a_crash_of_the_database_loses_no_delivery);
+
+const UNAVAILABLE: &str = "503 store_unavailable";
+
+/// A store for a paused clock. It answers no call that is made before `back_at`.
+#[derive(Debug)]
+struct Silent {
+    back_at: Instant,
+    ids: Mutex<Vec<String>>,
+}
+
+impl Silent {
+    fn new(outage: Duration) -> Arc<Self> {
+        let (back_at, ids) = (Instant::now() + outage, Mutex::default());
+        Arc::new(Self { back_at, ids })
+    }
+
+    fn ids(&self) -> Vec<String> {
+        self.ids.lock().unwrap().clone()
+    }
+}
+
+impl InboxStore for Silent {
+    fn enqueue<'a>(&'a self, deliveries: &'a [Delivery]) -> StoreFuture<'a, Vec<bool>> {
+        if Instant::now() < self.back_at {
+            return Box::pin(std::future::pending());
+        }
+        Box::pin(async {
+            self.ids
+                .lock()
+                .unwrap()
+                .extend(deliveries.iter().flat_map(|it| it.id.clone()));
+            Ok(vec![true; deliveries.len()])
+        })
+    }
+
+    fn claim<'a>(&'a self, _: &'a ClaimRequest) -> StoreFuture<'a, Vec<Claimed>> {
+        unreachable!("no worker runs")
+    }
+
+    fn update<'a>(&'a self, _: &'a UpdateRequest) -> StoreFuture<'a, Updated> {
+        unreachable!("no worker runs")
+    }
+
+    fn prune<'a>(&'a self, _: &'a str, _: Option<Duration>) -> StoreFuture<'a, bool> {
+        unreachable!("no worker runs")
+    }
+
+    fn ping(&self) -> StoreFuture<'_, ()> {
+        Box::pin(async { Ok(()) })
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_of_a_minute_loses_nothing_and_keeps_the_order() {
+    let store = Silent::new(Duration::from_mins(1));
+    let inbox = Inbox::new(store.clone(), NAMESPACE).order_by(|_, _| Some("one key"));
+    let send = async |number: u32| {
+        sleep(number * ms(100)).await;
+        answer(&inbox, delivery(&number.to_string(), "")).await
+    };
+    let answers = join_all((0..700).map(send)).await;
+    assert_eq!(answers[..570], [UNAVAILABLE; 570]);
+    assert_eq!(answers[650..], ["200"; 50]);
+    assert_eq!(store.ids(), Vec::from_iter((0..700).map(|n| n.to_string())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delivery_is_held_once_and_one_without_room_is_logged() {
+    let store = Silent::new(LONG);
+    // Each delivery counts a little over 4 KiB.
+    let inbox = Inbox::new(store.clone(), NAMESPACE).memory_budget(14 * 1024);
+    let log = log_of(tracing::Level::ERROR, async {
+        for id in ["a", "a", "a", "a", "b", "c"] {
+            assert_eq!(answer(&inbox, delivery(id, "")).await, UNAVAILABLE);
+            sleep(ms(3000)).await;
+        }
+        assert_eq!(
+            answer(&inbox, delivery("no room", "")).await,
+            "503 overloaded"
+        );
+        assert!(inbox.health().await.store.is_err());
+        sleep(LONG).await;
+    });
+    let log = log.await;
+    assert_eq!(log.matches("delivery dropped").count(), 1, "{log}");
+    assert!(log.contains(r#"id="no room""#), "{log}");
+    assert_eq!(store.ids(), ["a", "b", "c"]);
+    assert_eq!(inbox.health().await.store, Ok(()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delivery_that_the_store_keeps_failing_on_is_dropped_alone() {
+    let store = Silent::new(ms(0));
+    let faulty = Faulty::new(&store, |_, deliveries| {
+        deliveries
+            .iter()
+            .any(|it| it.key == key("cursed"))
+            .then_some(StoreErrorKind::Unavailable)
+    });
+    let inbox = Inbox::new(faulty, NAMESPACE);
+    let log = log_of(tracing::Level::ERROR, async {
+        let together = ["cursed", "beside it"].map(|id| answer(&inbox, delivery(id, "")));
+        assert_eq!(join_all(together).await, [UNAVAILABLE; 2]);
+        for number in 0..100 {
+            assert_eq!(
+                answer(&inbox, delivery(&number.to_string(), "")).await,
+                "200"
+            );
+            sleep(ms(250)).await;
+        }
+    });
+    let log = log.await;
+    assert!(
+        log.matches("dropped").count() == 1 && log.contains(r#"id="cursed""#),
+        "{log}"
+    );
+    assert!(store.ids().contains(&"beside it".into()));
+}
+
+async fn a_crash_of_the_database_loses_no_delivery(mut backend: Backend) {
+    let ((inbox, store), runs) = (backend.inbox().await, Notes::default());
+    let ids: Vec<_> = (0..130).map(|number| format!("{number:03}")).collect();
+    let hasty = inbox.clone().store_timeout(ms(500));
+    backend.daemon.as_mut().unwrap().crash();
+    let answers = join_all(ids.iter().map(|id| answer(&hasty, delivery(id, "")))).await;
+    assert_eq!(answers, [UNAVAILABLE; 130]);
+    backend.daemon.as_mut().unwrap().start();
+    wait_for_states(&store, [130, 0, 0, 0]).await;
+    eventually("nothing was held", async || {
+        hasty.health().await.store.is_ok()
+    })
+    .await;
+
+    assert_eq!(answer(&inbox, delivery("007", "")).await, "200");
+    assert_eq!(listed(&store, Filter::default()).await.len(), 130);
+    noting(&inbox, &runs).run_until_idle().await;
+    assert_eq!(runs.sorted(), ids);
+}
