@@ -136,10 +136,11 @@ impl Verified {
     }
 
     /// How long a repeat of this delivery can still arrive: the sender's retry period, or the
-    /// scheme's tolerance if that is longer.
+    /// scheme's tolerance if that is longer, and a day for the sender's queue to lag.
     pub fn repeats_within(&self) -> Duration {
         let profile = self.profile();
-        Rules::of(profile).retry_period.max(profile.tolerance)
+        let period = Rules::of(profile).retry_period.max(profile.tolerance);
+        period.saturating_add(Duration::from_hours(24))
     }
 
     /// The verified `body` without what the sender changes on a retry, such as Linear's time. It is
@@ -162,8 +163,8 @@ impl Verified {
     /// A response that this sender counts as success.
     ///
     /// Lemon Squeezy, Linear, Mailgun, Mercado Pago (or 201), Meta, Paddle, Paystack, QuickBooks,
-    /// Telnyx, WorkOS and Xero count only 200. Supabase wants 204 or JSON, and Discord's webhook
-    /// events want 204.
+    /// Telnyx, Vonage, WorkOS and Xero count only 200. Supabase wants 204 or JSON, Zulip wants JSON, and
+    /// Discord's webhook events want 204.
     pub fn acknowledgement(&self) -> Response<Bytes> {
         let (status, text) = Rules::of(self.profile()).acknowledgement;
         let mut response = match status {

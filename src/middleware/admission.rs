@@ -107,9 +107,8 @@ impl Admission {
                     Poll::Pending => Poll::Pending,
                 },
                 Step::Keys(lookup) => lookup.as_mut().poll(cx).map(|found| match found {
-                    Ok(Some(ring)) => self.with_keys(config, &ring),
-                    Ok(None) => self.decide(config, Err(Rejection::no_match())),
-                    Err(rejection) => Step::Refuse(rejection),
+                    Ok(ring) => self.with_keys(config, &ring),
+                    Err(rejection) => self.unverified(config, rejection),
                 }),
                 Step::Check(verdict, _) => {
                     verdict.as_mut().poll(cx).map(|it| self.decide(config, it))
@@ -367,7 +366,7 @@ impl Admission {
         };
         subject.log_refusal(&rejection, None);
         subject.count(rejection.reason().as_str());
-        let custom = config.custom_refusal(&rejection);
+        let custom = config.custom_refusal(self.scheme_index, &rejection);
         custom.unwrap_or_else(|| {
             refusal(
                 Protocol::of(&self.request),

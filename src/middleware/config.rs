@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::Response;
 
-use super::{budget::Budget, report::Subject, response::ask_for_retry};
+use super::{budget::Budget, report::Subject, response::with_retry_after};
 use crate::{signature::Rejection, verify::verifier::Verifier};
 
 pub(super) type OnRejection = dyn Fn(&Rejection) -> Response<Bytes> + Send + Sync;
@@ -31,8 +31,13 @@ impl Config {
     }
 
     /// Returns the response of `on_rejection`, if that is set.
-    pub(super) fn custom_refusal(&self, rejection: &Rejection) -> Option<Response<Bytes>> {
-        let mut custom = ask_for_retry(self.on_rejection.as_ref()?(rejection));
+    pub(super) fn custom_refusal(
+        &self,
+        scheme_index: usize,
+        rejection: &Rejection,
+    ) -> Option<Response<Bytes>> {
+        let scheme = &self.verifier.schemes[scheme_index].profile;
+        let mut custom = with_retry_after(self.on_rejection.as_ref()?(rejection), Some(scheme));
         custom.extensions_mut().insert(rejection.clone());
         Some(custom)
     }

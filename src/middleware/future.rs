@@ -105,7 +105,7 @@ where
         // Dedupe and the inbox are inner services, and their refusals count as this layer's.
         if let Some(rejection) = response.extensions().get::<Rejection>() {
             subject.count(rejection.reason().as_str());
-            if let Some(custom) = config.custom_refusal(rejection) {
+            if let Some(custom) = config.custom_refusal(*this.scheme_index, rejection) {
                 return Poll::Ready(Ok(custom.map(ResponseBody::own)));
             }
         } else if response.extensions().get::<Duplicate>().is_some() {

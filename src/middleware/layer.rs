@@ -119,8 +119,8 @@ impl VerifyWebhookLayer {
 
     /// Builds the response to every refusal with `respond`, including gRPC refusals and those of a
     /// `DedupeLayer` or an `Inbox` inside this layer. Keep the rejection's
-    /// [status](Rejection::status), since it tells the sender whether to retry. `Retry-After` is
-    /// added to a 503 that has none.
+    /// [status](Rejection::status), since it tells the sender whether to retry. The scheme's
+    /// [`Retry-After`](crate::scheme::Scheme::retry_after), if it has one, is added to a 503.
     ///
     /// ```
     /// # use tower_webhook::{Signer, Verifier, VerifyWebhookLayer};

@@ -8,9 +8,6 @@ use http::{
 
 use crate::signature::{Rejection, handshake::plain_text, profile::Profile};
 
-/// Several senders retry a 503 only if its `Retry-After` is under a minute.
-const RETRY_AFTER_SECONDS: HeaderValue = HeaderValue::from_static("5");
-
 const GRPC: &str = "application/grpc";
 pub(crate) const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
@@ -65,13 +62,18 @@ pub(crate) fn refusal(
         headers.insert(GRPC_MESSAGE, HeaderValue::from_static(reason));
     }
     response.extensions_mut().insert(rejection);
-    ask_for_retry(response)
+    with_retry_after(response, scheme)
 }
 
-pub(super) fn ask_for_retry(mut response: Response<Bytes>) -> Response<Bytes> {
-    if response.status() == StatusCode::SERVICE_UNAVAILABLE {
+pub(super) fn with_retry_after(
+    mut response: Response<Bytes>,
+    scheme: Option<&Profile>,
+) -> Response<Bytes> {
+    if response.status() == StatusCode::SERVICE_UNAVAILABLE
+        && let Some(wait) = scheme.and_then(|it| it.retry_after)
+    {
         let retry_after = response.headers_mut().entry(header::RETRY_AFTER);
-        retry_after.or_insert(RETRY_AFTER_SECONDS);
+        retry_after.or_insert(wait.as_secs().into());
     }
     response
 }

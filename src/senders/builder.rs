@@ -5,11 +5,14 @@ use std::{convert::identity, fmt, time::Duration};
 use http::{HeaderName, StatusCode};
 
 use super::{
-    crypto::{algorithm::Algorithm, key_format::KeyFormat},
+    crypto::{
+        algorithm::Algorithm,
+        key_format::{KeyFormat, OtherCredentials},
+    },
     described::{Described, Description, HandshakeRule, header_name, invalid},
     encoding::Encoding,
     list::SignatureList,
-    summary::Summary,
+    summary::{Pitfall, Summary},
     template::{Part, Template},
     time_format::TimeFormat,
 };
@@ -193,6 +196,14 @@ impl SchemeBuilder {
 
     pub(super) fn handshake(self, rule: HandshakeRule) -> Self {
         self.describe(|it| (it.handshake, it.summary.handshake) = (Some(rule), Some(rule.name)))
+    }
+
+    pub(super) fn mistaken_for(self, others: OtherCredentials) -> Self {
+        self.describe(|it| it.other_credentials = others)
+    }
+
+    pub(super) fn pitfalls(self, pitfalls: &'static [Pitfall]) -> Self {
+        self.declare(|it| it.pitfalls = pitfalls)
     }
 
     pub(super) fn declare(self, change: impl FnOnce(&mut Summary)) -> Self {

@@ -34,6 +34,8 @@ const PRESETS: &[fn() -> Scheme] = &[
     elevenlabs,
     gitea,
     github,
+    #[cfg(feature = "ecdsa")]
+    github_secret_scanning,
     gitlab,
     gitlab_token,
     gocardless,
@@ -102,6 +104,7 @@ const PRESETS: &[fn() -> Scheme] = &[
     xero,
     zendesk,
     zoom,
+    zulip,
 ];
 
 /// Every preset that the enabled features allow, [`Scheme::standard`] first.
@@ -122,7 +125,7 @@ pub(super) fn feature_of(id: &str) -> Option<&'static str> {
         "app_store" => Some("app_store"),
         "discord" | "standard_v1a" | "standard_v2a" | "telnyx" => Some("ed25519"),
         "google_pubsub" | "kick" | "paypal" | "sns" | "wise" => Some("rsa"),
-        "sendgrid" => Some("ecdsa"),
+        "github_secret_scanning" | "sendgrid" => Some("ecdsa"),
         _ => None,
     }
 }

@@ -53,6 +53,8 @@ impl Client {
     /// Fails on any status but 200, so no redirect is followed.
     pub(crate) async fn get(&self, url: &str) -> Result<Fetched, String> {
         let request = Request::get(url)
+            // GitHub's API refuses a request without one.
+            .header(header::USER_AGENT, "tower-webhook")
             .body(BufferedBody::default())
             .map_err(|_| "the URL is malformed")?;
         let mut deadline = Deadline::default();
@@ -100,6 +102,7 @@ fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
 
 /// Whether `url` is exactly `start`, a plain name and `end`. Comparing text leaves no room for a
 /// URL parser to find another host in it.
+#[cfg(feature = "rsa")]
 pub(crate) fn is_key_url(url: &str, start: &[&str], end: &str) -> bool {
     let name = start
         .iter()

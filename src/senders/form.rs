@@ -1,11 +1,12 @@
-//! Reads fields from URL-encoded forms and query strings.
+//! Reads fields from query strings and from forms, URL-encoded or multipart.
 
 use std::{borrow::Cow, mem};
 
 use http::{HeaderMap, header};
-use memchr::{memchr, memchr_iter, memchr2};
+use memchr::{memchr, memchr_iter, memchr2, memmem};
 use percent_encoding::percent_decode;
 
+use super::splice::spliced;
 use crate::limits::MAX_FORM_FIELDS;
 
 pub(super) const CONTENT_TYPE: &str = "application/x-www-form-urlencoded";
@@ -36,7 +37,7 @@ pub(super) fn fields(form: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
         .filter(|field| !field.is_empty())
         .map(|field| match memchr(b'=', field) {
             Some(equals) => (&field[..equals], &field[equals + 1..]),
-            None => (field, &[][..]),
+            None => field.split_at(field.len()),
         })
         .take(MAX_FORM_FIELDS + 1)
         .collect();
@@ -70,8 +71,62 @@ pub(super) fn single_fields<'a, const N: usize>(
     form: &'a [u8],
     names: [&str; N],
 ) -> Option<[Option<&'a [u8]>; N]> {
+    singles(fields(form)?, names)
+}
+
+/// Like [`single_fields`], for a form that may also be multipart. Only a token or a signature may be
+/// read this way, since the handler goes by `Content-Type` and could find other values.
+pub(super) fn single_values<'a, const N: usize>(
+    form: &'a [u8],
+    names: [&str; N],
+) -> Option<[Option<&'a [u8]>; N]> {
+    match boundary(form) {
+        Some(boundary) => singles(parts(form, boundary), names),
+        None => single_fields(form, names),
+    }
+}
+
+/// `form` with `value` in the field `name`. Returns `None` if that is repeated, or if a multipart form
+/// lacks it.
+pub(super) fn with_value(form: &[u8], name: &str, value: &str) -> Option<Vec<u8>> {
+    let encoded: String = form_urlencoded::byte_serialize(value.as_bytes()).collect();
+    match (single_values(form, [name])?, boundary(form)) {
+        ([Some(old)], Some(_)) => Some(spliced(form, vec![(old, value)])),
+        ([Some(old)], None) => Some(spliced(form, vec![(old, &encoded)])),
+        ([None], None) => Some([form, format!("&{name}={encoded}").as_bytes()].concat()),
+        ([None], Some(_)) => None,
+    }
+}
+
+/// The boundary of a multipart form, from its first line.
+pub(super) fn boundary(form: &[u8]) -> Option<&[u8]> {
+    const MAX_LEN: usize = 70;
+    let rest = form.strip_prefix(b"--")?;
+    Some(&rest[..memchr(b'\r', rest).filter(|len| *len <= MAX_LEN)?])
+}
+
+/// Each part's name and value. A full parser would copy the attachments, and would refuse a whole mail
+/// for one odd file name.
+fn parts<'a>(form: &'a [u8], boundary: &[u8]) -> Vec<(&'a [u8], &'a [u8])> {
+    const NAME: &[u8] = b" name=\"";
+    let delimiter = [b"\r\n--", boundary].concat();
+    let ends = memmem::find_iter(form, &delimiter).take(MAX_FORM_FIELDS);
+    let read = |part: &'a [u8]| {
+        let (head, value) = part.split_at(memmem::find(part, b"\r\n\r\n")? + 4);
+        let name = &head[memmem::find(head, NAME)? + NAME.len()..];
+        Some((&name[..memchr(b'"', name)?], value))
+    };
+    ends.scan(0, |start, end| Some(&form[mem::replace(start, end)..end]))
+        .filter_map(read)
+        .collect()
+}
+
+fn singles<'a, const N: usize>(
+    fields: impl IntoIterator<Item = (&'a [u8], &'a [u8])>,
+    names: [&str; N],
+) -> Option<[Option<&'a [u8]>; N]> {
     let mut values = [None; N];
-    for (name, value) in fields(form)? {
+    for (name, value) in fields {
         let name = decode(name);
         let slot = names.iter().position(|wanted| wanted.as_bytes() == &*name);
         if slot.is_some_and(|index| values[index].replace(value).is_some()) {

@@ -5,6 +5,7 @@ use std::{borrow::Cow, fmt};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, value::RawValue};
 
+use super::splice::spliced;
 use crate::{
     limits::MAX_JSON_MEMBERS,
     signature::{
@@ -34,8 +35,13 @@ impl<'a> Object<'a> {
 
     /// Parses a body whose signature has not been checked yet.
     pub(crate) fn of_body(body: &'a [u8]) -> Result<Self, Rejection> {
-        let note = "the body is not a JSON object, repeats a field or has too many";
-        Self::parse(body).ok_or_else(|| invalid_body(note))
+        let text = str::from_utf8(body).map_err(|_| invalid_body("the body is not UTF-8"))?;
+        serde_json::from_str(text).map_err(|error| match text.trim_start().as_bytes() {
+            [] => invalid_body("the body is empty"),
+            // Of an object, the error quotes no text: it names a fault of syntax, or one of ours.
+            [b'{', ..] => invalid_body(format!("the body's JSON is not valid: {error}")),
+            _ => invalid_body("the body is not a JSON object"),
+        })
     }
 
     /// A field that is `null` counts as absent.
@@ -92,7 +98,12 @@ pub(crate) fn unquote(json: &str) -> Option<Cow<'_, str>> {
     }
 }
 
-pub(crate) fn invalid_body(note: &'static str) -> Rejection {
+/// Whether `body` starts like a JSON object, for a sender that also posts forms.
+pub(crate) fn is_object(body: &[u8]) -> bool {
+    body.trim_ascii_start().starts_with(b"{")
+}
+
+pub(crate) fn invalid_body(note: impl Into<Cow<'static, str>>) -> Rejection {
     Rejection::new(Reason::InvalidBody, note)
 }
 
@@ -215,16 +226,9 @@ pub(crate) fn blanked<'a>(
     json: &'a [u8],
     find: impl Fn(&Object<'a>) -> Option<Vec<&'a str>>,
 ) -> Option<Vec<u8>> {
-    let mut values = find(&Object::parse(json)?)?;
-    values.sort_unstable_by_key(|value| value.as_ptr());
-    let (mut kept, mut copied) = (Vec::with_capacity(json.len()), 0);
-    for value in values {
-        // A raw value is a slice of `json`.
-        let start = value.as_ptr().addr() - json.as_ptr().addr();
-        kept.extend_from_slice(&json[copied..start]);
-        kept.extend_from_slice(b"\"\"");
-        copied = start + value.len();
-    }
-    kept.extend_from_slice(&json[copied..]);
-    Some(kept)
+    let values = find(&Object::parse(json)?)?.into_iter();
+    Some(spliced(
+        json,
+        values.map(|it| (it.as_bytes(), "\"\"")).collect(),
+    ))
 }

@@ -9,7 +9,7 @@ use super::{
     json::Object,
 };
 use crate::signature::{
-    Head, Rejection, Timestamp,
+    Head, Reason, Rejection, Timestamp,
     error::{SignError, cannot_sign},
     headers::invalid,
 };
@@ -22,28 +22,37 @@ pub(crate) struct Jwt {
 }
 
 impl Jwt {
-    /// Splits `token`, and has `read` take what it needs from the header and the claims. Returns
-    /// `None` if the token is malformed or is not signed with `algorithm`.
+    /// Splits `token`, and has `read` take what it needs from the header and the claims. `malformed`
+    /// gets a problem that completes "the token", if that is no JWT or is not signed with `algorithm`.
     pub(crate) fn parse<T>(
         token: &[u8],
         algorithm: &str,
-        read: impl FnOnce(&Object<'_>, &Object<'_>) -> Option<T>,
-    ) -> Option<(Self, T)> {
-        let (signed, signature) = token.split_at(memchr::memrchr(b'.', token)?);
-        let (header, claims) = signed.split_at(memchr::memchr(b'.', signed)?);
-        let [header, claims] =
-            [header, &claims[1..]].map(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
-        let (header, claims) = (header?, claims?);
-        let (header, claims) = (Object::parse(&header)?, Object::parse(&claims)?);
+        malformed: impl Fn(&'static str) -> Rejection,
+        read: impl FnOnce(&Object<'_>, &Object<'_>) -> Result<T, Rejection>,
+    ) -> Result<(Self, T), Rejection> {
+        let split = || {
+            let (signed, signature) = token.split_at(memchr::memrchr(b'.', token)?);
+            let (header, claims) = signed.split_at(memchr::memchr(b'.', signed)?);
+            let [header, claims] =
+                [header, &claims[1..]].map(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
+            let signature = Encoding::Base64Url.decode(&signature[1..])?;
+            let signed = signed.to_vec();
+            Some((Self { signed, signature }, header?, claims?))
+        };
+        let (jwt, header, claims) =
+            split().ok_or_else(|| malformed("is not a JWT: three parts in URL-safe base64"))?;
+        let (Some(header), Some(claims)) = (Object::parse(&header), Object::parse(&claims)) else {
+            return Err(malformed(
+                "is a JWT whose JSON is malformed or repeats a field",
+            ));
+        };
         // `crit` names extensions that must be understood, and none is.
-        if header.string("alg")? != algorithm || header.raw("crit").is_some() {
-            return None;
+        if header.string("alg").as_deref() != Some(algorithm) || header.raw("crit").is_some() {
+            return Err(malformed(
+                "is a JWT with another algorithm than this sender's",
+            ));
         }
-        let (signed, signature) = (
-            signed.to_vec(),
-            Encoding::Base64Url.decode(&signature[1..])?,
-        );
-        Some((Self { signed, signature }, read(&header, &claims)?))
+        Ok((jwt, read(&header, &claims)?))
     }
 
     /// Like [`parse`](Self::parse), for the token in a header, after an optional `Bearer`.
@@ -51,12 +60,11 @@ impl Jwt {
         head: &Head<'_>,
         name: &HeaderName,
         algorithm: &str,
-        read: impl FnOnce(&Object<'_>, &Object<'_>) -> Option<T>,
+        read: impl FnOnce(&Object<'_>, &Object<'_>) -> Result<T, Rejection>,
     ) -> Result<(Self, T), Rejection> {
         let line = head.header(name)?;
         let token = after_scheme(line, "Bearer ").unwrap_or(line);
-        let problem = "is not a JWT with this sender's algorithm and claims";
-        Self::parse(token, algorithm, read).ok_or_else(|| invalid(name, problem))
+        Self::parse(token, algorithm, |problem| invalid(name, problem), read)
     }
 
     pub(crate) fn write(
@@ -73,6 +81,12 @@ impl Jwt {
             BASE64_URL_SAFE_NO_PAD.encode(signature)
         ))
     }
+}
+
+/// Takes what was read from a claim that the token in a header must have.
+pub(crate) fn required<T>(name: &str, value: Option<T>) -> Result<T, Rejection> {
+    let note = || format!("the token has no valid {name}");
+    value.ok_or_else(|| Rejection::new(Reason::InvalidHeaders, note()))
 }
 
 /// A claim such as `exp`, in whole seconds.

@@ -17,23 +17,26 @@
 
 mod builder;
 mod catalog;
-#[cfg(feature = "rsa")]
+#[cfg(any(feature = "ecdsa", feature = "rsa"))]
 mod client;
 mod crypto;
 mod described;
 mod encoding;
 mod endpoint;
-#[cfg(feature = "rsa")]
+#[cfg(any(feature = "ecdsa", feature = "rsa"))]
 mod fetch;
 mod form;
 pub(crate) mod generate;
 mod json;
 mod jwt;
+#[cfg(any(feature = "ecdsa", feature = "rsa"))]
+mod key_set;
 mod list;
 mod preset;
 mod presets;
 mod setting;
 mod signing;
+mod splice;
 mod summary;
 mod template;
 mod time_format;

@@ -14,8 +14,11 @@ use super::{
 use crate::{
     delivery::rules::Rules,
     signature::{
-        ConfigError, ConfigErrorKind, Scheme, Sign, key::trimmed, profile::Profile,
-        scheme::IsStandard, standard::Standard,
+        ConfigError, ConfigErrorKind, Scheme, Sign,
+        key::{is_variable, trimmed},
+        profile::Profile,
+        scheme::IsStandard,
+        standard::Standard,
     },
 };
 
@@ -24,9 +27,11 @@ use crate::{
 struct Preset {
     summary: Summary,
     settings: Settings,
-    /// Gives the scheme a sender with these settings.
-    apply: Arc<dyn Fn(&mut Scheme, &Settings) + Send + Sync>,
+    apply: Arc<Apply>,
 }
+
+/// Gives the scheme a sender with these settings.
+type Apply = dyn Fn(&mut Scheme, &Settings) + Send + Sync;
 
 /// Making and configuring a preset.
 impl Scheme {
@@ -183,6 +188,9 @@ impl Scheme {
             // Commas alone are a list of unset variables.
             Some(_) if setting::list(value).next().is_none() => {
                 format!("the setting {name} is empty")
+            }
+            Some(_) if is_variable(value) => {
+                format!("the setting {name} is a variable's name, and not its value")
             }
             Some(name) => {
                 return self.configure(|settings| {

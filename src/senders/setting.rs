@@ -58,7 +58,7 @@ pub struct Settings {
     pub(super) values: Vec<(&'static str, Zeroizing<String>)>,
     pub(super) public_url: Option<PublicUrl>,
     /// For a preset that calls its sender back: the client of `Verifier::fetching`.
-    #[cfg(feature = "rsa")]
+    #[cfg(any(feature = "ecdsa", feature = "rsa"))]
     pub(super) client: Option<super::client::Client>,
 }
 

@@ -84,6 +84,8 @@ pub struct Summary {
     pub max_body_size: usize,
     /// The status for bad headers, times and signatures.
     pub refusal_status: StatusCode,
+    /// Whether a request with no signature gets 503, since the sender can leave it out by mistake.
+    pub retries_unsigned: bool,
     /// The status and text that acknowledge a delivery.
     pub acknowledgement: (StatusCode, &'static str),
     /// The handshake that the layer answers.
@@ -137,10 +139,13 @@ pub enum KeyLocation {
         list: &'static str,
         /// The name of each key's id.
         id: &'static str,
+        /// The least time between two fetches, whatever ids the requests name.
+        min_interval: Duration,
     },
 }
 
-/// A known reason why one sender's requests are refused, for a tool that diagnoses them.
+/// A known reason why one sender's requests are refused, for a tool that diagnoses them. A request that
+/// fits it may still have another fault.
 #[derive(Clone, Copy, Debug)]
 pub struct Pitfall {
     /// Whether an unverified request and its body look like a case of it.
@@ -180,6 +185,7 @@ impl Default for Summary {
             tolerance: None,
             max_body_size: Profile::DEFAULT_MAX_BODY_SIZE,
             refusal_status: StatusCode::BAD_REQUEST,
+            retries_unsigned: false,
             acknowledgement: Rules::DEFAULT.acknowledgement,
             handshake: None,
             event_key: EventKey::Id,

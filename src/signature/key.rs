@@ -73,9 +73,10 @@ impl Key {
         Self::of(KeyKind::Text(trimmed(text.as_ref()).to_owned().into()))
     }
 
-    /// An HMAC key's exact bytes, neither trimmed nor decoded.
+    /// An HMAC key's exact bytes, neither trimmed nor decoded. For a sender whose keys are PEM, it is the
+    /// bytes of a PEM or DER file, such as a `.cer`.
     ///
-    /// It may be a person's password, so an endpoint challenge is answered with it only once the
+    /// An HMAC key may be a person's password, so an endpoint challenge is answered with it only once the
     /// request is verified.
     pub fn raw(bytes: impl AsRef<[u8]>) -> Self {
         Self::of(KeyKind::Raw(bytes.as_ref().to_vec().into()))
@@ -123,7 +124,7 @@ impl Key {
 }
 
 pub(crate) fn raw_key_refused() -> ConfigError {
-    let message = "a raw key is an HMAC key, and this scheme takes another kind";
+    let message = "these bytes could only be an HMAC key, and this scheme takes another kind";
     ConfigError::new(ConfigErrorKind::WrongKindOfKey, message)
 }
 
@@ -131,6 +132,20 @@ pub(crate) fn raw_key_refused() -> ConfigError {
 /// setting.
 pub(crate) fn trimmed(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+/// Whether `text` is `${NAME}`, `$(NAME)`, `{{ name }}`, `$UPPER_CASE` or `%UPPER_CASE%`. As a key, anyone
+/// could guess it.
+pub(crate) fn is_variable(text: &str) -> bool {
+    let is_upper_case = |name: &[u8]| {
+        let is_allowed = |byte: &u8| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_');
+        name.first().is_some_and(u8::is_ascii_uppercase) && name.iter().all(is_allowed)
+    };
+    match text.as_bytes() {
+        [b'$' | b'{', b'{', .., b'}'] | [b'$', b'(', .., b')'] => true,
+        [b'$', name @ ..] | [b'%', name @ .., b'%'] => is_upper_case(name),
+        _ => false,
+    }
 }
 
 /// Reads each key of a list. An empty list or key is refused here, so that no sender can accept one:
@@ -147,6 +162,10 @@ pub(crate) fn read_each<T>(
         let outcome = match &key.kind {
             KeyKind::Text(text) if text.is_empty() => Err(secret::empty()),
             KeyKind::Raw(bytes) if bytes.is_empty() => Err(secret::empty()),
+            KeyKind::Text(text) if is_variable(text) => Err(secret::malformed(
+                "the key is a variable's name that nothing has replaced with its value",
+            )
+            .advise("use Key::raw if this really is the key")),
             _ => read(key),
         };
         outcome.map_err(|error| match keys.len() {

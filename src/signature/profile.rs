@@ -13,6 +13,7 @@ pub(crate) struct Profile {
     pub(crate) max_body_size: usize,
     pub(crate) refusal_status: StatusCode,
     pub(crate) refusals_are_empty: bool,
+    pub(crate) retry_after: Option<Duration>,
     /// Finds the id in a body, for a delivery whose proof has none.
     pub(crate) id_in_body: Option<BodyReader<String>>,
     /// Whether the user has chosen `id_in_body` over the proof's id.
@@ -35,6 +36,7 @@ impl Profile {
             max_body_size: Self::DEFAULT_MAX_BODY_SIZE,
             refusal_status: StatusCode::BAD_REQUEST,
             refusals_are_empty: false,
+            retry_after: None,
             id_in_body: None,
             ignores_proofs_id: false,
             extensions: Extensions::new(),

@@ -169,6 +169,13 @@ impl Rejection {
         Self::with_detail(reason, Detail::Header(name.clone(), problem))
     }
 
+    /// Answers with 503, for a fault that the sender's next attempt may not have.
+    #[must_use]
+    pub fn ask_for_retry(mut self) -> Self {
+        self.status = StatusCode::SERVICE_UNAVAILABLE;
+        self
+    }
+
     pub(crate) fn no_match() -> Self {
         Self::with_detail(Reason::NoMatchingSignature, Detail::Mismatch)
     }
@@ -188,7 +195,9 @@ impl Rejection {
     }
 
     pub(crate) fn set_refusal_status(&mut self, status: StatusCode) {
-        self.status = self.reason.fixed_status().unwrap_or(status);
+        if self.reason.fixed_status().is_none() && self.status.is_client_error() {
+            self.status = status;
+        }
     }
 
     /// The reason, to match on or to show the sender.

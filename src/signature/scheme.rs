@@ -133,6 +133,16 @@ impl Scheme {
         self.profile.refusal_status = status;
         self
     }
+
+    /// Adds `Retry-After` to each 503, for a sender that does not retry without one.
+    ///
+    /// By default there is none. Some senders obey it in place of their own backoff, and would use up
+    /// their attempts before a short outage is over.
+    #[must_use]
+    pub fn retry_after(mut self, wait: Duration) -> Self {
+        self.profile.retry_after = Some(wait);
+        self
+    }
 }
 
 impl fmt::Debug for Scheme {

@@ -111,6 +111,11 @@ pub(crate) fn lookup_failed(cause: impl fmt::Display) -> Rejection {
     Rejection::new(Reason::KeyLookupFailed, format!("{shortened:?}"))
 }
 
+pub(crate) fn unknown_key() -> Rejection {
+    let note = "no key has the key id that the request names; has the sender rotated its keys?";
+    Rejection::new(Reason::NoMatchingSignature, note)
+}
+
 impl Verifier {
     /// A verifier for a [`VerifyWebhookLayer`](crate::VerifyWebhookLayer) that looks up each
     /// request's keys, from its path, host, a header or an extension.
@@ -195,10 +200,14 @@ impl Verifier {
         let listed = schemes.clone();
         let find = move |request: &Parts| {
             let listed = listed.clone();
-            prepared(lookup(request), move |tenant: Tenant| {
-                let ring = tenant.key_ring(&listed);
-                ring.map_err(|error| format!("{error} (tenant {})", tenant.0.name))
-            })
+            prepared(
+                lookup(request),
+                Rejection::no_match,
+                move |tenant: Tenant| {
+                    let ring = tenant.key_ring(&listed);
+                    ring.map_err(|error| format!("{error} (tenant {})", tenant.0.name))
+                },
+            )
         };
         Ok(Self::assemble(schemes, KeySource::ByTenant(Arc::new(find))))
     }
@@ -262,7 +271,9 @@ impl Verifier {
         let listed = schemes.clone();
         let find = move |key_id| {
             let listed = listed.clone();
-            prepared(lookup(key_id), move |key| listed[0].with_keys(&[key], None))
+            prepared(lookup(key_id), unknown_key, move |key| {
+                listed[0].with_keys(&[key], None)
+            })
         };
         Ok(Self::assemble(schemes, KeySource::ByKeyId(Arc::new(find))))
     }
@@ -272,10 +283,11 @@ impl Verifier {
 /// told to retry, as for a lookup that fails.
 fn prepared<T, E: fmt::Display>(
     lookup: impl Future<Output = Result<Option<T>, impl fmt::Display>> + Send + 'static,
+    not_found: fn() -> Rejection,
     prepare: impl FnOnce(T) -> Result<Arc<KeyRing>, E> + Send + 'static,
 ) -> Lookup {
     Box::pin(async move {
         let found = lookup.await.map_err(lookup_failed)?;
-        found.map(prepare).transpose().map_err(lookup_failed)
+        prepare(found.ok_or_else(not_found)?).map_err(lookup_failed)
     })
 }

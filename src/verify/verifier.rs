@@ -58,8 +58,7 @@ pub(crate) enum KeySource {
     ByKeyId(Arc<dyn Fn(String) -> Lookup + Send + Sync>),
 }
 
-/// Resolves to `None` if there is no such tenant or key.
-pub(crate) type Lookup = BoxFuture<'static, Result<Option<Arc<KeyRing>>, Rejection>>;
+pub(crate) type Lookup = BoxFuture<'static, Result<Arc<KeyRing>, Rejection>>;
 
 impl Verifier {
     /// A verifier for Standard Webhooks with one key, usually a `whsec_…` secret.

@@ -270,12 +270,12 @@ fn limits_are_refused_by_name() {
         .exits(2)
         .says("limit of 1048576 bytes");
     cli("verify --body -")
-        .stdin(vec![b'x'; (32 << 20) + 1])
+        .stdin(vec![b'x'; (64 << 20) + 1])
         .exits(2)
-        .says("limit of 33554432 bytes");
-    verify("", capture("", vec![b'x'; (32 << 20) + 1]))
+        .says("limit of 67108864 bytes");
+    verify("", capture("", vec![b'x'; (64 << 20) + 1]))
         .exits(2)
-        .says("limit of 33554432 bytes");
+        .says("limit of 67108864 bytes");
     let large = vec![b'x'; (1 << 20) + 1];
     verify("", capture(&large, &large))
         .exits(0)

@@ -167,7 +167,7 @@ fn broken_requests_are_reported_and_do_not_end_it() {
     let listener = cli("listen").start();
     for (request, status, line) in [
         (
-            "POST / HTTP/1.1\r\ncontent-length: 33554433\r\n\r\n",
+            "POST / HTTP/1.1\r\ncontent-length: 67108865\r\n\r\n",
             "413",
             "body_too_large",
         ),

@@ -202,7 +202,7 @@ fn sns_is_checked_with_an_old_message_and_its_subscription_is_kept() {
     let confirmation =
         json!({ "Type": "SubscriptionConfirmation", "Token": "t", "SubscribeURL": url });
     run("send", confirmation.to_string().into()).exits(1);
-    listener.wait_for_line("open the request's SubscribeURL yourself");
+    listener.wait_for_line("open its SubscribeURL yourself");
     let kept = std::fs::read_to_string(saved.path().join("000001.http")).unwrap();
     assert!(kept.contains(url));
     run("check", body_of(&vector("sns", "ok"))).exits(0);

@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use regex_lite::Regex;
 use serde_json::Value;
 
-use crate::harness::{Run, cli};
+use crate::harness::{Run, cli, vectors};
 
 fn run(case: &Value) -> Run {
     let folder = tempfile::tempdir().unwrap();
@@ -27,11 +27,8 @@ fn run(case: &Value) -> Run {
 
 #[test]
 fn each_case_gets_a_right_answer() {
-    let cases: Vec<Value> = include_str!("../vectors/captures.jsonl")
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect();
-    assert!(cases.len() >= 50);
+    let cases = [vectors("captures"), vectors("more-captures")].concat();
+    assert!(cases.len() >= 69);
     let mut wrong = String::new();
     for case in cases {
         let run = run(&case);

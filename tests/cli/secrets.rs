@@ -262,13 +262,13 @@ fn another_credential_is_named() {
     for (secret, cause) in [
         ("sk_live_x1", "API key"),
         ("rk_test_x1", "API key"),
-        ("we_x1", "the id of a Stripe endpoint"),
+        ("we_x1", "an endpoint's id"),
     ] {
         verify("--scheme stripe", capture_by(&signer, "{}", "{}"))
             .secret(secret)
-            .exits(1)
+            .exits(2)
             .says(cause)
-            .says("`whsec_`")
+            .says("whsec_")
             .omits(secret);
     }
 }

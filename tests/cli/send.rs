@@ -1,16 +1,22 @@
 //! `send`, against the example servers and receivers that record what they get.
 
-use std::net::TcpListener;
+use std::{
+    net::TcpListener,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
-use http::StatusCode;
+use http::{Request, StatusCode};
 use serde_json::Value;
-use tower_webhook::{Verifier, senders};
+use tower::{Layer, ServiceExt};
+use tower_webhook::{Verifier, inbox::Inbox, senders, store::SqlStore};
 
 use crate::{
     harness::{Receiver, cli, file},
     support::{
-        self, OTHER_SECRET, SECRET,
+        self, OTHER_SECRET, SECRET, presets,
         process::{Server, example},
+        wire,
     },
 };
 
@@ -169,4 +175,118 @@ fn a_silent_receiver_times_out_and_loopback_takes_no_proxy() {
     let (receiver, _) = Receiver::answering(|_| ());
     let send = cli(&format!("send {} --timeout 5", receiver.url));
     send.env("ALL_PROXY", silent).env("NO_PROXY", "").exits(0);
+}
+
+/// Each capture is stale, and was signed with another key than the one that `send` gets.
+#[test]
+fn a_capture_of_any_preset_is_signed_anew_under_its_id() {
+    let (receiver, requests) = Receiver::answering(|_| ());
+    let long_ago = support::at(1_600_000_000);
+    for id in [
+        "adyen",
+        "app_store",
+        "braintree",
+        "contentful",
+        "github",
+        "linear",
+        "mailgun",
+        "mercadopago",
+        "microsoft_graph",
+        "sns",
+        "standard",
+        "stripe",
+        "svix",
+        "twilio",
+        "zulip",
+    ] {
+        let scheme = presets::configured(senders::by_id(id).unwrap());
+        let event = Request::post("/in?data.id=7").header("x-topic", "paid");
+        let event = event
+            .body(presets::event(long_ago, "in production"))
+            .unwrap();
+        let (old_signer, old_verifier) = presets::ends_of(scheme.clone());
+        let old = old_signer.sign_delivery(event, "msg_7", long_ago).unwrap();
+        let head = wire::raw_head(&old, "accept-encoding: br");
+        let capture = [head.as_bytes(), old.body()].concat();
+        let (old_head, old_body) = old.into_parts();
+        let old = old_verifier
+            .clock(move || long_ago)
+            .verify_request(&old_head, &old_body);
+
+        let (signing, verifying) = presets::keys_for(&scheme);
+        let settings = match id {
+            "app_store" => {
+                "--setting bundle_id=1 --setting environment=Production --setting app_apple_id=1"
+                    .into()
+            }
+            "braintree" => "--setting public_key=1".into(),
+            "sns" => format!("--setting topic_arn={}", presets::TOPIC),
+            _ => String::new(),
+        };
+        cli(&format!(
+            "send {} - --scheme {id} --url {} {settings}",
+            receiver.url,
+            presets::PUBLIC_URL
+        ))
+        .secret(signing.expose_text().unwrap())
+        .stdin(capture)
+        .exits(0);
+
+        let (head, body) = requests.recv().unwrap().into_parts();
+        let verifier = Verifier::for_scheme(scheme, [verifying]).unwrap();
+        let verified = verifier.verify_request(&head, &body).expect(id);
+        assert_eq!(verified.id_in(&body), old.unwrap().id_in(&old_body), "{id}");
+        assert_eq!(head.headers["x-topic"], "paid");
+        assert!(head.uri.query().unwrap().starts_with("data.id=7"));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_inbox_show_prints_is_sent_with_the_exact_body() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("sqlite://{}", folder.path().join("inbox.db").display());
+    let store = Arc::new(SqlStore::connect(&url).await.unwrap());
+    let inbox =
+        support::layer().layer(Inbox::new(store, "test").store_timeout(Duration::from_mins(1)));
+    let large = "x".repeat(100_000);
+    let bodies = [
+        &b"{\n  \"a\": \"\\t\"\n\n}"[..],
+        b"{}\n",
+        b"{\t}\n",
+        b"\xff\r\n",
+        b"",
+        large.as_bytes(),
+    ];
+    for (number, body) in bodies.into_iter().enumerate() {
+        let id = format!("msg_{number}");
+        let mut request = support::signed(body);
+        *request.headers_mut() = support::signer()
+            .sign(&id, SystemTime::now(), body)
+            .unwrap();
+        assert_eq!(inbox.clone().oneshot(request).await.unwrap().status(), 200);
+        let shown = cli(&format!("inbox show {id}"))
+            .env("DATABASE_URL", &url)
+            .exits(0)
+            .text;
+
+        tokio::task::block_in_place(|| {
+            let (receiver, requests) = Receiver::answering(|_| ());
+            for shown in [shown.clone(), shown.replace('\n', "\r\n")] {
+                cli(&format!("send {} -", receiver.url))
+                    .stdin(shown)
+                    .exits(0);
+                let request = requests.recv().unwrap();
+                let verified = support::verifier().verify(request.headers(), request.body());
+                assert_eq!(
+                    (verified.unwrap().id(), &request.body()[..]),
+                    (Some(&*id), body)
+                );
+            }
+            let cut = shown.rsplit_once(" bytes:").unwrap().0.to_owned() + " bytes:\n  | cut off";
+            cli(&format!("send {} -", receiver.url))
+                .stdin(cut)
+                .exits(2)
+                .says("give it with --body");
+        });
+    }
 }

@@ -153,7 +153,7 @@ async fn a_handler_outlives_its_sender_and_its_first_lease(backend: Backend) {
                 return true;
             }
             assert_eq!(summary(&response), "503 in_progress");
-            assert_eq!(response.headers()["retry-after"], "5");
+            assert!(!response.headers().contains_key("retry-after"));
             false
         })
         .await;

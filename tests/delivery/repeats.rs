@@ -55,6 +55,22 @@ impl Endpoint {
 #[tokio::test]
 async fn a_retry_is_merged_and_another_event_is_not() {
     for (id, event, retry) in [
+        (
+            "adyen",
+            r#"{"eventCode":"ISSUER_COMMENTS","additionalData":{"issuerComments":"N"}}"#,
+            None,
+        ),
+        ("adyen", r#"{"eventCode":"CAPTURE","reason":"N"}"#, None),
+        (
+            "adyen",
+            r#"{"eventCode":"AUTHORISATION","pspReference":"N","eventDate":"7"}"#,
+            Some(("7", "8")),
+        ),
+        ("google_pubsub", r#"{"unwrapped":N}"#, None),
+        ("mailgun", "token=\"N\"&subject=a", None),
+        ("teams", r#"{"timestamp":"N"}"#, None),
+        ("vonage", r#"{"status":"N"}"#, None),
+        ("zulip", r#"{"message":{"id":N}}"#, None),
         ("calendly", r#"{"created_at":"N"}"#, None),
         ("discord", r#"{"type":2,"id":"N"}"#, None),
         (
@@ -66,11 +82,6 @@ async fn a_retry_is_merged_and_another_event_is_not() {
             "hubspot",
             r#"[{"occurredAt":N,"attemptNumber":0},{"attemptNumber": 0}]"#,
             Some(("0}", "10}")),
-        ),
-        (
-            "lemonsqueezy",
-            r#"{"data":{"attributes":{"updated_at":"N"}}}"#,
-            None,
         ),
         (
             "line",
@@ -117,6 +128,8 @@ async fn equal_bodies_that_name_no_event_all_run() {
     for (id, body) in [
         ("dropbox", r#"{"list_folder":{"accounts":["dbid:1"]}}"#),
         ("woocommerce", r#"{"id":1}"#),
+        ("lemonsqueezy", r#"{"data":{"id":"1"}}"#),
+        ("teams", r#"{"text":"hi"}"#),
         (
             "sentry",
             r#"{"action":"resolved","data":{"issue":{"title":"\"event_id\": is missing"}}}"#,
@@ -214,7 +227,7 @@ async fn dedupe_refuses_with_the_layers_rejection() {
             .route_layer(layer);
         let response = collected(app.oneshot(signed("{}")).await.unwrap()).await;
         assert_eq!(status_and_text(&response), (503, text));
-        assert_eq!(response.headers()["retry-after"], "5");
+        assert!(!response.headers().contains_key("retry-after"));
         assert_eq!(
             response.extensions().get().map(Rejection::reason),
             Some(Reason::ShuttingDown)

@@ -165,8 +165,12 @@ async fn the_user_can_answer_instead() {
 }
 
 #[tokio::test]
-async fn the_users_503_asks_for_a_retry() {
-    let layer = layer().on_rejection(|_| Response::builder().status(503).body("").unwrap());
+async fn the_users_503_gets_the_schemes_retry_after() {
+    let scheme =
+        tower_webhook::scheme::Scheme::standard().retry_after(std::time::Duration::from_secs(5));
+    let verifier = tower_webhook::Verifier::for_scheme(scheme, [SECRET]).unwrap();
+    let layer = tower_webhook::VerifyWebhookLayer::new(verifier)
+        .on_rejection(|_| Response::builder().status(503).body("").unwrap());
     assert_eq!(
         send(&layer, Request::new(String::new())).await.headers()["retry-after"],
         "5"

@@ -77,7 +77,7 @@ async fn the_upload_that_has_waited_longest_gives_way() {
     }
     let evicted = uploads.remove(0).finish().await;
     assert_eq!(status_and_text(&evicted), (503, "overloaded"));
-    assert_eq!(evicted.headers()["retry-after"], "5");
+    assert!(!evicted.headers().contains_key("retry-after"));
     assert_eq!(statuses(uploads).await, [503, 200, 200, 200]);
 }
 

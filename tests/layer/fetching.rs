@@ -486,3 +486,27 @@ async fn the_log_has_the_cause_of_a_failed_fetch() {
         .to_string();
     assert!(logged.contains("connection refused"), "{logged}");
 }
+
+#[cfg(feature = "ecdsa")]
+#[tokio::test]
+async fn made_up_key_ids_do_not_use_up_githubs_rate_limit() {
+    let mut setup = Setup::new(senders::github_secret_scanning());
+    setup.layer = setup.layer.deadline(Duration::from_millis(1500));
+    let key = json!({ "key_identifier": "test", "key": setup.pair.public_key() });
+    setup.host.lock().unwrap().body = json!({ "public_keys": [key] }).to_string();
+    let made_up = || {
+        with_header(
+            setup.signed("[]"),
+            "github-public-key-identifier",
+            "made up",
+        )
+    };
+
+    assert_eq!(setup.outcome(made_up()).await, "400 no_matching_signature");
+    assert_eq!(setup.outcome(made_up()).await, "503 key_lookup_failed");
+    assert_eq!(setup.deliver("[]").await, "handled");
+    assert_eq!(
+        setup.asked(),
+        ["GET https://api.github.com/meta/public_keys/secret_scanning"]
+    );
+}

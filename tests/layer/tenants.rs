@@ -123,7 +123,7 @@ async fn a_lookup_that_fails_asks_for_a_retry() {
     ] {
         let response = send(&layer, signed_by(&signer(), path, "")).await;
         assert_eq!(status_and_text(&response), (503, "key_lookup_failed"));
-        assert_eq!(response.headers()["retry-after"], "5");
+        assert!(!response.headers().contains_key("retry-after"));
         let logged = response
             .extensions()
             .get::<Rejection>()

@@ -124,7 +124,7 @@ fn an_error_names_its_field_and_shows_no_secret() {
 #[test]
 fn a_preset_whose_feature_is_off_is_no_typo() {
     let table = include_str!("../../docs/presets.md").replace('`', "");
-    let rows = table.lines().filter(|line| line.starts_with("| ")).skip(2);
+    let rows = table.lines().filter(|line| line.starts_with('|')).skip(2);
     for row in rows {
         let cells: Vec<_> = row.split('|').map(str::trim).collect();
         let error = layer_of(&format!("sender = '{}'", cells[1]))

@@ -142,7 +142,12 @@ fn signed_fields_cannot_be_cut_anew() {
 #[test]
 fn a_replay_with_other_unsigned_fields_keeps_its_id() {
     for (id, body, from, to) in [
-        ("adyen", "{}", r#""live":"false""#, r#""live":"true""#),
+        (
+            "adyen",
+            r#"{"eventCode":"AUTHORISATION"}"#,
+            r#""live":"false""#,
+            r#""live":"true""#,
+        ),
         ("braintree", "<a/>", "bt_payload=", "x=1&bt_payload="),
     ] {
         let (verifier, request, body) = delivery(id, "/", body).unwrap();

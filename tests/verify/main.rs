@@ -23,6 +23,8 @@ mod signer;
 mod support;
 #[cfg(feature = "senders")]
 mod urls;
+#[cfg(feature = "senders")]
+mod variants;
 mod vectors;
 
 use http::HeaderMap;

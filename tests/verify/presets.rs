@@ -136,6 +136,7 @@ fn signed_fields(id: &str) -> &'static [&'static str] {
             r#""signature":""#,
         ],
         "microsoft_graph" => &[r#""clientState":""#],
+        "zulip" => &[r#""token":""#],
         "sns" => &[
             r#""Message":"{\"t"#,
             r#""MessageId":""#,
@@ -226,10 +227,10 @@ fn milliseconds_count_where_the_sender_gives_them() {
 #[test]
 fn statuses_are_the_senders() {
     for scheme in senders::all() {
-        let status = if matches!(scheme.id(), "discord" | "xero" | "shopify") {
-            401
-        } else {
-            400
+        let status = match scheme.id() {
+            "discord" | "xero" | "shopify" => 401,
+            "vonage" => 503,
+            _ => 400,
         };
         assert_eq!(
             ends_of(scheme)
@@ -264,8 +265,15 @@ fn no_preset_takes_an_empty_or_misplaced_key() {
                 .kind(),
             ConfigErrorKind::EmptyKey
         );
-        let raw = Verifier::for_scheme(scheme.clone(), [Key::raw([b':'; 32])])
-            .map_err(|error| error.kind());
+        let raw = Verifier::for_scheme(
+            scheme.clone(),
+            [Key::raw(if scheme.id() == "basic_auth" {
+                "a:b"
+            } else {
+                "ab"
+            })],
+        )
+        .map_err(|error| error.kind());
         assert_eq!(
             raw.err(),
             scheme
@@ -493,14 +501,10 @@ fn a_preset_without_its_account_makes_no_verifier() {
     }
 }
 
-/// The cells that follow from the code: what is signed, what that proves, the tolerance, the cap, what
-/// tells repeats apart and the handshake.
+/// The cells that follow from the code: what the signature proves, the tolerance, the cap and the
+/// dedupe key.
 fn manual_cells(scheme: &tower_webhook::scheme::Scheme) -> String {
     let summary = scheme.summary();
-    let signs = match summary.signs.contains(' ') || !summary.signs.contains('{') {
-        true => summary.signs.replace(['{', '}'], ""),
-        false => format!("`{}`", summary.signs.replace('|', "\\|")),
-    };
     let proves = match summary.coverage {
         Coverage::Body => "body",
         Coverage::Fields => "**fields**",
@@ -509,15 +513,11 @@ fn manual_cells(scheme: &tower_webhook::scheme::Scheme) -> String {
     };
     let tolerance = match summary.tolerance.map(|it| it.as_secs()) {
         None => "none".to_owned(),
-        Some(seconds @ ..3600) => format!("{} min", seconds / 60),
-        Some(seconds) => {
-            format!("{} h {} min", seconds / 3600, seconds / 60 % 60).replace(" 0 min", "")
-        }
+        Some(seconds @ ..3600) => format!("{}m", seconds / 60),
+        Some(seconds) => format!("{}h{}m", seconds / 3600, seconds / 60 % 60).replace("h0m", "h"),
     };
-    let cap = match summary.max_body_size >> 10 {
-        kib @ ..1024 => format!("{kib} KiB"),
-        kib => format!("{} MiB", kib >> 10),
-    };
+    let cap = summary.max_body_size as f64 / f64::from(1 << 20);
+    let cap = (cap * 10.0).round() / 10.0;
     let (signer, verifier) = ends_of(scheme.clone());
     let mut event: serde_json::Value =
         serde_json::from_str(&event(std::time::SystemTime::now(), "")).unwrap();
@@ -534,8 +534,8 @@ fn manual_cells(scheme: &tower_webhook::scheme::Scheme) -> String {
         futures_executor::block_on(send(&layer, signed_by(&signer, "/", event.to_string())));
     let verified = handled(&response).unwrap_or_else(|| panic!("{}", scheme.id()));
     let repeats = match (summary.event_key, verified.id(), verified.id_is_signed()) {
-        (EventKey::Id, Some(_), true) => "signed id".to_owned(),
-        (EventKey::Id, Some(_), false) => "id and body".to_owned(),
+        (EventKey::Id, Some(_), true) => "id".to_owned(),
+        (EventKey::Id, Some(_), false) => "id+body".to_owned(),
         (EventKey::Id, None, _) => panic!(
             "{} declares nothing that tells its events apart",
             scheme.id()
@@ -544,19 +544,14 @@ fn manual_cells(scheme: &tower_webhook::scheme::Scheme) -> String {
         (EventKey::BodyWith(field), ..) => format!("body with `{field}`"),
         _ => "nothing".to_owned(),
     };
-    let handshake = summary
-        .handshake
-        .filter(|_| scheme.id() != "standard_v1a")
-        .unwrap_or_default();
-    format!("| {signs} | {proves} | {tolerance} | {cap} | {repeats} | {handshake} |")
-        .replace("  ", " ")
+    format!("|{proves}|{tolerance}|{cap}|{repeats}|")
 }
 
 #[test]
 fn the_manual_has_a_true_row_for_each_preset() {
     let mut wrong = Vec::new();
     for scheme in senders::all() {
-        let (start, cells) = (format!("| `{}` |", scheme.id()), manual_cells(&scheme));
+        let (start, cells) = (format!("|`{}`|", scheme.id()), manual_cells(&scheme));
         let row = include_str!("../../docs/presets.md")
             .lines()
             .find(|line| line.starts_with(&start));

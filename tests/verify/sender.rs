@@ -4,9 +4,12 @@ use std::{future::ready, time::Duration};
 
 use http::{HeaderName, Request};
 use tower_webhook::{
-    ConfigError, Key, Rejection, Signer, Verifier, VerifyWebhookLayer,
+    ConfigError, Key, Rejection, SignError, Signer, Verifier, VerifyWebhookLayer,
     limits::{MAX_FIELD_LEN, MAX_SIGNATURE_HEADER_LEN},
-    scheme::{ConfigErrorKind, Coverage, Head, Match, Payload, Proof, Scheme, Sender, Timestamp},
+    scheme::{
+        ConfigErrorKind, Coverage, Head, Match, Outgoing, Payload, Proof, Scheme, Sender, Sign,
+        Timestamp,
+    },
 };
 
 use crate::{NOW, header_map, support::*, verdict};
@@ -59,6 +62,34 @@ impl Sender for Careless {
         let proof = time("iat").into_iter().fold(proof, Proof::signed_timestamp);
         Ok(time("exp").into_iter().fold(proof, Proof::expires))
     }
+}
+
+impl Sign for Careless {
+    type SigningKey = http::HeaderValue;
+
+    fn read_signing_key(&self, key: &Key) -> Result<Self::SigningKey, ConfigError> {
+        Ok(key.expose_text()?.parse().unwrap())
+    }
+
+    fn sign(
+        &self,
+        keys: &[Self::SigningKey],
+        request: Outgoing<'_>,
+    ) -> Result<Option<Vec<u8>>, SignError> {
+        request.headers.insert("token", keys[0].clone());
+        request.headers.insert("id", request.id.parse().unwrap());
+        Ok(Some([b"wrapped ", request.body].concat()))
+    }
+}
+
+#[tokio::test]
+async fn it_signs_as_a_preset_does() {
+    let scheme = Scheme::from_signing_sender("careless", Careless);
+    let signer = Signer::for_scheme(scheme.clone(), ["new", "old"]).unwrap();
+    let layer = VerifyWebhookLayer::new(Verifier::for_scheme(scheme, ["new"]).unwrap());
+    let response = send(&layer, signed_by(&signer, "/", "event")).await;
+    assert_eq!(status_and_text(&response), (200, "wrapped event"));
+    assert_eq!(handled(&response).unwrap().id(), Some("msg_1"));
 }
 
 fn text(head: &Head<'_>, name: &str) -> Option<String> {

@@ -127,7 +127,9 @@ fn every_sender() {
 }
 
 #[test]
-#[ignore = "needs PUBLISHED_VECTORS, the path of a file of vectors that others published"]
+#[ignore = "needs PUBLISHED_VECTORS, the paths of files of vectors that others published"]
 fn published() {
-    check_all(&std::fs::read_to_string(std::env::var("PUBLISHED_VECTORS").unwrap()).unwrap());
+    for path in std::env::split_paths(&std::env::var_os("PUBLISHED_VECTORS").unwrap()) {
+        check_all(&std::fs::read_to_string(path).unwrap());
+    }
 }

@@ -67,16 +67,21 @@ pub(crate) fn is_standard_webhooks(summary: &Summary) -> bool {
     summary.signature_list == SignatureList::Standard
 }
 
-/// Every Standard Webhooks preset reads both `webhook-signature` and `svix-signature`.
 pub(crate) fn signature_headers(summary: &Summary) -> Vec<HeaderName> {
-    if is_standard_webhooks(summary) {
-        let schemes = [Scheme::standard(), senders::svix()].into_iter();
-        schemes
-            .filter_map(|scheme| scheme.summary().signature_header)
-            .collect()
-    } else {
-        Vec::from_iter(summary.signature_header.clone())
-    }
+    header_names(summary, |it| it.signature_header)
+}
+
+pub(crate) fn id_headers(summary: &Summary) -> Vec<HeaderName> {
+    header_names(summary, |it| it.id_header)
+}
+
+/// Every Standard Webhooks preset reads both `webhook-*` and `svix-*`.
+fn header_names(summary: &Summary, pick: fn(Summary) -> Option<HeaderName>) -> Vec<HeaderName> {
+    let summaries = match is_standard_webhooks(summary) {
+        true => vec![Scheme::standard().summary(), senders::svix().summary()],
+        false => vec![summary.clone()],
+    };
+    summaries.into_iter().filter_map(pick).collect()
 }
 
 pub(crate) fn verify_token() -> Option<String> {
@@ -144,7 +149,7 @@ impl EndpointFlags {
                 "--endpoint-id is for v2a keys, and {id} has none"
             )));
         }
-        let secret = secret::load(self.secret_file.as_deref())?.ok_or_else(|| {
+        let secret = secret::load(self.secret_file.as_deref(), summary.key_format)?.ok_or_else(|| {
             let what = match summary.fetches_keys {
                 true => "; no key is fetched, so give the sender's certificate or JWKS, or a key from `secret`",
                 false => "",
@@ -203,10 +208,9 @@ impl Endpoint {
         secret::find_problem(&self.secret).filter(|_| !self.uses_key_pair())
     }
 
-    /// Returns a hint to print after a failure, if the secret looks like another credential or has
-    /// other text in it.
+    /// Returns a hint to print after a failure, if the secret has other text in it.
     pub(crate) fn secret_hint(&self) -> Option<String> {
-        secret::hint(self.scheme.id(), &self.secret).filter(|_| !self.uses_key_pair())
+        secret::hint(&self.secret).filter(|_| !self.uses_key_pair())
     }
 
     /// Fails if the secret is visibly wrong. This is for commands that have no signature to test it

@@ -17,7 +17,7 @@ pub(crate) fn json_sample(id: &str) -> Vec<u8> {
 }
 
 pub(crate) fn form_sample(id: &str) -> Vec<u8> {
-    with_form_field(b"Body=A+test+delivery+from+tower-webhook", "MessageSid", id)
+    with_form_field(b"Body=A+test+delivery+from+tower-webhook", "id", id)
 }
 
 pub(crate) fn content_type(body: &[u8]) -> &'static str {

@@ -1,12 +1,17 @@
 //! A delivery as it arrived.
 
-use std::time::{Instant, SystemTime};
+use std::{
+    convert::Infallible,
+    time::{Instant, SystemTime},
+};
 
 use bytes::Bytes;
-use http::request::Parts;
-use tower_webhook::Verifier;
+use http::{Request, Response, request::Parts};
+use http_body_util::BodyExt;
+use tower::{Layer, ServiceExt, service_fn};
+use tower_webhook::{Verified, Verifier, VerifyWebhookLayer, middleware::BufferedBody};
 
-use crate::{capture::BodyLoss, url::Url};
+use crate::{capture::BodyLoss, input::MAX_BODY_LEN, url::Url};
 
 pub(crate) struct Received {
     pub(crate) head: Parts,
@@ -28,5 +33,23 @@ impl Received {
     pub(crate) fn with_arrival_clock(&self, verifier: Verifier) -> Verifier {
         let now = self.now;
         verifier.clock(move || now)
+    }
+
+    /// What the layer answers. That has the `Verified` or the `Rejection` in its extensions, and neither
+    /// for a handshake.
+    pub(crate) async fn answer(&self, verifier: Verifier) -> Response<Bytes> {
+        let acknowledge = service_fn(async |request: Request<BufferedBody>| {
+            let verified = request.extensions().get::<Verified>();
+            let mut answer = verified.map(Verified::acknowledgement).unwrap_or_default();
+            *answer.extensions_mut() = request.into_parts().0.extensions;
+            Ok::<_, Infallible>(answer.map(BufferedBody::from))
+        });
+        let layer = VerifyWebhookLayer::new(self.with_arrival_clock(verifier));
+        let service = layer.max_body_size(MAX_BODY_LEN).layer(acknowledge);
+        let request = Request::from_parts(self.head.clone(), BufferedBody::from(self.body.clone()));
+        let Ok(response) = service.oneshot(request).await;
+        let (head, body) = response.into_parts();
+        let Ok(body) = body.collect().await;
+        Response::from_parts(head, body.to_bytes())
     }
 }

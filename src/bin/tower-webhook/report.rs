@@ -59,6 +59,7 @@ pub(crate) fn refused(
     let mut lines = vec![format!("refused: {rejection}")];
     lines.extend(findings.iter().map(|finding| match finding.kind {
         Kind::Cause | Kind::Undone => format!("  cause: {}", finding.text),
+        Kind::Likely => format!("  likely cause: {}", finding.text),
         Kind::Unknown => format!("  no cause found: {}", finding.text),
     }));
     for finding in &findings {

@@ -2,6 +2,8 @@
 
 use std::{env, path::Path};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use tower_webhook::scheme::KeyFormat;
 use zeroize::Zeroizing;
 
 use crate::{
@@ -14,6 +16,8 @@ use crate::{
 /// The longest keys, sets of certificates, have a few thousand characters.
 const MAX_FILE_LEN: usize = 64 * 1024;
 
+const DER_SEQUENCE: u8 = 0x30;
+
 /// Why a text is not the secret.
 #[derive(Clone, Copy)]
 pub(crate) struct SecretProblem {
@@ -21,50 +25,10 @@ pub(crate) struct SecretProblem {
     pub(crate) fix: &'static str,
 }
 
-/// Credentials that a sender shows near its signing secret: the preset, and how they start.
-const OTHER_CREDENTIALS: [(&str, &[&str], SecretProblem); 4] = [
-    (
-        "stripe",
-        &[
-            "sk_test_", "sk_live_", "rk_test_", "rk_live_", "pk_test_", "pk_live_",
-        ],
-        SecretProblem {
-            problem: "the secret is a Stripe API key, which signs no webhooks",
-            fix: STRIPE_FIX,
-        },
-    ),
-    (
-        "stripe",
-        &["we_", "ed_"],
-        SecretProblem {
-            problem: "the secret is the id of a Stripe endpoint",
-            fix: STRIPE_FIX,
-        },
-    ),
-    (
-        "slack",
-        &["xoxb-", "xoxp-", "xapp-"],
-        SecretProblem {
-            problem: "the secret is a Slack API token, which signs no requests",
-            fix: "use the app's Signing Secret",
-        },
-    ),
-    (
-        "shopify",
-        &["shpat_"],
-        SecretProblem {
-            problem: "the secret is a Shopify access token, which signs no webhooks",
-            fix: "use the app's client secret",
-        },
-    ),
-];
-
-const STRIPE_FIX: &str = "use the endpoint's signing secret, which starts with `whsec_`";
-
 /// Reads `file` if there is one, and the variable if not. Returns `None` if that is unset.
 ///
 /// Any text can be a password, so none is refused for how it looks before it has been tried.
-pub(crate) fn load(file: Option<&Path>) -> Result<Option<Zeroizing<String>>> {
+pub(crate) fn load(file: Option<&Path>, format: KeyFormat) -> Result<Option<Zeroizing<String>>> {
     let (source, bytes) = match (file, env::var_os(VARIABLE)) {
         (Some(path), _) => (
             "--secret-file",
@@ -77,6 +41,10 @@ pub(crate) fn load(file: Option<&Path>) -> Result<Option<Zeroizing<String>>> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     let text = Zeroizing::new(text.into_owned());
     if malformed || text.contains('\0') {
+        // PEM is DER in base64, and the library does not need its first and last lines.
+        if format == KeyFormat::Pem && bytes.starts_with(&[DER_SEQUENCE]) {
+            return Ok(Some(BASE64_STANDARD.encode(&bytes).into()));
+        }
         return Err("the secret is not text; save it as UTF-8").context(source);
     }
     let is_padding = |c: char| c.is_whitespace() || c == '\u{feff}';
@@ -107,18 +75,8 @@ pub(crate) fn find_problem(text: &str) -> Option<SecretProblem> {
     Some(SecretProblem { problem, fix })
 }
 
-pub(crate) fn other_credential(scheme_id: &str, text: &str) -> Option<SecretProblem> {
-    let (_, _, problem) = OTHER_CREDENTIALS.iter().find(|(id, prefixes, _)| {
-        *id == scheme_id && prefixes.iter().any(|prefix| text.starts_with(prefix))
-    })?;
-    Some(*problem)
-}
-
 /// Returns a hint to print after a failure, when there is no signature to test the secret against.
-pub(crate) fn hint(scheme_id: &str, text: &str) -> Option<String> {
-    if let Some(SecretProblem { problem, fix }) = other_credential(scheme_id, text) {
-        return Some(format!("{problem}; {fix}"));
-    }
+pub(crate) fn hint(text: &str) -> Option<String> {
     // Base64's `=` comes last, and Supabase's `|` joins two secrets.
     let has_name = text
         .split('|')

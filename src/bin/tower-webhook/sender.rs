@@ -5,36 +5,51 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use http::{HeaderValue, Method, Request, header, request::Parts};
+use http::{HeaderName, HeaderValue, Method, Request, Uri, header, request::Parts};
 use serde_json::Value;
 use tower_webhook::{Signer, scheme::TimeFormat};
 
 use crate::{
-    capture,
+    capture::{self, BodyLoss, Head},
     client::{self, Answer, Delivery},
-    endpoint::{Endpoint, EndpointFlags},
+    endpoint::{Endpoint, EndpointFlags, id_headers, signature_headers},
     input,
     outcome::{Context, Error, Result},
     payload,
     url::Url,
 };
 
+/// Copied from a capture, these would frame another body or ask for an answer that we cannot read.
+const CONNECTION_HEADERS: [HeaderName; 5] = [
+    header::ACCEPT_ENCODING,
+    header::CONNECTION,
+    header::CONTENT_LENGTH,
+    header::EXPECT,
+    header::TRANSFER_ENCODING,
+];
+
 #[derive(clap::Args)]
 pub(crate) struct SenderFlags {
     /// The receiver, such as http://127.0.0.1:3000/webhooks
     #[arg(value_name = "URL")]
     target: String,
+    /// A delivery to sign anew: any capture that `verify` reads, or the output of `inbox show`; - for standard input
+    #[arg(value_name = "CAPTURE")]
+    file: Option<PathBuf>,
+    /// Which of several requests in CAPTURE to take, from 1 [default: the only signed one]
+    #[arg(long, value_name = "NUMBER", requires = "file")]
+    entry: Option<usize>,
     #[command(flatten)]
     endpoint: EndpointFlags,
-    /// The body, or - for standard input [default: a built-in sample]
+    /// The body, byte for byte, or - for standard input [default: the capture's, or a built-in sample]
     #[arg(long, value_name = "FILE")]
     body: Option<PathBuf>,
     /// One more header, or @FILE with one on each line; may be repeated
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
     header: Vec<String>,
-    /// The HTTP method
-    #[arg(long, default_value = "POST", value_parser = capture::parse_method)]
-    method: Method,
+    /// The HTTP method [default: the capture's, or POST]
+    #[arg(long, value_parser = capture::parse_method)]
+    method: Option<Method>,
     /// The public URL to sign, if the receiver expects another than URL
     #[arg(long, value_name = "PUBLIC_URL")]
     url: Option<String>,
@@ -48,6 +63,7 @@ pub(crate) struct Sender {
     pub(crate) signer: Signer,
     pub(crate) public_url: Url,
     pub(crate) own_body: Option<Vec<u8>>,
+    pub(crate) is_from_capture: bool,
     timeout: Duration,
     head: Parts,
 }
@@ -60,13 +76,40 @@ impl SenderFlags {
                 "URL must start with http:// or https://; --url may be a WebSocket's",
             ));
         }
+        let endpoint = self.endpoint.load()?.require_clean_secret()?;
+        let mut own_body = self.body.as_deref().map(input::read_body).transpose()?;
+        let mut given = Head::default();
+        if let Some(path) = &self.file {
+            let names = signature_headers(&endpoint.scheme.summary());
+            let (capture, _) = input::read_capture(path, self.entry, &names)?;
+            if own_body.is_none() && matches!(capture.body_loss, Some(BodyLoss::InAnotherFile)) {
+                return Err(Error::new(
+                    "CAPTURE lacks the exact body; give it with --body",
+                ));
+            }
+            (given, own_body) = (capture.head, own_body.or(Some(capture.body)));
+            names
+                .iter()
+                .for_each(|name| drop(given.headers.remove(name)));
+            given.headers.remove(header::HOST);
+        }
+        given.override_with(input::read_headers(&self.header)?);
+
         let (mut head, ()) = Request::new(()).into_parts();
-        head.method = self.method;
-        head.uri = target.uri;
-        head.headers = input::read_headers(&self.header)?.headers;
-        // Headers copied from a capture must not frame another body.
-        head.headers.remove(header::CONTENT_LENGTH);
-        head.headers.remove(header::TRANSFER_ENCODING);
+        // A query that was captured may be signed, or hold the event's id.
+        let captured = given.target().and_then(|it| it.parse::<Uri>().ok());
+        head.uri = match captured.filter(|_| target.uri.query().is_none()) {
+            Some(captured) => target
+                .with_query_of(&captured)
+                .parse()
+                .context("the capture's query")?,
+            None => target.uri,
+        };
+        head.method = self.method.or(given.method).unwrap_or(Method::POST);
+        head.headers = given.headers;
+        for name in CONNECTION_HEADERS {
+            head.headers.remove(name);
+        }
 
         let public_url: Url = self
             .url
@@ -82,12 +125,12 @@ impl SenderFlags {
                 "--url has a query that URL lacks; a receiver checks the one that it is sent",
             ));
         }
-        let endpoint = self.endpoint.load()?.require_clean_secret()?;
         Ok(Sender {
             signer: endpoint.signer(&public_url)?,
             endpoint,
             public_url,
-            own_body: self.body.as_deref().map(input::read_body).transpose()?,
+            own_body,
+            is_from_capture: self.file.is_some(),
             timeout: Duration::from_secs(self.timeout),
             head,
         })
@@ -141,11 +184,22 @@ impl Sender {
         id: &str,
         time: SystemTime,
     ) -> Result<Vec<u8>> {
-        let summary = self.endpoint.scheme.summary();
-        if let Some(path) = summary.id_in_body {
-            // Slack's forms have no id.
+        if let Some(path) = self.endpoint.scheme.summary().id_in_body {
+            // A form has no place for it.
             body = payload::with_json_field(&body, path, &id.into()).unwrap_or(body);
         }
+        self.with_time(body, time)
+    }
+
+    /// The id in the headers that were given.
+    pub(crate) fn given_id(&self) -> Option<String> {
+        let names = id_headers(&self.endpoint.scheme.summary());
+        let line = names.iter().find_map(|name| self.head.headers.get(name))?;
+        String::from_utf8(line.as_bytes().to_vec()).ok()
+    }
+
+    pub(crate) fn with_time(&self, mut body: Vec<u8>, time: SystemTime) -> Result<Vec<u8>> {
+        let summary = self.endpoint.scheme.summary();
         if let Some((path, format)) = summary.timestamp_in_body.zip(summary.timestamp_format) {
             let time = jiff::Timestamp::try_from(time).context("the clock")?;
             let value: Value = match format {

@@ -2,11 +2,16 @@
 //! control codes or forge a line.
 
 use std::{
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     process,
 };
 
-use crate::outcome::{Context, Error, Result};
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use crate::{
+    capture::stored::{EXACT_BODY, NO_EXACT_BODY},
+    outcome::{Context, Error, Result},
+};
 
 /// The specification keeps payloads under 20 KB, so a usual one is shown whole.
 pub(crate) const MAX_EXCERPT_LEN: usize = 32 * 1024;
@@ -36,6 +41,21 @@ pub(crate) fn excerpt(body: &[u8]) -> Vec<String> {
     let mut lines: Vec<_> = shown.lines().map(|line| format!("  | {line}")).collect();
     if body.len() > MAX_EXCERPT_LEN {
         lines.push(format!("  (cut after {MAX_EXCERPT_LEN} bytes)"));
+    }
+    lines
+}
+
+/// An [`excerpt`] from which `send` can read the body back, if the output is not a terminal.
+pub(crate) fn recoverable_excerpt(body: &[u8]) -> Vec<String> {
+    let mut lines = excerpt(body);
+    let text = str::from_utf8(body)
+        .ok()
+        .filter(|_| body.len() <= MAX_EXCERPT_LEN);
+    if !text.is_some_and(|text| text.split('\n').all(is_printable)) {
+        lines.push(match io::stdout().is_terminal() {
+            true => NO_EXACT_BODY.to_owned(),
+            false => format!("{EXACT_BODY}{}", BASE64_STANDARD.encode(body)),
+        });
     }
     lines
 }

@@ -1,8 +1,11 @@
 //! The formats in which senders show their keys, and how to decode them.
 
-use super::algorithm::{Algorithm, PreparedKey};
+use super::{
+    algorithm::{Algorithm, PreparedKey},
+    pem,
+};
 use crate::signature::{
-    error::ConfigError,
+    error::{ConfigError, ConfigErrorKind},
     key::{Key, KeyKind, Role},
     secret::{self, KeyBytes, PRIVATE_PREFIX, PUBLIC_PREFIX, SECRET_PREFIX, malformed},
 };
@@ -28,7 +31,8 @@ pub enum KeyFormat {
     /// Hexadecimal.
     Hex,
     /// PEM: a public key or a certificate to verify, and a private key to sign. Its line breaks may
-    /// be lost or written as `\n`, as they are in environment variables.
+    /// be lost or written as `\n`, as they are in environment variables. Each of several blocks is a
+    /// key, except a certificate that issued another. [`Key::raw`] also takes DER.
     Pem,
 }
 
@@ -42,6 +46,24 @@ impl KeyFormat {
         PreparedKey::new(algorithm, &self.read(key, algorithm, role)?, role)
     }
 
+    /// Like [`prepare`](Self::prepare), with every key that a PEM file holds.
+    pub(crate) fn prepare_all(
+        self,
+        key: &Key,
+        algorithm: Algorithm,
+        role: Role,
+    ) -> Result<Vec<PreparedKey>, ConfigError> {
+        let first = self.prepare(key, algorithm, role)?;
+        if self != Self::Pem || role == Role::Sign {
+            return Ok(vec![first]);
+        }
+        let blocks = pem::blocks(key)?;
+        #[cfg(feature = "rsa")]
+        let blocks = super::rsa::without_issuers(blocks);
+        let prepare = |der: &KeyBytes| PreparedKey::new(algorithm, der, role);
+        blocks.iter().map(prepare).collect()
+    }
+
     pub(crate) fn read(
         self,
         key: &Key,
@@ -52,6 +74,7 @@ impl KeyFormat {
             (KeyKind::Raw(bytes), false, _) => {
                 return Ok(secret::check_raw(bytes)?.to_vec().into());
             }
+            (KeyKind::Raw(_), true, _) if self == Self::Pem => return pem::first_block(key),
             (_, false, _) => SECRET_PREFIX,
             (_, true, Role::Verify) => PUBLIC_PREFIX,
             (_, true, Role::Sign) => PRIVATE_PREFIX,
@@ -62,7 +85,7 @@ impl KeyFormat {
             Self::Text => Ok(secret::check_raw(text.as_bytes())?.to_vec().into()),
             Self::Standard => secret::decode(text, prefix),
             Self::Base64 => secret::check_strength(secret::decode_base64(text)?),
-            Self::Pem => super::pem::decode(text),
+            Self::Pem => pem::first_block(key),
             Self::Hex => const_hex::decode(text)
                 .map_err(|_| malformed("the key is not hexadecimal; was it cut off?"))
                 .and_then(|bytes| secret::check_strength(bytes.into())),
@@ -81,8 +104,28 @@ impl KeyFormat {
             Self::Standard => secret::encode(bytes, prefix),
             Self::Base64 => secret::encode(bytes, ""),
             Self::Hex => const_hex::encode(bytes),
-            Self::Pem if prefix == PRIVATE_PREFIX => super::pem::encode("PRIVATE KEY", bytes),
-            Self::Pem => super::pem::encode("PUBLIC KEY", bytes),
+            Self::Pem if prefix == PRIVATE_PREFIX => pem::encode("PRIVATE KEY", bytes),
+            Self::Pem => pem::encode("PUBLIC KEY", bytes),
+        }
+    }
+}
+
+/// What a sender shows near its signing secret, by how each starts.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct OtherCredentials {
+    pub(crate) prefixes: &'static [&'static str],
+    pub(crate) problem: &'static str,
+}
+
+impl OtherCredentials {
+    pub(crate) fn check(&self, key: &Key) -> Result<(), ConfigError> {
+        let text = key.expose_text().unwrap_or_default();
+        match self.prefixes.iter().any(|prefix| text.starts_with(prefix)) {
+            true => Err(ConfigError::new(
+                ConfigErrorKind::WrongKindOfKey,
+                self.problem,
+            )),
+            false => Ok(()),
         }
     }
 }

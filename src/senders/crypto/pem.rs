@@ -6,18 +6,45 @@ use zeroize::Zeroizing;
 
 use crate::signature::{
     error::ConfigError,
-    secret::{KeyBytes, decode_base64, malformed},
+    key::{Key, KeyKind, raw_key_refused},
+    secret::{self, KeyBytes, decode_base64, malformed},
 };
 
-/// The first block's bytes. A PEM parser would insist on line breaks, which are often lost.
-pub(crate) fn decode(text: &str) -> Result<KeyBytes, ConfigError> {
-    let block = match text.split_once("-----BEGIN ") {
-        Some((_, rest)) => rest
-            .split_once("-----")
-            .and_then(|(_, rest)| Some(rest.split_once("-----END")?.0)),
-        None => Some(text),
+const BEGIN: &str = "-----BEGIN ";
+
+/// The DER of each of a key's blocks. A raw key is a file's bytes, in PEM or DER.
+pub(crate) fn blocks(key: &Key) -> Result<Vec<KeyBytes>, ConfigError> {
+    let text = match &key.kind {
+        KeyKind::Raw(file) => match str::from_utf8(file) {
+            Ok(text) if text.contains(BEGIN) => text,
+            // DER starts with the tag of a sequence.
+            _ if file.starts_with(&[0x30]) => return Ok(vec![file.clone()]),
+            _ => return Err(raw_key_refused()),
+        },
+        _ => key.expose_text()?,
     };
-    let block = block.ok_or_else(|| malformed("the PEM has no END line; was it cut off?"))?;
+    if !text.contains(BEGIN) {
+        return Ok(vec![decode(text)?]);
+    }
+    let blocks = text.split(BEGIN).skip(1).map(|block| {
+        let (_label, rest) = block.split_once("-----").unwrap_or_default();
+        let base64 = rest.split_once("-----END");
+        decode(
+            base64
+                .ok_or_else(|| malformed("the PEM has no END line; was it cut off?"))?
+                .0,
+        )
+    });
+    blocks.collect()
+}
+
+/// The first block, for a private key.
+pub(crate) fn first_block(key: &Key) -> Result<KeyBytes, ConfigError> {
+    blocks(key)?.into_iter().next().ok_or_else(secret::empty)
+}
+
+/// A PEM parser would insist on line breaks, which are often lost.
+fn decode(block: &str) -> Result<KeyBytes, ConfigError> {
     let mut base64 = Zeroizing::new(String::with_capacity(block.len()));
     let lines = block.split("\\n").flat_map(|line| line.split("\\r"));
     base64.extend(lines.flat_map(str::split_whitespace));

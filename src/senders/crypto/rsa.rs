@@ -28,8 +28,16 @@ pub(crate) struct RsaKey {
 }
 
 impl RsaKey {
-    pub(crate) fn from_pem(key: &Key, role: Role) -> Result<Self, ConfigError> {
-        Self::new(&pem::decode(key.expose_text()?)?, role)
+    pub(crate) fn private(key: &Key) -> Result<Self, ConfigError> {
+        Self::new(&pem::first_block(key)?, Role::Sign)
+    }
+
+    pub(crate) fn all_public(key: &Key) -> Result<Vec<Self>, ConfigError> {
+        let blocks = without_issuers(pem::blocks(key)?);
+        blocks
+            .iter()
+            .map(|der| Self::new(der, Role::Verify))
+            .collect()
     }
 
     /// Parses a DER key or certificate. A certificate is not validated: it is trusted because the
@@ -109,6 +117,22 @@ impl PairKey for RsaKey {
     fn sign(&self, hash: &[u8]) -> Option<Vec<u8>> {
         self.sign_hash::<Sha256>(hash)
     }
+}
+
+/// Drops the authorities from a chain such as PayPal's, since their keys are not the sender's.
+pub(crate) fn without_issuers(mut blocks: Vec<KeyBytes>) -> Vec<KeyBytes> {
+    let names = |der: &KeyBytes| {
+        let certificate = Certificate::from_der(der).ok()?;
+        let fields = certificate.tbs_certificate();
+        Some((fields.subject().clone(), fields.issuer().clone()))
+    };
+    let issued: Vec<_> = (blocks.iter().filter_map(names))
+        .filter(|(subject, issuer)| subject != issuer)
+        .collect();
+    blocks.retain(|der| {
+        names(der).is_none_or(|(subject, _)| issued.iter().all(|(_, issuer)| *issuer != subject))
+    });
+    blocks
 }
 
 /// A new private key and its public key, as [`RsaKey::new`] reads them.

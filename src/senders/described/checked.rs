@@ -69,10 +69,11 @@ impl Described {
             algorithm,
             ..
         } = self.summary();
+        self.description.other_credentials.check(key)?;
         let prepare = |key: &Key| key_format.prepare(key, *algorithm, role);
         match (&key.kind, self.description.parse_keys) {
             (KeyKind::Text(text), Some(parse)) => parse(text)?.iter().map(prepare).collect(),
-            _ => Ok(vec![prepare(key)?]),
+            _ => key_format.prepare_all(key, *algorithm, role),
         }
     }
 }

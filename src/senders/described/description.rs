@@ -5,7 +5,10 @@ use http::HeaderName;
 use crate::{
     limits::MAX_SIGNATURES,
     senders::{
-        crypto::algorithm::PreparedKey, setting::Settings, summary::Summary, template::Template,
+        crypto::{algorithm::PreparedKey, key_format::OtherCredentials},
+        setting::Settings,
+        summary::Summary,
+        template::Template,
     },
     signature::{HandshakeResponse, Head, standard::ParseKeys},
 };
@@ -25,6 +28,7 @@ pub(crate) struct Description {
     pub(crate) body_is_json: bool,
     /// For a sender whose secrets are not used as it shows them.
     pub(crate) parse_keys: Option<ParseKeys>,
+    pub(crate) other_credentials: OtherCredentials,
     pub(crate) handshake: Option<HandshakeRule>,
 }
 

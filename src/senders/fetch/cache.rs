@@ -18,12 +18,12 @@ use crate::{
     deadline::Deadline,
     senders::{client::Client, json::Object, summary::KeyLocation},
     signature::{BoxFuture, Key, Rejection, key_ring::KeyRing},
-    verify::lookup::lookup_failed,
+    verify::lookup::{lookup_failed, unknown_key},
 };
 
 /// How long a key is used before it is refreshed, unless its `Cache-Control` says less.
 const MAX_AGE: Duration = Duration::from_hours(1);
-/// The least time between two fetches of one key set, whatever ids the requests name.
+/// The least time between two fetches of one certificate. A key set states its own.
 const MIN_AGE: Duration = Duration::from_secs(1);
 /// While the refresh fails, a key stays in use up to this age, and the refresh is retried after a
 /// pause.
@@ -80,18 +80,16 @@ impl Cache {
         })
     }
 
-    pub(super) async fn get(
-        self: Arc<Self>,
-        key_id: String,
-    ) -> Result<Option<Arc<KeyRing>>, Rejection> {
+    pub(super) async fn get(self: Arc<Self>, key_id: String) -> Result<Arc<KeyRing>, Rejection> {
         match self
             .next_step(&key_id, Instant::now())
             .map_err(lookup_failed)?
         {
-            Step::Use(ring) => Ok(Some(ring)),
+            Step::Use(ring) => Ok(ring),
             Step::Await(fetch, stale) => match fetch.await {
-                Ok(entry) => Ok(entry.has(&key_id).then_some(entry.ring)),
-                Err(error) => stale.map(Some).ok_or_else(|| lookup_failed(error)),
+                Ok(entry) if entry.has(&key_id) => Ok(entry.ring),
+                Ok(_) => Err(unknown_key()),
+                Err(error) => stale.ok_or_else(|| lookup_failed(error)),
             },
         }
     }
@@ -142,15 +140,25 @@ impl Cache {
                 Some(ids.into_iter().flatten().flatten().collect())
             }
         };
-        let now = Instant::now();
+        let (now, max_age) = (
+            Instant::now(),
+            response.max_age.unwrap_or(MAX_AGE).min(MAX_AGE),
+        );
         Ok(Entry {
             ring,
             ids,
             fetched: now,
-            refresh_at: now + response.max_age.unwrap_or(MAX_AGE).clamp(MIN_AGE, MAX_AGE),
-            paused_until: now + MIN_AGE,
+            refresh_at: now + max_age.max(self.min_interval()),
+            paused_until: now + self.min_interval(),
             used: now,
         })
+    }
+
+    fn min_interval(&self) -> Duration {
+        match self.location {
+            KeyLocation::Url => MIN_AGE,
+            KeyLocation::KeySet { min_interval, .. } => min_interval,
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -174,8 +182,8 @@ impl InFlight {
         match (&fetched, state.entries.get_mut(url)) {
             (Ok(entry), _) => state.insert(url.clone(), entry.clone()),
             (Err(_), Some(old)) => {
-                old.refresh_at = old.refresh_at.max(now + RETRY_PAUSE);
-                old.paused_until = now + MIN_AGE;
+                old.paused_until = now + cache.min_interval();
+                old.refresh_at = old.refresh_at.max(now + RETRY_PAUSE).max(old.paused_until);
             }
             (Err(_), None) => {}
         }
@@ -212,7 +220,7 @@ impl Entry {
 }
 
 // Unit tests, since the public API cannot move the cache's clock by a day.
-#[cfg(test)]
+#[cfg(all(test, feature = "rsa"))]
 mod tests {
     use std::assert_matches;
 
@@ -238,7 +246,7 @@ mod tests {
     #[tokio::test]
     async fn a_flood_cannot_block_the_refresh_of_a_key_that_was_idle_for_days() {
         let cache = cache();
-        assert!(cache.clone().get("/real".into()).await.unwrap().is_some());
+        assert!(cache.clone().get("/real".into()).await.is_ok());
         let has_fallback = |age| match cache.next_step("/real", Instant::now() + age) {
             Ok(Step::Await(_, stale)) => stale.is_some(),
             _ => panic!("the key is not fetched again"),
@@ -259,7 +267,7 @@ mod tests {
     #[tokio::test]
     async fn a_flood_of_real_certificates_does_not_evict_the_one_in_use() {
         let cache = cache();
-        let get = async |url: &str| cache.clone().get(url.into()).await.unwrap().unwrap();
+        let get = async |url: &str| cache.clone().get(url.into()).await.unwrap();
         let first = get("/real").await;
         for number in 0..2 * CAPACITY {
             get(&format!("/{number}")).await;

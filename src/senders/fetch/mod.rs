@@ -22,8 +22,8 @@ use crate::{
 };
 
 impl Verifier {
-    /// A verifier for [`sns`](super::sns()), [`paypal`](super::paypal()) or
-    /// [`google_pubsub`](super::google_pubsub()), which fetches the sender's keys with `client`.
+    /// A verifier that fetches the sender's keys with `client`. It is for the presets `sns`, `paypal`,
+    /// `google_pubsub` and `github_secret_scanning`.
     ///
     /// Pass `senders::HttpsClient`, with the feature `https`, or any tower service that sends a
     /// GET. That service must check the server's certificate and must not follow redirects, since
@@ -36,14 +36,15 @@ impl Verifier {
     ///   is less. While a refresh fails, the key stays in use for up to a day.
     /// - An unknown key is fetched at once. Anyone can make up key ids, so at most 256 such fetches
     ///   run at a time, and requests past that get 503. They never block the refresh of a known key.
-    ///   A key set is fetched at most once a second.
+    ///   Google's key set is fetched at most once a second, and GitHub's once in two minutes.
     ///
     /// ```
     /// use http::{Request, Response};
     /// use tower::{Layer, ServiceExt, service_fn};
     /// use tower_webhook::{Signer, Verifier, VerifyWebhookLayer, middleware::BufferedBody, senders};
     ///
-    /// # #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
+    /// # #[cfg(not(feature = "rsa"))] fn main() {}
+    /// # #[cfg(feature = "rsa")] #[tokio::main] async fn main() -> Result<(), tower::BoxError> {
     /// let scheme = senders::sns("arn:aws:sns:eu-west-1:123456789012:orders");
     /// let pair = Signer::generate_key_pair(&scheme)?;
     /// let signer = Signer::for_scheme(scheme.clone(), [pair.private_key()])?;

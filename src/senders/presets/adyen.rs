@@ -27,8 +27,11 @@ use crate::{
 ///
 /// They are each item's `pspReference`, `originalReference`, `merchantAccountCode`,
 /// `merchantReference`, `amount`, `eventCode` and `success`, and every item must pass. The key is
-/// the HMAC key, in hex. The delivery's id is a hash of those fields, since Adyen's duplicates can
-/// differ in the others. Nothing signs the batch: items from several deliveries can be replayed as one.
+/// the HMAC key, in hex. Nothing signs the batch: items from several deliveries can be replayed as one.
+///
+/// The delivery's id is a hash of those fields. It is the dedupe key of an authorisation, an adjustment or
+/// a cancellation. Other events can share all signed fields, as two comments on a dispute or a capture and
+/// its recapture do, so only an exact repeat of one is skipped.
 pub fn adyen() -> Scheme {
     let summary = Summary {
         signs: "eight fields of each item".into(),
@@ -36,6 +39,7 @@ pub fn adyen() -> Scheme {
         signature_field: Some("hmacSignature"),
         key_format: KeyFormat::Hex,
         acknowledgement: (StatusCode::OK, "[accepted]"),
+        changes_on_retry: Some("hmacSignature"),
         retry_period: hours(30 * 24),
         ..Summary::default()
     };
@@ -44,6 +48,14 @@ pub fn adyen() -> Scheme {
 
 const ITEMS: &str = "notificationItems";
 const ITEM: &str = "NotificationRequestItem";
+
+/// The events that happen at most once to a `pspReference`.
+const ONCE_ONLY: [&str; 4] = [
+    "AUTHORISATION",
+    "AUTHORISATION_ADJUSTMENT",
+    "CANCELLATION",
+    "TECHNICAL_CANCEL",
+];
 
 struct Adyen;
 
@@ -67,19 +79,28 @@ impl Sender for Adyen {
         body: &[u8],
     ) -> Result<(), Rejection> {
         let read = |wrapper: &Object<'_>| {
-            let item = wrapper.object(ITEM)?;
-            let signature = item.object("additionalData")?.string("hmacSignature")?;
-            Some((
-                signed_text(&item)?,
-                Encoding::Base64.decode(signature.as_bytes())?,
+            let item = wrapper
+                .object(ITEM)
+                .ok_or("an item is no NotificationRequestItem, or repeats a field")?;
+            let signature = item
+                .object("additionalData")
+                .and_then(|it| it.string("hmacSignature"));
+            let signature =
+                signature.ok_or("an item has no hmacSignature; has the webhook an HMAC key?")?;
+            let signature = Encoding::Base64.decode(signature.as_bytes());
+            Ok((
+                signed_text(&item).ok_or(AMBIGUOUS)?,
+                signature.ok_or("an item's hmacSignature is not base64")?,
             ))
         };
-        let items = Object::of_body(body)?
-            .objects(ITEMS, read)
-            .filter(|items| !items.is_empty());
-        *pending = items.ok_or_else(|| {
-            invalid_body("the body is not a list of items that each have a signature")
+        let items = Object::of_body(body)?.objects(ITEMS, |item| Some(read(item)));
+        let items = items.filter(|items| !items.is_empty()).ok_or_else(|| {
+            invalid_body("the body has no list of notificationItems, or one that is too long")
         })?;
+        *pending = items
+            .into_iter()
+            .collect::<Result<_, &str>>()
+            .map_err(invalid_body)?;
         Ok(())
     }
 
@@ -112,18 +133,37 @@ impl Sender for Adyen {
                 .chain_update(":")
                 .chain_update(text)
         });
-        Ok(Proof::new(Coverage::Fields).signed_id(const_hex::encode(hash.finalize()).into_bytes()))
+        let (proof, id) = (
+            Proof::new(Coverage::Fields),
+            const_hex::encode(hash.finalize()),
+        );
+        let event_codes = texts.iter().map(|text| text.rsplit(':').nth(1));
+        Ok(
+            match event_codes.flatten().all(|code| ONCE_ONLY.contains(&code)) {
+                true => proof.signed_id(id.into_bytes()),
+                // The rest of the body then counts too.
+                false => proof.unsigned_id(id.into_bytes()),
+            },
+        )
     }
 }
 
-/// The fields are joined by colons, unescaped. Only the merchant's reference may hold one, or the
-/// text could be split into other fields.
+const AMBIGUOUS: &str =
+    "a signed field is an object, is repeated or has a colon where none belongs";
+
+/// The fields are joined by colons, unescaped. Only one of them may hold any, or the text could be split
+/// into other fields. The event's code says which, and is read from the text's end.
 fn signed_text<'a>(item: &Object<'a>) -> Option<String> {
+    let free_text = match item.string("eventCode").as_deref() {
+        // The report's file name, which can hold a time.
+        Some("REPORT_AVAILABLE") => "pspReference",
+        _ => "merchantReference",
+    };
     let field = |object: &Object<'a>, name: &str| match object.raw(name) {
         None => Some(Cow::Borrowed("")),
         Some(raw) if raw.starts_with(['{', '[']) => None,
         Some(raw) if raw.starts_with('"') => {
-            json::unquote(raw).filter(|it| name == "merchantReference" || !it.contains(':'))
+            json::unquote(raw).filter(|it| name == free_text || !it.contains(':'))
         }
         Some(raw) => Some(raw.into()),
     };

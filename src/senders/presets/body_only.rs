@@ -6,7 +6,7 @@ use http::StatusCode;
 use zeroize::Zeroizing;
 
 use super::{
-    handshakes,
+    handshakes, other_credentials, pitfalls,
     units::{MIB, hours, minutes},
 };
 use crate::{
@@ -27,6 +27,7 @@ pub fn github() -> Scheme {
     Scheme::new("github", "x-hub-signature-256", Hex)
         .signature_prefix("sha256=")
         .id_header("x-github-delivery")
+        .pitfalls(&[pitfalls::ONLY_HUB_SHA1, pitfalls::GITHUB_UNSIGNED])
         .default_max_body_size(25 * MIB)
         .into()
 }
@@ -50,6 +51,7 @@ pub fn bitbucket() -> Scheme {
 /// Shopify. The key is the app's client secret.
 pub fn shopify() -> Scheme {
     Scheme::new("shopify", "x-shopify-hmac-sha256", Base64)
+        .mistaken_for(other_credentials::SHOPIFY)
         .id_header("x-shopify-webhook-id")
         .header_alias("x-shopify-", "shopify-")
         .refusal_status(StatusCode::UNAUTHORIZED)
@@ -66,6 +68,7 @@ pub fn meta() -> Scheme {
         .event_key(EventKey::Body)
         .declare(|it| it.settings = vec![handshakes::VERIFY_TOKEN])
         .handshake(handshakes::META)
+        .pitfalls(&[pitfalls::ONLY_HUB_SHA1])
         .retry_period(hours(7 * 24))
         .into()
 }
@@ -103,10 +106,10 @@ pub fn razorpay() -> Scheme {
         .into()
 }
 
-/// Lemon Squeezy.
+/// Lemon Squeezy. Its events have no id or time of their own, so none is deduplicated.
 pub fn lemonsqueezy() -> Scheme {
     Scheme::new("lemonsqueezy", "x-signature", Hex)
-        .event_key(EventKey::Body)
+        .event_key(EventKey::Nothing)
         .retry_period(minutes(3))
         .into()
 }
@@ -139,6 +142,7 @@ pub fn intercom() -> Scheme {
         .algorithm(Algorithm::HmacSha1)
         .id_in_body("id")
         .handshake(handshakes::HEAD_CHECK)
+        .pitfalls(&[pitfalls::NOT_INTERCOM])
         .into()
 }
 
@@ -168,7 +172,7 @@ pub fn xero() -> Scheme {
         .event_key(EventKey::Body)
         .changes_on_retry("entropy")
         .handshake(handshakes::XERO)
-        .declare(|it| it.pitfalls = &[handshakes::XERO_PROBE])
+        .pitfalls(&[pitfalls::XERO_PROBE])
         .retry_period(hours(24))
         .into();
     scheme.profile.refusals_are_empty = true;
@@ -213,6 +217,8 @@ pub fn woocommerce() -> Scheme {
 /// 3. Store the token as the secret, and replace the temporary handler with the layer and your own.
 pub fn notion() -> Scheme {
     Scheme::new("notion", "x-notion-signature", Hex)
+        .mistaken_for(other_credentials::NOTION)
+        .pitfalls(&[pitfalls::NOTION_SET_UP])
         .signature_prefix("sha256=")
         .id_in_body("id")
         .retry_period(hours(24))
@@ -226,6 +232,7 @@ pub fn docusign() -> Scheme {
         .event_key(EventKey::Body)
         .changes_on_retry("retryCount")
         .default_max_body_size(25 * MIB)
+        .retry_period(hours(15 * 24))
         .into()
 }
 
@@ -234,6 +241,7 @@ pub fn square() -> Scheme {
     Scheme::new("square", "x-square-hmacsha256-signature", Base64)
         .signs("{url}{body}")
         .json_body()
+        .pitfalls(&[pitfalls::FORWARDED_PREFIX])
         .id_in_body("event_id")
         .retry_period(hours(24))
         .into()
@@ -343,6 +351,7 @@ pub fn mollie() -> Scheme {
 /// reference, such as `charge.success:order-1`. Others have none: a dispute's reminders can be equal.
 pub fn paystack() -> Scheme {
     let mut scheme: Scheme = Scheme::new("paystack", "x-paystack-signature", Hex)
+        .mistaken_for(other_credentials::PAYSTACK)
         .algorithm(Algorithm::HmacSha512)
         .retry_period(hours(72))
         .into();
@@ -374,6 +383,6 @@ pub fn teams() -> Scheme {
     Scheme::new("teams", "authorization", Base64)
         .signature_prefix("HMAC ")
         .key_format(KeyFormat::Base64)
-        .event_key(EventKey::Body)
+        .event_key(EventKey::BodyWith("timestamp"))
         .into()
 }

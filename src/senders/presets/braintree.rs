@@ -21,7 +21,7 @@ use crate::{
         types::{Algorithm, Encoding, KeyFormat, Setting, Summary},
     },
     signature::{
-        Coverage, Head, Match, Outgoing, Payload, Proof, Rejection, Scheme, Sender, Sign,
+        Coverage, Head, Match, Outgoing, Payload, Proof, Reason, Rejection, Scheme, Sender, Sign,
         error::{ConfigError, SignError},
         key::{Key, Role},
     },
@@ -124,8 +124,16 @@ impl Sender for Braintree {
             return Ok(matched);
         }
         // The sender may have signed a last newline that the form has lost.
-        key.check(&as_sent.followed_by(b"\n"), &signed.signatures)
-            .await
+        let outcome = key
+            .check(&as_sent.followed_by(b"\n"), &signed.signatures)
+            .await;
+        let note = "bt_payload has a backslash or a space, so its line breaks or its plus signs were rewritten";
+        outcome.map_err(
+            |mismatch| match memchr::memchr2(b'\\', b' ', &signed.payload) {
+                Some(_) => Rejection::new(Reason::NoMatchingSignature, note),
+                None => mismatch,
+            },
+        )
     }
 
     fn finish<'a>(

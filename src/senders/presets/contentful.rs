@@ -40,6 +40,7 @@ pub fn contentful() -> Scheme {
         tolerance: Some(covering_retries(minutes(2))),
         max_body_size: 5 * MIB,
         retry_period: minutes(2),
+        pitfalls: &[super::pitfalls::FORWARDED_PREFIX],
         ..Summary::default()
     };
     Scheme::from_summary("contentful", summary, |settings| {

@@ -1,7 +1,9 @@
 //! Google Cloud Pub/Sub, whose push requests carry an OpenID Connect token.
 
+use std::{collections::BTreeMap, time::Duration};
+
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use http::header::AUTHORIZATION;
+use http::{HeaderName, header::AUTHORIZATION};
 use rsa::traits::PublicKeyParts;
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -13,8 +15,9 @@ use crate::{
             pem,
             rsa::{RsaKey, generate},
         },
-        json::Object,
-        jwt::{Jwt, time_claim},
+        json::{self, Object},
+        jwt::{Jwt, required, time_claim},
+        key_set::KeySet,
         setting::wrong_account,
         signing::{header_value, newest},
         summary::NewKeyPair,
@@ -24,8 +27,8 @@ use crate::{
         Coverage, Head, Match, Outgoing, Payload, Proof, Rejection, Scheme, Sender, Sign,
         Timestamp,
         error::{ConfigError, SignError},
+        headers::{check_id, id_value},
         key::{Key, Role},
-        secret::malformed,
         time::UnixTime,
     },
 };
@@ -34,7 +37,11 @@ use crate::{
 ///
 /// A token serves any number of messages for an hour. It must be for `audience`, which by default is
 /// the push URL, and from the service account `email`: any Google customer can get a token for your
-/// audience. Use [`Verifier::fetching`](crate::Verifier::fetching).
+/// audience. Use [`Verifier::fetching`](crate::Verifier::fetching), or give the JSON of Google's
+/// `v3/certs` or `v1/certs` as the key.
+///
+/// If the subscription unwraps its payloads, have it write their metadata too. Only then do they have
+/// an id, by which a repeat is skipped.
 pub fn google_pubsub(audience: &str, email: &str) -> Scheme {
     unconfigured()
         .setting(AUDIENCE.name, audience)
@@ -55,9 +62,11 @@ pub(crate) fn unconfigured() -> Scheme {
             url: "https://www.googleapis.com/oauth2/v3/certs",
             list: "keys",
             id: "kid",
+            min_interval: Duration::from_secs(1),
         }),
         generate_key_pair: Some(generate_key_pair),
-        id_in_body: Some("message.messageId"),
+        id_header: Some(UNWRAPPED_ID.clone()),
+        id_in_body: Some(WRAPPED_ID),
         tolerance: Some(minutes(5)),
         // A message has up to 10 MB, in base64.
         max_body_size: 16 * MIB,
@@ -82,6 +91,9 @@ const AUDIENCE: Setting = Setting::required(
 const EMAIL: Setting =
     Setting::required("email", "the address of the subscription's service account");
 
+const WRAPPED_ID: &str = "message.messageId";
+static UNWRAPPED_ID: HeaderName = HeaderName::from_static("x-goog-pubsub-message-id");
+
 const ISSUERS: [&str; 2] = ["https://accounts.google.com", "accounts.google.com"];
 const LIFETIME_SECONDS: i64 = 3600;
 
@@ -98,46 +110,30 @@ struct Token {
 }
 
 impl Sender for PubSub {
-    /// With its `kid`, unless it was given as PEM.
-    type Key = (Option<String>, RsaKey);
+    type Key = KeySet<RsaKey>;
     type Pending = Token;
 
     fn read_key(&self, key: &Key) -> Result<Vec<Self::Key>, ConfigError> {
-        let text = key.expose_text()?;
-        if !text.starts_with('{') {
-            return Ok(vec![(None, RsaKey::from_pem(key, Role::Verify)?)]);
-        }
-        let read = |jwk: &Object<'_>| {
-            let [modulus, exponent] = ["n", "e"].map(|name| {
-                BASE64_URL_SAFE_NO_PAD
-                    .decode(jwk.string(name)?.trim_end_matches('='))
-                    .ok()
-            });
-            let key = RsaKey::from_components(&modulus?, &exponent?).ok()?;
-            Some((Some(jwk.text("kid")?), key))
+        let Some(set) = Object::parse(key.expose_bytes()?) else {
+            let keys = RsaKey::all_public(key)?.into_iter();
+            return Ok(keys.map(KeySet::Single).collect());
         };
-        // A set may come to hold keys of other kinds.
-        let keys = Object::parse(text.as_bytes())
-            .and_then(|set| set.objects("keys", |jwk| Some(read(jwk))));
-        let keys: Vec<_> = keys.into_iter().flatten().flatten().collect();
-        if keys.is_empty() {
-            Err(malformed("the key is not a JWK set with an RSA key"))
-        } else {
-            Ok(keys)
-        }
+        let jwks = set.objects("keys", |jwk| Some(read_jwk(jwk)));
+        let keys = jwks.or_else(|| read_certificates(key.expose_bytes().ok()?));
+        Ok(vec![KeySet::by_id(keys)?])
     }
 
     fn read_head(&self, head: &Head<'_>) -> Result<Token, Rejection> {
-        let (jwt, (key_id, issued, expires, binding)) =
+        let (jwt, (key_id, issued, expires)) =
             Jwt::from_header(head, &AUTHORIZATION, "RS256", |header, claims| {
-                Some((
-                    header.text("kid")?,
-                    time_claim(claims, "iat")?,
-                    time_claim(claims, "exp")?,
-                    self.check_binding(claims),
-                ))
+                let time = |name| required(name, time_claim(claims, name));
+                let read = (
+                    required("kid", header.text("kid"))?,
+                    time("iat")?,
+                    time("exp")?,
+                );
+                self.check_binding(claims).map(|()| read)
             })?;
-        binding?;
         head.window.check(Some(issued), Some(expires))?;
         Ok(Token {
             jwt,
@@ -147,6 +143,14 @@ impl Sender for PubSub {
         })
     }
 
+    fn claimed_id<'h>(&self, head: &Head<'h>) -> Option<&'h [u8]> {
+        head.header(&UNWRAPPED_ID).ok()
+    }
+
+    fn copies_body(&self, _: &Self::Key) -> bool {
+        false
+    }
+
     fn key_id<'p>(&self, token: &'p Token) -> Option<&'p str> {
         Some(&token.key_id)
     }
@@ -154,23 +158,42 @@ impl Sender for PubSub {
     async fn check(
         &self,
         token: &Token,
-        (id, key): &Self::Key,
+        keys: &Self::Key,
         _: &Head<'_>,
         _: Payload<'_>,
     ) -> Result<Match, Rejection> {
-        match id {
-            Some(id) if *id != token.key_id => Err(Rejection::no_match()),
-            _ => {
-                key.verify_hash::<Sha256>(&Sha256::digest(&token.jwt.signed), &token.jwt.signature)
-            }
-        }
+        let key = keys.get(&token.key_id)?;
+        key.verify_hash::<Sha256>(&Sha256::digest(&token.jwt.signed), &token.jwt.signature)
     }
 
-    fn finish<'a>(&self, token: &'a Token, _: &Head<'_>, _: &[u8]) -> Result<Proof<'a>, Rejection> {
+    fn finish<'a>(
+        &self,
+        token: &'a Token,
+        head: &Head<'_>,
+        _: &[u8],
+    ) -> Result<Proof<'a>, Rejection> {
         Ok(Proof::new(Coverage::Caller)
+            .unsigned_id(self.claimed_id(head).unwrap_or_default().to_vec())
             .signed_timestamp(token.issued)
             .expires(token.expires))
     }
+}
+
+fn read_jwk(jwk: &Object<'_>) -> Option<(String, RsaKey)> {
+    let [modulus, exponent] = ["n", "e"].map(|name| {
+        BASE64_URL_SAFE_NO_PAD
+            .decode(jwk.string(name)?.trim_end_matches('='))
+            .ok()
+    });
+    let key = RsaKey::from_components(&modulus?, &exponent?).ok()?;
+    Some((jwk.text("kid")?, key))
+}
+
+/// `v1/certs` maps each id to a certificate.
+fn read_certificates(json: &[u8]) -> Option<Vec<Option<(String, RsaKey)>>> {
+    let certificates: BTreeMap<String, String> = serde_json::from_slice(json).ok()?;
+    let read = |(id, pem)| Some((id, RsaKey::all_public(&Key::new(pem)).ok()?.pop()?));
+    Some(certificates.into_iter().map(read).collect())
 }
 
 impl PubSub {
@@ -213,7 +236,7 @@ impl Sign for PubSub {
     type SigningKey = RsaKey;
 
     fn read_signing_key(&self, key: &Key) -> Result<RsaKey, ConfigError> {
-        RsaKey::from_pem(key, Role::Sign)
+        RsaKey::private(key)
     }
 
     fn sign(&self, keys: &[RsaKey], request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {
@@ -233,6 +256,10 @@ impl Sign for PubSub {
         request
             .headers
             .insert(AUTHORIZATION, header_value(&format!("Bearer {token}"))?);
+        if json::text_at(request.body, WRAPPED_ID).is_none() && !request.id.is_empty() {
+            let id = id_value(request.id, check_id)?;
+            request.headers.insert(&UNWRAPPED_ID, id);
+        }
         Ok(None)
     }
 }

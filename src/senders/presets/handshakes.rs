@@ -15,7 +15,6 @@ use crate::{
         form,
         json::Object,
         setting::Setting,
-        summary::Pitfall,
         template::Message,
     },
     signature::{HandshakeResponse, Head, Match, handshake::plain_text},
@@ -43,27 +42,6 @@ pub(super) const VERIFY_TOKEN: Setting = Setting::optional(
     "verify_token",
     "the token that you typed into Meta's dashboard",
 );
-
-/// A wrong key would look the same as these two, so they are no more than a likely cause.
-pub(super) const XERO_PROBE: Pitfall = Pitfall {
-    fits: |_, body| Object::parse(body).is_some_and(|body| has_no_events(&body)),
-    cause: "this is Xero's \"intent to receive\" check, in which it sends bad signatures on purpose \
-            beside a good one",
-    fix: REFUSE_PROBE,
-};
-#[cfg(feature = "ed25519")]
-pub(super) const DISCORD_PROBE: Pitfall = Pitfall {
-    fits: |_, body| {
-        Object::parse(body).is_some_and(|it| {
-            matches!(it.raw("type"), Some("0" | "1")) && it.raw("event").is_none()
-        })
-    },
-    cause: "this is a ping, and Discord sends pings with a bad signature on purpose, to test that \
-            the endpoint refuses them",
-    fix: REFUSE_PROBE,
-};
-const REFUSE_PROBE: &str =
-    "answer it with 401, as the layer does; doubt the key only if none of these requests verifies";
 
 const HOOK_SECRET: &str = "x-hook-secret";
 
@@ -237,7 +215,7 @@ fn xero(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
     has_no_events(&request.signed_json(&MARKER)?).then(|| HandshakeResponse::echo(""))
 }
 
-fn has_no_events(body: &Object<'_>) -> bool {
+pub(super) fn has_no_events(body: &Object<'_>) -> bool {
     body.items("events")
         .is_some_and(|mut events| events.next().is_none())
 }

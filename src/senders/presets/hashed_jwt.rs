@@ -2,17 +2,21 @@
 
 use std::time::Duration;
 
-use http::{HeaderName, header::AUTHORIZATION};
+use http::{HeaderName, Method, header::AUTHORIZATION};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::units::{MIB, covering_retries, hours};
+use super::{
+    pitfalls,
+    units::{MIB, covering_retries, hours},
+};
 use crate::{
     delivery::rules::EventKey,
     senders::{
         crypto::algorithm::PreparedKey,
         encoding::Signature,
-        jwt::{Jwt, time_claim},
+        json::Object,
+        jwt::{Jwt, required, time_claim},
         setting::wrong_account,
         signing::{header_value, newest},
         template::Message,
@@ -39,9 +43,11 @@ pub fn qstash() -> Scheme {
             signs_query: true,
             id_header: Some(HeaderName::from_static("upstash-message-id")),
             tolerance: Some(CLOCK_SKEW),
-            max_body_size: 10 * MIB,
+            // The message size of its largest plan.
+            max_body_size: 50 * MIB,
             // With the 20 retries of its largest plan.
             retry_period: hours(391),
+            pitfalls: &[pitfalls::FORWARDED_PREFIX],
             ..Summary::default()
         },
     )
@@ -84,6 +90,9 @@ pub fn netlify() -> Scheme {
 /// Vonage's signed callbacks. The key is the account's signature secret.
 ///
 /// Set each callback's method to POST. A GET has no body for the token's hash to match, and is refused.
+///
+/// After an error of its own Vonage can send a callback with no token, so that gets 503 and is sent again.
+/// A callback has no id but its token's, so a retry with a new token runs again.
 pub fn vonage() -> Scheme {
     VONAGE.scheme(
         "vonage",
@@ -91,7 +100,7 @@ pub fn vonage() -> Scheme {
             signs: "a JWT with {timestamp} and the hash of {body}".into(),
             signature_prefix: "Bearer ".into(),
             tolerance: Some(covering_retries(hours(24))),
-            event_key: EventKey::BodyWith("timestamp"),
+            retries_unsigned: true,
             retry_period: hours(24),
             ..Summary::default()
         },
@@ -112,6 +121,8 @@ struct Dialect {
     hash: (&'static str, Encoding),
     /// The time claim that every token must have.
     time: Option<&'static str>,
+    /// The claim that identifies the token, where nothing identifies the event.
+    id: Option<&'static str>,
 }
 
 static QSTASH: Dialect = Dialect {
@@ -119,6 +130,7 @@ static QSTASH: Dialect = Dialect {
     issuer: Some("Upstash"),
     hash: ("body", Encoding::Base64Url),
     time: Some("exp"),
+    id: None,
 };
 
 static LIVEKIT: Dialect = Dialect {
@@ -126,6 +138,7 @@ static LIVEKIT: Dialect = Dialect {
     issuer: None,
     hash: ("sha256", Encoding::Base64),
     time: Some("exp"),
+    id: None,
 };
 
 static NETLIFY: Dialect = Dialect {
@@ -133,6 +146,7 @@ static NETLIFY: Dialect = Dialect {
     issuer: Some("netlify"),
     hash: ("sha256", Encoding::Hex),
     time: None,
+    id: None,
 };
 
 static VONAGE: Dialect = Dialect {
@@ -140,6 +154,7 @@ static VONAGE: Dialect = Dialect {
     issuer: Some("Vonage"),
     hash: ("payload_hash", Encoding::Hex),
     time: Some("iat"),
+    id: Some("jti"),
 };
 
 impl Dialect {
@@ -176,51 +191,25 @@ struct Claims {
     body_hash: Signature,
     sent: Option<Timestamp>,
     expires: Option<Timestamp>,
+    id: Vec<u8>,
 }
 
 impl Sender for HashedJwt {
     type Key = PreparedKey;
-    type Pending = (Jwt, Claims, Vec<u8>);
+    type Pending = (Jwt, Claims);
 
     fn read_key(&self, key: &Key) -> Result<Vec<PreparedKey>, ConfigError> {
         Ok(vec![self.read_signing_key(key)?])
     }
 
     fn read_head(&self, head: &Head<'_>) -> Result<Self::Pending, Rejection> {
-        let (token, claims) =
-            Jwt::from_header(head, &self.dialect.header, "HS256", |_, claims| {
-                if let Some(required) = self.dialect.time {
-                    time_claim(claims, required)?;
-                }
-                let (name, encoding) = self.dialect.hash;
-                let hash = claims.string(name)?;
-                // QStash pads its base64 or not.
-                let hash = if encoding == Encoding::Base64Url {
-                    hash.trim_end_matches('=')
-                } else {
-                    &hash
-                };
-                let read = Claims {
-                    body_hash: encoding.decode(hash.as_bytes())?,
-                    sent: time_claim(claims, "nbf").or(time_claim(claims, "iat")),
-                    expires: time_claim(claims, "exp"),
-                };
-                Some(
-                    self.check_binding(
-                        head,
-                        &claims.string("iss")?,
-                        claims.string("sub").as_deref(),
-                    )
-                    .map(|()| read),
-                )
-            })?;
-        let mut claims = claims?;
-        // If the sender documents no time claim, one that appears is ignored, since a retry may
-        // keep the first attempt's.
-        claims.sent = claims.sent.filter(|_| self.dialect.time.is_some());
-        head.window.check(claims.sent, claims.expires)?;
-        let id = self.claimed_id(head);
-        Ok((token, claims, id.unwrap_or_default().to_vec()))
+        let read = |_: &Object<'_>, claims: &Object<'_>| self.read_claims(head, claims);
+        Jwt::from_header(head, &self.dialect.header, "HS256", read).map_err(|it| {
+            match it.reason() {
+                Reason::MissingHeaders if self.summary.retries_unsigned => it.ask_for_retry(),
+                _ => it,
+            }
+        })
     }
 
     fn claimed_id<'h>(&self, head: &Head<'h>) -> Option<&'h [u8]> {
@@ -233,7 +222,7 @@ impl Sender for HashedJwt {
 
     async fn check(
         &self,
-        (token, claims, _): &Self::Pending,
+        (token, claims): &Self::Pending,
         key: &PreparedKey,
         _: &Head<'_>,
         body: Payload<'_>,
@@ -253,11 +242,11 @@ impl Sender for HashedJwt {
 
     fn finish<'a>(
         &self,
-        (_, claims, id): &'a Self::Pending,
+        (_, claims): &'a Self::Pending,
         _: &Head<'_>,
         _: &[u8],
     ) -> Result<Proof<'a>, Rejection> {
-        let proof = Proof::new(Coverage::Body).unsigned_id(id);
+        let proof = Proof::new(Coverage::Body).unsigned_id(&claims.id);
         let proof = if self.summary.signs_url {
             proof.signed_query()
         } else {
@@ -269,6 +258,42 @@ impl Sender for HashedJwt {
 }
 
 impl HashedJwt {
+    fn read_claims(&self, head: &Head<'_>, claims: &Object<'_>) -> Result<Claims, Rejection> {
+        let Dialect {
+            hash: (name, encoding),
+            time,
+            id,
+            ..
+        } = *self.dialect;
+        if let Some(name) = time {
+            required(name, time_claim(claims, name))?;
+        }
+        let hash = claims.string(name);
+        if hash.is_none() && head.method() == Method::GET {
+            let note = "the token of a GET covers nothing that was sent; have the sender use POST";
+            return Err(Rejection::new(Reason::InvalidHeaders, note));
+        }
+        let body_hash = hash.and_then(|hash| match encoding {
+            // QStash pads its base64 or not.
+            Encoding::Base64Url => encoding.decode(hash.trim_end_matches('=').as_bytes()),
+            _ => encoding.decode(hash.as_bytes()),
+        });
+        let id = id
+            .and_then(|name| claims.text(name))
+            .map(String::into_bytes);
+        let read = Claims {
+            body_hash: required(name, body_hash)?,
+            // If the sender documents no time claim, one that appears is ignored, since a retry may
+            // keep the first attempt's.
+            sent: time.and(time_claim(claims, "nbf").or(time_claim(claims, "iat"))),
+            expires: time_claim(claims, "exp"),
+            id: id.unwrap_or_else(|| self.claimed_id(head).unwrap_or_default().to_vec()),
+        };
+        let issuer = required("iss", claims.string("iss"))?;
+        self.check_binding(head, &issuer, claims.string("sub").as_deref())?;
+        head.window.check(read.sent, read.expires).map(|()| read)
+    }
+
     fn check_binding(
         &self,
         head: &Head<'_>,
@@ -315,6 +340,9 @@ impl Sign for HashedJwt {
         if self.dialect.time == Some("exp") {
             (claims["nbf"], claims["exp"]) =
                 (now.into(), now.saturating_add(LIFETIME_SECONDS).into());
+        }
+        if let Some(name) = self.dialect.id {
+            claims[name] = request.id.into();
         }
         if self.summary.signs_url {
             claims["sub"] = url_to_sign(self.public_url.as_ref(), request.uri.as_deref())?.into();

@@ -1,6 +1,6 @@
 //! HubSpot, which decodes some escapes in the URL before it signs.
 
-use super::units::hours;
+use super::{pitfalls, units::hours};
 use crate::{
     delivery::rules::EventKey,
     senders::{
@@ -24,6 +24,7 @@ pub fn hubspot() -> Scheme {
         .timestamp_header("x-hubspot-request-timestamp", TimeFormat::Milliseconds)
         .signs("{method}{url}{body}{timestamp}")
         .json_body()
+        .pitfalls(&[pitfalls::FORWARDED_PREFIX])
         .event_key(EventKey::BodyWith("occurredAt"))
         .changes_on_retry("attemptNumber")
         .retry_period(hours(72))

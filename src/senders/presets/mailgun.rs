@@ -1,14 +1,17 @@
 //! Mailgun, which signs a time and a random token in the body, and not the event beside them.
 
+use http::header;
 use serde_json::json;
 
-use super::units::{covering_retries, hours, minutes};
+use super::units::{MIB, covering_retries, hours, minutes};
 use crate::{
+    limits::MAX_FIELD_LEN,
     senders::{
         crypto::algorithm::PreparedKey,
         encoding::Signature,
-        json::{self, Object, invalid_body},
-        signing::sign_with_newest,
+        form,
+        json::{self, Object, cannot_sign_body, invalid_body},
+        signing::{header_value, sign_with_newest},
         template::Message,
         types::{Algorithm, Encoding, KeyFormat, Summary, TimeFormat},
     },
@@ -21,10 +24,13 @@ use crate::{
     },
 };
 
-/// Mailgun's webhooks. **Proves only the caller: `event-data` is not signed.**
+/// Mailgun's webhooks and inbound routes. **Proves only the caller: the event or the mail is not signed.**
 ///
 /// The key is the HTTP webhook signing key. Whoever sees one delivery can attach its signature to
 /// any event for as long as the tolerance.
+///
+/// A route posts a form, URL-encoded or multipart, whose id is its `token`. The cap leaves room for a mail
+/// of 25 MB beside its parsed text.
 pub fn mailgun() -> Scheme {
     let retry_period = hours(8) + minutes(5);
     let summary = Summary {
@@ -35,20 +41,26 @@ pub fn mailgun() -> Scheme {
         id_in_body: Some("event-data.id"),
         // Its SDK allows 15 minutes, but a retry is reported to keep its signature.
         tolerance: Some(covering_retries(retry_period)),
+        max_body_size: 50 * MIB,
         changes_on_retry: Some("signature"),
         retry_period,
         ..Summary::default()
     };
-    Scheme::from_summary("mailgun", summary, |_| Ok(Mailgun)).credential_in_body(|body| {
-        json::blanked(body, |body| {
-            let block = body.object("signature")?;
-            Some(
-                SIGNATURES
-                    .iter()
-                    .filter_map(|name| block.raw(name))
-                    .collect(),
-            )
-        })
+    Scheme::from_summary("mailgun", summary, |_| Ok(Mailgun)).credential_in_body(without_signatures)
+}
+
+fn without_signatures(body: &[u8]) -> Option<Vec<u8>> {
+    if !json::is_object(body) {
+        return form::with_value(body, "signature", "");
+    }
+    json::blanked(body, |body| {
+        let block = body.object("signature")?;
+        Some(
+            SIGNATURES
+                .iter()
+                .filter_map(|name| block.raw(name))
+                .collect(),
+        )
     })
 }
 
@@ -58,7 +70,10 @@ const SIGNATURES: [&str; 2] = ["signature", "parent-signature"];
 struct Mailgun;
 
 struct Signed {
+    /// The timestamp and the token.
     text: String,
+    /// A form's token. An event's id is read from its body.
+    id: Vec<u8>,
     time: Timestamp,
     signatures: Vec<Signature>,
 }
@@ -81,21 +96,14 @@ impl Sender for Mailgun {
         head: &Head<'_>,
         body: &[u8],
     ) -> Result<(), Rejection> {
-        let read = |block: Object<'_>| {
-            let timestamp = block.text("timestamp")?;
-            let signatures = SIGNATURES.iter().filter_map(|name| block.string(name));
-            Some(Signed {
-                time: TimeFormat::Seconds.parse(timestamp.as_bytes())?,
-                text: timestamp + &block.string("token")?,
-                signatures: signatures
-                    .filter_map(|text| Encoding::Hex.decode(text.as_bytes()))
-                    .collect(),
-            })
+        let signed = match json::is_object(body) {
+            true => read_event(&Object::of_body(body)?)
+                .ok_or("the JSON has no signature with one timestamp and one token"),
+            false => read_form(body).ok_or(
+                "the body is neither JSON nor a form with one timestamp, token and signature",
+            ),
         };
-        let signed = Object::of_body(body)?.object("signature").and_then(read);
-        let signed = signed.ok_or_else(|| {
-            invalid_body("the body has no signature with a timestamp and a token")
-        })?;
+        let signed = signed.map_err(invalid_body)?;
         head.check_timestamp(pending.insert(signed).time)
     }
 
@@ -118,7 +126,43 @@ impl Sender for Mailgun {
         _: &[u8],
     ) -> Result<Proof<'a>, Rejection> {
         let signed = pending.as_ref().ok_or_else(Rejection::no_match)?;
-        Ok(Proof::new(Coverage::Caller).signed_timestamp(signed.time))
+        let proof = Proof::new(Coverage::Caller).signed_id(&signed.id);
+        Ok(proof.signed_timestamp(signed.time))
+    }
+}
+
+fn read_event(body: &Object<'_>) -> Option<Signed> {
+    let block = body.object("signature")?;
+    let signatures = SIGNATURES.iter().filter_map(|name| block.string(name));
+    let signatures = signatures.filter_map(|text| Encoding::Hex.decode(text.as_bytes()));
+    Signed::new(
+        &block.text("timestamp")?,
+        &block.string("token")?,
+        signatures.collect(),
+    )
+}
+
+/// These values are digits and letters, which no form escapes.
+fn read_form(body: &[u8]) -> Option<Signed> {
+    let [timestamp, token, signature] =
+        form::single_values(body, ["timestamp", "token", "signature"])?
+            .map(|value| str::from_utf8(value?).ok());
+    let signatures = Vec::from_iter(Encoding::Hex.decode(signature?.as_bytes()));
+    let signed = Signed::new(timestamp?, token?, signatures)?;
+    Some(Signed {
+        id: token?.into(),
+        ..signed
+    })
+}
+
+impl Signed {
+    fn new(timestamp: &str, token: &str, signatures: Vec<Signature>) -> Option<Self> {
+        Some(Self {
+            time: TimeFormat::Seconds.parse(timestamp.as_bytes())?,
+            text: (token.len() <= MAX_FIELD_LEN).then(|| [timestamp, token].concat())?,
+            id: Vec::new(),
+            signatures,
+        })
     }
 }
 
@@ -129,27 +173,53 @@ impl Sign for Mailgun {
         KeyFormat::Text.prepare(key, Algorithm::HmacSha256, Role::Sign)
     }
 
-    /// A body without `event-data` becomes that.
+    /// JSON without `event-data` becomes that. A form keeps its token, and a multipart one must have the
+    /// three fields already.
     fn sign(
         &self,
         keys: &[PreparedKey],
         request: Outgoing<'_>,
     ) -> Result<Option<Vec<u8>>, SignError> {
-        let body = json::editable(request.body)?;
-        let mut body = if body.contains_key("event-data") {
-            body.into()
-        } else {
-            json!({ "event-data": body })
-        };
         let timestamp = TimeFormat::Seconds.format(request.time)?;
-        let token = const_hex::encode(random_bytes::<25>().map_err(|_| cannot_sign())?);
-        let signature = sign_with_newest(
-            keys,
-            &Message::plain(format!("{timestamp}{token}").as_bytes()),
-        )?;
-        let signature = const_hex::encode(signature);
-        body["signature"] =
-            json!({ "timestamp": timestamp, "token": token, "signature": signature });
-        Ok(Some(body.to_string().into()))
+        let token = match form::single_values(request.body, ["token"]) {
+            Some([Some(token)]) if !json::is_object(request.body) => {
+                String::from_utf8_lossy(token).into()
+            }
+            _ => const_hex::encode(random_bytes::<25>().map_err(|_| cannot_sign())?),
+        };
+        let text = format!("{timestamp}{token}");
+        let signature =
+            const_hex::encode(sign_with_newest(keys, &Message::plain(text.as_bytes()))?);
+
+        if json::is_object(request.body) {
+            let body = json::editable(request.body)?;
+            let mut body = match body.contains_key("event-data") {
+                true => body.into(),
+                false => json!({ "event-data": body }),
+            };
+            body["signature"] =
+                json!({ "timestamp": timestamp, "token": token, "signature": signature });
+            return Ok(Some(body.to_string().into()));
+        }
+        if let Some(boundary) = form::boundary(request.body) {
+            let label = format!(
+                "multipart/form-data; boundary={}",
+                String::from_utf8_lossy(boundary)
+            );
+            request
+                .headers
+                .entry(header::CONTENT_TYPE)
+                .or_insert(header_value(&label)?);
+        }
+        let fields = [
+            ("timestamp", timestamp),
+            ("token", token),
+            ("signature", signature),
+        ];
+        let form = (fields.iter()).try_fold(request.body.to_vec(), |form, (name, value)| {
+            form::with_value(&form, name, value)
+        });
+        let problem = "the form must have one timestamp, one token and one signature to fill in";
+        form.map(Some).ok_or_else(|| cannot_sign_body(problem))
     }
 }

@@ -2,7 +2,10 @@
 
 use http::{HeaderName, Uri};
 
-use super::units::{covering_retries, hours};
+use super::{
+    other_credentials,
+    units::{covering_retries, hours},
+};
 use crate::{
     senders::{
         crypto::algorithm::PreparedKey,
@@ -125,7 +128,14 @@ impl Sender for MercadoPago {
                 return Ok(matched);
             }
         }
-        Err(Rejection::no_match())
+        let note =
+            "the query has no data.id, which is usually signed; did a proxy drop or rename it?";
+        Err(
+            match signed.texts.iter().any(|text| text.starts_with(b"id:")) {
+                true => Rejection::no_match(),
+                false => Rejection::new(Reason::NoMatchingSignature, note),
+            },
+        )
     }
 
     fn finish<'a>(
@@ -181,6 +191,7 @@ impl Sign for MercadoPago {
     type SigningKey = PreparedKey;
 
     fn read_signing_key(&self, key: &Key) -> Result<PreparedKey, ConfigError> {
+        other_credentials::MERCADO_PAGO.check(key)?;
         KeyFormat::Text.prepare(key, Algorithm::HmacSha256, Role::Sign)
     }
 

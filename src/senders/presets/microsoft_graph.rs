@@ -1,5 +1,7 @@
 //! Microsoft Graph, which repeats the subscription's `clientState` in each notification.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
@@ -16,8 +18,8 @@ use crate::{
         types::{SignatureForm, Summary},
     },
     signature::{
-        Coverage, Handshake, HandshakeResponse, Head, Match, Outgoing, Payload, Proof, Rejection,
-        Scheme, Sender, Sign,
+        Coverage, Handshake, HandshakeResponse, Head, Match, Outgoing, Payload, Proof, Reason,
+        Rejection, Scheme, Sender, Sign,
         error::{ConfigError, SignError, cannot_sign},
         key::Key,
         secret::KeyBytes,
@@ -26,8 +28,9 @@ use crate::{
 
 /// Microsoft Graph's change notifications. **Proves only the caller: the body is not signed.**
 ///
-/// The key is the subscription's `clientState`, which every item of a batch must carry. It is sent
-/// in the body, so keep bodies out of your logs. The JWTs of rich notifications are not checked.
+/// The keys are your subscriptions' `clientState`s. A batch can mix subscriptions, and each of its items
+/// must carry one of the keys. They are sent in the body, so keep bodies out of your logs.
+/// The JWTs of rich notifications are not checked.
 /// Two changes to one resource can have equal bodies, so none is deduplicated.
 pub fn microsoft_graph() -> Scheme {
     let summary = Summary {
@@ -52,50 +55,59 @@ struct Graph;
 
 impl Sender for Graph {
     type Key = TokenHash;
-    /// The `clientState` of each item.
-    type Pending = Vec<TokenHash>;
+    /// The `clientState` of each item, and whether a key has matched it yet.
+    type Pending = Vec<(TokenHash, AtomicBool)>;
 
     fn read_key(&self, key: &Key) -> Result<Vec<TokenHash>, ConfigError> {
         Ok(vec![TokenHash::of(&read_token(key)?)])
     }
 
-    fn read_head(&self, _: &Head<'_>) -> Result<Vec<TokenHash>, Rejection> {
+    fn read_head(&self, _: &Head<'_>) -> Result<Self::Pending, Rejection> {
         Ok(Vec::new())
     }
 
     fn read_body(
         &self,
-        states: &mut Vec<TokenHash>,
+        items: &mut Self::Pending,
         _: &Head<'_>,
         body: &[u8],
     ) -> Result<(), Rejection> {
-        let state = |item: &Object<'_>| Some(TokenHash::of(item.string(STATE)?.as_bytes()));
-        let offered = Object::of_body(body)?
-            .objects("value", state)
-            .filter(|states| !states.is_empty());
-        *states = offered.ok_or_else(|| {
+        let read =
+            |item: &Object<'_>| Some((TokenHash::of(item.string(STATE)?.as_bytes()), false.into()));
+        let offered = Object::of_body(body)?.objects("value", read);
+        *items = offered.filter(|items| !items.is_empty()).ok_or_else(|| {
             invalid_body("the body is not a list of items that each have a clientState")
         })?;
         Ok(())
     }
 
+    /// Succeeds with the key that matches the last item that was left.
     async fn check(
         &self,
-        states: &Vec<TokenHash>,
+        items: &Self::Pending,
         key: &TokenHash,
         _: &Head<'_>,
         _: Payload<'_>,
     ) -> Result<Match, Rejection> {
-        let matches: Vec<_> = states
-            .iter()
-            .map(|state| key.matches(state))
-            .collect::<Result<_, _>>()?;
-        matches.into_iter().next().ok_or_else(Rejection::no_match)
+        let mut last = Err(Rejection::no_match());
+        for (state, is_matched) in items {
+            if let Ok(matched) = key.matches(state) {
+                is_matched.store(true, Relaxed);
+                last = Ok(matched);
+            }
+        }
+        match items.iter().filter(|(_, it)| it.load(Relaxed)).count() {
+            count if count == 0 || count == items.len() => last,
+            _ => {
+                let note = "some items of the batch have a clientState that is none of the keys";
+                Err(Rejection::new(Reason::NoMatchingSignature, note))
+            }
+        }
     }
 
     fn finish<'a>(
         &self,
-        _: &'a Vec<TokenHash>,
+        _: &'a Self::Pending,
         _: &Head<'_>,
         _: &[u8],
     ) -> Result<Proof<'a>, Rejection> {

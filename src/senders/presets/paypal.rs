@@ -16,11 +16,11 @@ use crate::{
         },
     },
     signature::{
-        Coverage, Head, Match, Outgoing, Payload, Proof, Rejection, Scheme, Sender, Sign,
+        Coverage, Head, Match, Outgoing, Payload, Proof, Reason, Rejection, Scheme, Sender, Sign,
         Timestamp,
         error::{ConfigError, SignError, cannot_sign},
         headers::{self, id_value, invalid, invalid_timestamp},
-        key::{Key, Role},
+        key::Key,
     },
 };
 
@@ -67,6 +67,8 @@ static TIME: HeaderName = HeaderName::from_static("paypal-transmission-time");
 static CERTIFICATE: HeaderName = HeaderName::from_static("paypal-cert-url");
 static ALGORITHM: HeaderName = HeaderName::from_static("paypal-auth-algo");
 const RSA_SHA256: &str = "SHA256withRSA";
+/// What the simulator signs in place of a webhook's id.
+const SIMULATORS_WEBHOOK_ID: &str = "WEBHOOK_ID";
 const CERTIFICATES: &str = "/v1/notifications/certs/";
 
 struct PayPal {
@@ -76,7 +78,7 @@ struct PayPal {
 }
 
 struct Signed {
-    /// The hash of all that is signed before the checksum.
+    /// The hash of all that is signed before the webhook's id.
     start: Sha256,
     signature: Option<Signature>,
     certificate_url: String,
@@ -88,7 +90,7 @@ impl Sender for PayPal {
     type Pending = Signed;
 
     fn read_key(&self, key: &Key) -> Result<Vec<RsaKey>, ConfigError> {
-        Ok(vec![RsaKey::from_pem(key, Role::Verify)?])
+        RsaKey::all_public(key)
     }
 
     fn read_head(&self, head: &Head<'_>) -> Result<Signed, Rejection> {
@@ -116,7 +118,7 @@ impl Sender for PayPal {
             .ok_or_else(|| invalid_timestamp(&TIME))?;
         head.check_timestamp(time)?;
         Ok(Signed {
-            start: self.start(id, timestamp),
+            start: start(id, timestamp),
             signature,
             certificate_url,
             time,
@@ -141,11 +143,17 @@ impl Sender for PayPal {
         let signature = signed.signature.as_ref().ok_or_else(Rejection::no_match)?;
         let mut checksum = crc32fast::Hasher::new();
         body.for_each_chunk(|chunk| checksum.update(chunk)).await;
-        let hash = signed
-            .start
-            .clone()
-            .chain_update(checksum.finalize().to_string());
-        key.verify_hash::<Sha256>(&hash.finalize(), signature)
+        let checksum = checksum.finalize();
+        let check = |webhook_id: &str| {
+            key.verify_hash::<Sha256>(&hash(signed.start.clone(), webhook_id, checksum), signature)
+        };
+        check(&self.webhook_id).map_err(|mismatch| match check(SIMULATORS_WEBHOOK_ID) {
+            Ok(_) => Rejection::new(
+                Reason::NoMatchingSignature,
+                "this is from PayPal's simulator, which anyone can use; test with a real sandbox event",
+            ),
+            Err(_) => mismatch,
+        })
     }
 
     fn finish<'a>(
@@ -184,13 +192,17 @@ impl PayPal {
             origins,
         })
     }
+}
 
-    fn start(&self, id: &[u8], timestamp: &[u8]) -> Sha256 {
-        let parts = [id, timestamp, self.webhook_id.as_bytes()];
-        parts.iter().fold(Sha256::new(), |hash, part| {
-            hash.chain_update(part).chain_update("|")
-        })
-    }
+fn start(id: &[u8], timestamp: &[u8]) -> Sha256 {
+    Sha256::new_with_prefix(id)
+        .chain_update("|")
+        .chain_update(timestamp)
+}
+
+fn hash(start: Sha256, webhook_id: &str, checksum: u32) -> [u8; 32] {
+    let rest = format!("|{webhook_id}|{checksum}");
+    start.chain_update(rest).finalize().into()
 }
 
 fn check_id(id: &[u8]) -> Result<(), &'static str> {
@@ -205,7 +217,7 @@ impl Sign for PayPal {
     type SigningKey = RsaKey;
 
     fn read_signing_key(&self, key: &Key) -> Result<RsaKey, ConfigError> {
-        RsaKey::from_pem(key, Role::Sign)
+        RsaKey::private(key)
     }
 
     fn sign(&self, keys: &[RsaKey], request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {
@@ -217,11 +229,9 @@ impl Sign for PayPal {
             ..
         } = request;
         let timestamp = TimeFormat::Rfc3339.format(time)?;
-        let hash = self
-            .start(id.as_bytes(), timestamp.as_bytes())
-            .chain_update(crc32fast::hash(body).to_string());
+        let start = start(id.as_bytes(), timestamp.as_bytes());
         let signature = newest(keys)?
-            .sign_hash::<Sha256>(&hash.finalize())
+            .sign_hash::<Sha256>(&hash(start, &self.webhook_id, crc32fast::hash(body)))
             .ok_or_else(cannot_sign)?;
         headers.insert(&ID, id_value(id, check_id)?);
         headers.insert(&TIME, header_value(&timestamp)?);

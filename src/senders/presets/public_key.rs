@@ -20,7 +20,7 @@ pub fn discord() -> Scheme {
         .acknowledgement(http::StatusCode::NO_CONTENT, "")
         .refusal_status(http::StatusCode::UNAUTHORIZED)
         .handshake(super::handshakes::DISCORD)
-        .declare(|it| it.pitfalls = &[super::handshakes::DISCORD_PROBE])
+        .pitfalls(&[super::pitfalls::DISCORD_PROBE])
         .retry_period(minutes(10))
         .into()
 }

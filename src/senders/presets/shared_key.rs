@@ -2,7 +2,7 @@
 //! so the account in the body is checked too.
 
 use super::{
-    handshakes,
+    handshakes, pitfalls,
     units::{covering_retries, hours, minutes},
 };
 use crate::{
@@ -23,6 +23,7 @@ pub(crate) fn wise_unbound() -> Scheme {
         .id_header("x-delivery-id")
         .changes_on_retry("sent_at")
         .handshake(handshakes::WISE)
+        .pitfalls(&[pitfalls::ONLY_WISE_SHA1])
         .retry_period(minutes(22_207))
         .into()
 }
@@ -31,6 +32,9 @@ pub(crate) fn wise_unbound() -> Scheme {
 ///
 /// All apps share it, so deliveries must be for the channel of one of `broadcaster_user_ids`, with
 /// commas between them. An app for many channels passes `*`, and checks in its handler.
+///
+/// This binds the channel, and not your app. Any app that subscribes to the same channel can aim its own
+/// deliveries at your URL, so act only on the event types that you subscribed to.
 pub fn kick(broadcaster_user_ids: &str) -> Scheme {
     kick_unbound().setting(BROADCASTER.name, broadcaster_user_ids)
 }

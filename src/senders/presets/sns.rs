@@ -23,7 +23,7 @@ use crate::{
         Rejection, Scheme, Sender, Sign, Timestamp,
         error::{ConfigError, SignError, cannot_sign},
         handshake::plain_text,
-        key::{Key, Role},
+        key::Key,
     },
     verify::lookup::lookup_failed,
 };
@@ -111,7 +111,7 @@ impl Sender for Sns {
     type Pending = Option<Signed>;
 
     fn read_key(&self, key: &Key) -> Result<Vec<RsaKey>, ConfigError> {
-        Ok(vec![RsaKey::from_pem(key, Role::Verify)?])
+        RsaKey::all_public(key)
     }
 
     fn read_head(&self, head: &Head<'_>) -> Result<Option<Signed>, Rejection> {
@@ -129,9 +129,18 @@ impl Sender for Sns {
         head: &Head<'_>,
         body: &[u8],
     ) -> Result<(), Rejection> {
-        let malformed = || invalid_body("the body is not a signed SNS message");
         let message = Object::of_body(body)?;
-        let field = |name: &str| message.string(name).ok_or_else(malformed);
+        if message
+            .raw("SigningCertUrl")
+            .or(message.raw("Records"))
+            .is_some()
+        {
+            return Err(invalid_body(
+                "this is SNS's message as Lambda passes it, which needs no check and can differ from what was signed",
+            ));
+        }
+        let malformed = |name: &str| invalid_body(format!("the SNS message has no valid {name}"));
+        let field = |name: &str| message.string(name).ok_or_else(|| malformed(name));
         let origin = self
             .origin_of(&field("TopicArn")?)
             .ok_or_else(|| wrong_account("topic"))?;
@@ -157,13 +166,13 @@ impl Sender for Sns {
 
         let time = TimeFormat::Rfc3339
             .parse(field("Timestamp")?.as_bytes())
-            .ok_or_else(malformed)?;
+            .ok_or_else(|| malformed("Timestamp"))?;
         head.check_timestamp(time)?;
         *pending = Some(Signed {
-            hash: hash(&message).ok_or_else(malformed)?,
+            hash: hash(&message).map_err(malformed)?,
             signature: Encoding::Base64
                 .decode(field("Signature")?.as_bytes())
-                .ok_or_else(malformed)?,
+                .ok_or_else(|| malformed("Signature"))?,
             certificate_url,
             id: field("MessageId")?.into_owned(),
             time,
@@ -206,7 +215,7 @@ impl Sender for Sns {
         let url = request.verified()?.0.as_ref()?.subscribe_url.clone()?;
         let Some(client) = self.client.clone() else {
             return Some(HandshakeResponse::reject(
-                "only a verifier that fetches its keys can confirm a subscription",
+                "only a verifier that fetches its keys confirms a subscription; open its SubscribeURL yourself",
             ));
         };
         // The URL holds a token, so the error does not quote it.
@@ -224,33 +233,34 @@ impl Sender for Sns {
 
 /// Each field is signed as its name and its value, on a line each. Only the message may have line
 /// breaks of its own, or the text could be split into other fields.
-fn hash(message: &Object<'_>) -> Option<Hash> {
-    match &*message.string("SignatureVersion")? {
-        "1" => Some(Hash::Sha1(hash_with::<Sha1>(message)?.into())),
-        "2" => Some(Hash::Sha256(hash_with::<Sha256>(message)?.into())),
-        _ => None,
+///
+/// The error is the name of the field that is at fault.
+fn hash(message: &Object<'_>) -> Result<Hash, &'static str> {
+    match message.string("SignatureVersion").as_deref() {
+        Some("1") => Ok(Hash::Sha1(hash_with::<Sha1>(message)?.into())),
+        Some("2") => Ok(Hash::Sha256(hash_with::<Sha256>(message)?.into())),
+        _ => Err("SignatureVersion"),
     }
 }
 
-fn hash_with<D: Digest>(message: &Object<'_>) -> Option<Output<D>> {
-    let names = match &*message.string("Type")? {
-        "Notification" => NOTIFICATION,
-        "SubscriptionConfirmation" | "UnsubscribeConfirmation" => CONFIRMATION,
-        _ => return None,
+fn hash_with<D: Digest>(message: &Object<'_>) -> Result<Output<D>, &'static str> {
+    let names = match message.string("Type").as_deref() {
+        Some("Notification") => NOTIFICATION,
+        Some("SubscriptionConfirmation" | "UnsubscribeConfirmation") => CONFIRMATION,
+        _ => return Err("Type"),
     };
     let mut hash = D::new();
     for &name in names
         .iter()
         .filter(|&&name| name != "Subject" || message.raw(name).is_some())
     {
-        let value = message
-            .string(name)
-            .filter(|value| name == "Message" || !value.contains('\n'))?;
-        [name, "\n", &value, "\n"]
+        let value = message.string(name);
+        let value = value.filter(|it| name == "Message" || !it.contains('\n'));
+        [name, "\n", &value.ok_or(name)?, "\n"]
             .iter()
             .for_each(|part| hash.update(part));
     }
-    Some(hash.finalize())
+    Ok(hash.finalize())
 }
 
 impl Sns {
@@ -299,7 +309,7 @@ impl Sign for Sns {
     type SigningKey = RsaKey;
 
     fn read_signing_key(&self, key: &Key) -> Result<RsaKey, ConfigError> {
-        RsaKey::from_pem(key, Role::Sign)
+        RsaKey::private(key)
     }
 
     /// A body without `Type` becomes a notification's `Message`. Missing fields are filled in.
@@ -325,7 +335,7 @@ impl Sign for Sns {
             .for_each(|(name, value)| message[name] = value);
         let signature = match Object::parse(message.to_string().as_bytes())
             .as_ref()
-            .and_then(hash)
+            .and_then(|message| hash(message).ok())
         {
             Some(Hash::Sha1(hash)) => newest(keys)?.sign_hash::<Sha1>(&hash),
             Some(Hash::Sha256(hash)) => newest(keys)?.sign_hash::<Sha256>(&hash),

@@ -1,8 +1,13 @@
 //! Senders that use Standard Webhooks, with their own headers, key formats or limits.
 
+use std::time::Duration;
+
 use http::StatusCode;
 
-use super::units::{MIB, hours};
+use super::{
+    other_credentials,
+    units::{MIB, hours},
+};
 #[cfg(feature = "ed25519")]
 use crate::senders::types::Algorithm;
 use crate::{
@@ -57,19 +62,24 @@ pub fn gitlab() -> Scheme {
 pub fn openai() -> Scheme {
     standard_with("openai", |text| match text.starts_with(SECRET_PREFIX) {
         true => Ok(vec![Key::new(text)]),
-        false => secret::check_text(text, SECRET_PREFIX).map(|_| vec![Key::raw(text)]),
+        false => {
+            other_credentials::OPENAI.check(&Key::new(text))?;
+            secret::check_text(text, SECRET_PREFIX).map(|_| vec![Key::raw(text)])
+        }
     })
     .retry_period(hours(72))
 }
 
 /// Supabase Auth hooks. The secret is `v1,whsec_…`, or several joined by `|`.
 ///
-/// Supabase takes a 200 that is not JSON for an error, so a delivery is acknowledged with 204.
+/// Supabase takes a 200 that is not JSON for an error, so a delivery is acknowledged with 204. It
+/// retries a 503 only if that has a `Retry-After`.
 pub fn supabase() -> Scheme {
     standard_with("supabase", |text| {
         Ok(text.split('|').map(Key::new).collect())
     })
     .acknowledgement(StatusCode::NO_CONTENT, "")
+    .retry_after(Duration::from_secs(2))
 }
 
 /// Polar. Its older secrets are used as text and its newer ones decoded; they look alike, so both

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    handshakes,
+    handshakes, other_credentials,
     units::{MIB, covering_retries, hours, minutes},
 };
 use crate::{
@@ -39,6 +39,7 @@ fn like_slack(id: &str, header: &str, timestamp_header: &str) -> SchemeBuilder {
 /// Stripe. Its `whsec_…` secret is used whole, not decoded.
 pub fn stripe() -> Scheme {
     like_stripe("stripe", "stripe-signature", Hex, Seconds)
+        .mistaken_for(other_credentials::STRIPE)
         .id_in_body("id")
         .retry_period(hours(72))
         .into()
@@ -86,6 +87,7 @@ pub fn sanity() -> Scheme {
 /// Paddle Billing.
 pub fn paddle() -> Scheme {
     Scheme::new("paddle", "paddle-signature", Hex)
+        .mistaken_for(other_credentials::PADDLE)
         .signature_prefix("h1=")
         .signature_list(SignatureList::Separated(b';'))
         .timestamp_entry("ts=", Seconds)
@@ -99,6 +101,7 @@ pub fn paddle() -> Scheme {
 /// Slack. The key is the app's signing secret.
 pub fn slack() -> Scheme {
     like_slack("slack", "x-slack-signature", "x-slack-request-timestamp")
+        .mistaken_for(other_credentials::SLACK)
         .id_in_body("event_id")
         .handshake(handshakes::SLACK)
         .retry_period(minutes(6))
@@ -127,14 +130,15 @@ pub fn twitch() -> Scheme {
         .into()
 }
 
-/// Zendesk.
+/// Zendesk. It retries a 503 only if that has a short `Retry-After`.
 pub fn zendesk() -> Scheme {
-    Scheme::new("zendesk", "x-zendesk-webhook-signature", Base64)
+    let described = Scheme::new("zendesk", "x-zendesk-webhook-signature", Base64)
         .id_header("x-zendesk-webhook-invocation-id")
         .timestamp_header("x-zendesk-webhook-signature-timestamp", Rfc3339)
         .signs("{timestamp}{body}")
-        .default_tolerance(hours(24))
-        .into()
+        .default_tolerance(hours(24));
+    // Just under its limit of a minute, so that its few retries outlast a crash's lease.
+    Scheme::from(described).retry_after(Duration::from_secs(55))
 }
 
 /// Linear. The time that counts is the one in the body; its header is not signed.
@@ -143,6 +147,7 @@ pub fn zendesk() -> Scheme {
 /// retry period.
 pub fn linear() -> Scheme {
     Scheme::new("linear", "linear-signature", Hex)
+        .mistaken_for(other_credentials::LINEAR)
         .id_header("linear-delivery")
         .timestamp_in_body("webhookTimestamp", Milliseconds)
         .changes_on_retry("webhookTimestamp")

@@ -95,6 +95,7 @@ fn scheme(id: &str, summary: Summary) -> Scheme {
         id_header: summary.id_header.clone(),
         is_basic: summary.signature_prefix == BASIC,
         is_okta: id == "okta",
+        is_telegram: id == "telegram",
     };
     Scheme::from_summary(id, summary, move |_| Ok(token.clone()))
 }
@@ -122,6 +123,7 @@ struct Token {
     is_basic: bool,
     id_header: Option<HeaderName>,
     is_okta: bool,
+    is_telegram: bool,
 }
 
 impl Sender for Token {
@@ -195,9 +197,15 @@ impl Sign for Token {
     fn read_signing_key(&self, key: &Key) -> Result<KeyBytes, ConfigError> {
         let token = read_token(key)?;
         let password = token.splitn(2, |&byte| byte == b':').nth(1);
-        match self.is_basic && password.is_none_or(<[u8]>::is_empty) {
-            true => Err(malformed("the key must be user:password, with a password")),
-            false => Ok(token),
+        match password {
+            None | Some([]) if self.is_basic => {
+                Err(malformed("the key must be user:password, with a password"))
+            }
+            // A secret token has no colon.
+            Some(_) if self.is_telegram => Err(malformed(
+                "the key looks like the bot's token; give the secret_token of setWebhook",
+            )),
+            _ => Ok(token),
         }
     }
 

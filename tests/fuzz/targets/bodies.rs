@@ -14,12 +14,21 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use http::{HeaderName, HeaderValue, Request, request::Parts};
-use tower_webhook::{Verified, Verifier, senders};
+use tower_webhook::{Verified, Verifier, scheme::Coverage, senders};
+
+const JSON: &str = r#"{"amount":{"value":1,"currency":"EUR"},"text":"a\n"}"#;
+const FORM: &str = "subject=a+b%21";
+const MULTIPART: &str = "--b\r\nContent-Disposition: form-data; name=\"a\"; filename=\"a\"\r\nContent-Type: a/b\r\n\r\n\r\n\
+    --b\r\nContent-Disposition: form-data; name=\"timestamp\"\r\n\r\n\r\n\
+    --b\r\nContent-Disposition: form-data; name=\"token\"\r\n\r\nabc\r\n\
+    --b\r\nContent-Disposition: form-data; name=\"signature\"\r\n\r\n\r\n--b--\r\n";
 
 #[rustfmt::skip]
-const IDS: [&str; 11] = [
-    "adyen", "app_store", "braintree", "google_pubsub", "livekit", "mailgun", "microsoft_graph",
-    "netlify", "qstash", "sns", "vonage",
+const EVENTS: [(&str, &str); 15] = [
+    ("adyen", JSON), ("app_store", JSON), ("braintree", JSON), ("google_pubsub", JSON),
+    ("livekit", JSON), ("mailgun", JSON), ("mailgun", FORM), ("mailgun", MULTIPART),
+    ("microsoft_graph", JSON), ("netlify", JSON), ("qstash", JSON), ("sns", JSON), ("vonage", JSON),
+    ("zulip", JSON), ("zulip", FORM),
 ];
 
 struct Seed {
@@ -32,14 +41,14 @@ struct Seed {
     stranger: Verifier,
 }
 
-static SEEDS: LazyLock<[Seed; IDS.len()]> = LazyLock::new(|| IDS.map(seed));
+static SEEDS: LazyLock<[Seed; EVENTS.len()]> = LazyLock::new(|| EVENTS.map(seed));
 
-fn seed(id: &str) -> Seed {
+fn seed((id, event): (&str, &'static str)) -> Seed {
     let now = UNIX_EPOCH + Duration::from_secs(1_800_000_000);
     let scheme = senders::by_id(id).unwrap();
     let (signer, verifier) = presets::ends_of(scheme.clone());
     let verifier = verifier.clock(move || now);
-    let event = Request::new(r#"{"amount":{"value":1,"currency":"EUR"},"text":"a\n"}"#);
+    let event = Request::new(event);
     let (request, body) = signer
         .sign_delivery(event, "msg_1", now)
         .unwrap()
@@ -106,5 +115,10 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<(Option<bool>, Edit<'_>)>)| {
         assert_eq!(verified.id(), seed.verified.id());
         assert_eq!(verified.timestamp(), seed.verified.timestamp());
         assert!(seed.stranger.verify_request(&request, &body).is_err());
+        // What the inbox would store proves nothing, if the body alone proved only the caller.
+        if seed.header.is_none() && verified.coverage() == Coverage::Caller {
+            let kept = verified.without_credentials(body.into());
+            assert!(seed.verifier.verify_request(&request, kept).is_err());
+        }
     }
 });

@@ -10,7 +10,6 @@ mod cli {
     pub(crate) mod diagnosis;
     pub(crate) mod endpoint;
     pub(crate) mod input;
-    pub(crate) mod layout;
     pub(crate) mod outcome;
     pub(crate) mod payload;
     pub(crate) mod received;

@@ -7,7 +7,7 @@ use super::file::take_line;
 /// Why a captured body may not be the one that was sent.
 #[derive(Clone)]
 pub(crate) enum BodyLoss {
-    /// The file only names another file, which is never opened.
+    /// The file lacks the body, or only names another file, which is never opened.
     InAnotherFile,
     /// The body is not framed as the head says. The text says how.
     Misframed(String),

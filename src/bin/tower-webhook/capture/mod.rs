@@ -15,6 +15,7 @@ mod http_file;
 pub(crate) mod json;
 mod request;
 pub(crate) mod shell;
+pub(crate) mod stored;
 mod text;
 
 use std::borrow::Cow;
@@ -55,8 +56,12 @@ pub(crate) fn read(
             None => Err(format!("--entry must be from 1 to {count}")),
         },
     }?;
-    // JSON holds characters, so it survives a conversion. A raw body is bytes, and does not.
-    if matches!(text, Cow::Owned(_)) && !exports::is_export(file) && !capture.body.is_empty() {
+    // JSON and our own output hold characters, which survive a conversion. A raw body is bytes.
+    if matches!(text, Cow::Owned(_))
+        && !exports::is_export(file)
+        && !stored::is_stored(file)
+        && !capture.body.is_empty()
+    {
         return Err(NOT_UTF_8.into());
     }
     Ok(capture)
@@ -79,6 +84,8 @@ fn without_fence(file: &[u8]) -> &[u8] {
 fn split(file: &[u8]) -> Result<(Vec<&[u8]>, Reader)> {
     Ok(if exports::is_export(file) {
         (exports::split(file)?, exports::read)
+    } else if stored::is_stored(file) {
+        (vec![file], stored::read)
     } else if curl_command::is_command(file) {
         (curl_command::split(file)?, curl_command::read)
     } else if curl_trace::is_trace(file) {

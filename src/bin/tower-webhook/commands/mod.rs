@@ -14,7 +14,7 @@ use crate::outcome::{Context, Outcome, Result};
 pub(crate) enum Command {
     /// Print a new secret or key pair
     Secret(secret::Args),
-    /// Sign a body, post it and print the answer
+    /// Sign a body or a captured delivery, post it and print the answer
     Send(send::Args),
     /// Test that your receiver accepts a good delivery and refuses bad ones
     Check(check::Args),

@@ -14,7 +14,7 @@ use crate::{
 pub(crate) struct Args {
     #[command(flatten)]
     sender: SenderFlags,
-    /// The delivery's id; give the same one again to repeat a delivery [default: a new one]
+    /// The delivery's id; give the same one again to repeat a delivery [default: the one in the headers, or a new one]
     #[arg(long)]
     id: Option<String>,
     /// Print a curl command and send nothing
@@ -32,8 +32,13 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     }
     let own_body = sender.own_body.take();
     let is_sample = own_body.is_none();
-    let (id, now) = (args.id.clone().map_or_else(new_id, Ok)?, SystemTime::now());
-    let body = own_body.map_or_else(|| sender.sample(&id, now), Ok)?;
+    let id = args.id.clone().or_else(|| sender.given_id());
+    let (id, now) = (id.map_or_else(new_id, Ok)?, SystemTime::now());
+    let body = match own_body {
+        Some(body) if sender.is_from_capture => sender.with_time(body, now)?,
+        Some(body) => body,
+        None => sender.sample(&id, now)?,
+    };
     let carries_id =
         (is_sample && !body.is_empty()) || sender.endpoint.scheme.summary().id_header.is_some();
     if args.id.is_some() && !carries_id {
@@ -50,6 +55,8 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
 
     let what = if is_sample {
         "the built-in sample"
+    } else if sender.is_from_capture {
+        "the capture, signed anew"
     } else if sender.endpoint.scheme.summary().signature_header.is_none() {
         "--body in the sender's envelope"
     } else {
@@ -100,7 +107,8 @@ fn describe(answer: &Answer) -> Vec<String> {
 }
 
 fn time_note(sender: &Sender) -> Option<String> {
-    let path = sender.endpoint.scheme.summary().timestamp_in_body?;
+    let path = sender.endpoint.scheme.summary().timestamp_in_body;
+    let path = path.filter(|_| !sender.is_from_capture)?;
     Some(format!(
         "  note: the time in --body is not replaced, so its {path} must be the present time"
     ))

@@ -1,7 +1,7 @@
 //! `verify`: checks a captured delivery, and diagnoses a failure.
 
 use std::{
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
@@ -9,16 +9,13 @@ use http::{Method, Request};
 
 use crate::{
     capture::{self, BodyLoss, Capture},
-    endpoint::{Endpoint, EndpointFlags, signature_headers},
-    input::{self, MAX_BODY_LEN},
+    endpoint::{EndpointFlags, signature_headers},
+    input,
     outcome::{Context, Outcome, Result},
     received::Received,
     report, terminal,
     url::Url,
 };
-
-/// Base64 or a JSON string's escapes make an export larger than its body.
-const MAX_FILE_LEN: usize = 2 * MAX_BODY_LEN;
 
 /// The end of the year 9999. Any present time in milliseconds is past it.
 const MAX_UNIX_SECONDS: u64 = 253_402_300_799;
@@ -56,7 +53,11 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     let flags = input::read_headers(&args.header)?;
     let body = args.body.as_deref().map(input::read_body).transpose()?;
     let (mut capture, read_at) = match &args.file {
-        Some(path) => read_capture(path, args.entry, &endpoint)?,
+        Some(path) => input::read_capture(
+            path,
+            args.entry,
+            &signature_headers(&endpoint.scheme.summary()),
+        )?,
         None => (Capture::default(), Instant::now()),
     };
     capture.head.override_with(flags);
@@ -86,25 +87,6 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     }
     terminal::print(lines)?;
     Ok(Outcome::success_if(verdict.is_ok()))
-}
-
-/// Also returns when the file had been read, since standard input may wait for a person.
-fn read_capture(
-    path: &Path,
-    entry: Option<usize>,
-    endpoint: &Endpoint,
-) -> Result<(Capture, Instant)> {
-    let file = input::read(path, MAX_FILE_LEN).context(input::display_path(path))?;
-    let read_at = Instant::now();
-    let names = signature_headers(&endpoint.scheme.summary());
-    let capture = capture::read(&file, entry, |headers| {
-        names.iter().any(|name| headers.contains_key(name))
-    });
-    let capture = capture.context(input::display_path(path))?;
-    if capture.body.len() > MAX_BODY_LEN {
-        return Err(input::past_the_limit(MAX_BODY_LEN)).context("the body");
-    }
-    Ok((capture, read_at))
 }
 
 /// Turns a capture into a request. The capture's URL and `--url` are each the other's default.

@@ -6,8 +6,9 @@ use std::{
 };
 
 use http::request::Parts;
-use tower_webhook::Verifier;
+use tower_webhook::{Verifier, scheme::Scheme};
 
+use super::finding::Finding;
 use crate::{endpoint::Endpoint, outcome::Result, received::Received};
 
 /// One signature check of 25 MB takes 15 ms, or half a second with a dozen Ed25519 signatures, so
@@ -62,6 +63,17 @@ impl<'a> Case<'a> {
         let at_any_time = verifier.clone().tolerance(Duration::MAX);
         let check = || at_any_time.verify_request(head, body).err();
         self.has_time() && check().is_none_or(|rejection| rejection.signature_matched())
+    }
+
+    /// The pitfalls of `scheme` that the request fits.
+    pub(super) fn pitfalls(&self, scheme: &Scheme) -> Vec<Finding> {
+        let Received { head, body, .. } = self.received;
+        let fitting = scheme
+            .summary()
+            .pitfalls
+            .iter()
+            .filter(|it| (it.fits)(head, body));
+        fitting.map(Finding::likely).collect()
     }
 
     /// Whether another step, as slow as the slowest so far, would end within the limit.

@@ -1,23 +1,22 @@
 //! Diagnoses causes that are visible in the input itself, for when no candidate matched the
 //! signature.
 
+use futures_util::FutureExt;
 use http::Method;
 use serde::de::IgnoredAny;
+use tower_webhook::{Reason, Rejection, limits::MAX_HANDSHAKE_LEN};
 
-use super::{body, case::Case, finding::Finding, shape, unknown};
+use super::{body, case::Case, finding::Finding, shape};
 use crate::{
     capture::BodyLoss,
     endpoint::{self, VERIFY_TOKEN_SETTING, VERIFY_TOKEN_VARIABLE},
-    payload, secret,
+    payload,
 };
 
 const CAPTURE_AGAIN: &str = "capture the one request whole; `listen --save` does";
 
 pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
     [
-        other_credential,
-        // A probe's signature may be malformed on purpose too.
-        unknown::known_pitfall,
         shape::diagnose,
         in_signed_body,
         damaged_secret,
@@ -46,14 +45,19 @@ pub(super) fn in_body(case: &Case<'_>) -> Option<Finding> {
     .find_map(|diagnose| diagnose(case))
 }
 
-pub(super) fn in_handshake(case: &Case<'_>) -> Option<Finding> {
-    no_verify_token(case).or_else(|| {
-        case.endpoint.scheme.summary().fetches_keys.then(|| {
-            Finding::cause(
-                "the signature is right, but `listen` never calls the sender back",
-                "open the request's SubscribeURL yourself; `listen --save` keeps it",
-            )
-        })
+/// An unsigned handshake fails verification, and the layer answers it all the same.
+pub(super) fn handshake(case: &Case<'_>) -> Option<Finding> {
+    let name = case.endpoint.scheme.summary().handshake;
+    let name = name.filter(|_| case.received.body.len() <= MAX_HANDSHAKE_LEN)?;
+    let verifier = case.verifier_of(case.endpoint).ok()?;
+    // A handshake is small, so the layer has nothing to wait for.
+    let answer = case.received.answer(verifier).now_or_never()?;
+    let reason = answer.extensions().get().map(Rejection::reason);
+    matches!(reason, None | Some(Reason::InvalidHandshake)).then(|| {
+        Finding::cause(
+            format!("this is no delivery, but the sender's handshake ({name})"),
+            "let the layer or `listen` answer it, and verify a delivery instead",
+        )
     })
 }
 
@@ -83,7 +87,7 @@ fn parsed_export_without_a_match(case: &Case<'_>) -> Option<Finding> {
     Some(finding)
 }
 
-fn no_verify_token(case: &Case<'_>) -> Option<Finding> {
+pub(super) fn no_verify_token(case: &Case<'_>) -> Option<Finding> {
     let settings = case.endpoint.scheme.summary().settings;
     let takes_one = settings
         .iter()
@@ -105,7 +109,9 @@ fn missing_body(case: &Case<'_>) -> Option<Finding> {
         .is_some_and(|len| len == "0");
     let text = match received.body_loss {
         _ if !received.body.is_empty() || is_declared_empty => return None,
-        Some(BodyLoss::InAnotherFile) => "the body is missing: the capture only names its file",
+        Some(BodyLoss::InAnotherFile) => {
+            "the body is missing: the capture only names its file, or shows it inexactly"
+        }
         None if received.head.method != Method::POST => return None,
         _ => "the body is missing: the capture has headers, but no body",
     };
@@ -126,12 +132,6 @@ fn printed_object(case: &Case<'_>) -> Option<Finding> {
         _ => return None,
     };
     Some(Finding::cause(text, body::KEEP_THE_BYTES))
-}
-
-fn other_credential(case: &Case<'_>) -> Option<Finding> {
-    let endpoint = case.endpoint;
-    let credential = secret::other_credential(endpoint.scheme.id(), &endpoint.secret)?;
-    Some(Finding::cause(credential.problem, credential.fix))
 }
 
 fn misframed_body(case: &Case<'_>) -> Option<Finding> {

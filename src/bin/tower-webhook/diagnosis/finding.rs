@@ -1,5 +1,7 @@
 //! What a diagnosis returns.
 
+use tower_webhook::scheme::Pitfall;
+
 /// One sentence on why a delivery was refused, and what to do about it.
 pub(crate) struct Finding {
     pub(crate) kind: Kind,
@@ -13,6 +15,8 @@ pub(crate) enum Kind {
     Cause,
     /// The signature matched once a change to the request was undone, which proves the key right.
     Undone,
+    /// The request looks like a case of one of the preset's pitfalls.
+    Likely,
     /// Nothing matched. The text says what it can be.
     Unknown,
 }
@@ -30,6 +34,13 @@ impl Finding {
         Self {
             kind: Kind::Undone,
             ..Self::cause(text, fix)
+        }
+    }
+
+    pub(super) fn likely(pitfall: &Pitfall) -> Self {
+        Self {
+            kind: Kind::Likely,
+            ..Self::cause(pitfall.cause, pitfall.fix)
         }
     }
 

@@ -12,60 +12,16 @@ use super::{case::Case, finding::Finding};
 use crate::endpoint::{V1A, V2A, is_standard_webhooks, signature_headers};
 
 pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
-    sha1_alone(case)
-        .or_else(|| other_scheme(case))
-        .or_else(|| unsigned_by_github(case))
-}
-
-/// GitHub and Meta send this beside their SHA-256 signature. It is also Intercom's only one.
-const SHA1_HEADER: &str = "x-hub-signature";
-const SHA256_HEADER: &str = "x-hub-signature-256";
-
-fn sha1_alone(case: &Case<'_>) -> Option<Finding> {
-    let headers = &case.received.head.headers;
-    let has_sha1 = headers.get(SHA1_HEADER)?.as_bytes().starts_with(b"sha1=");
-    let needs_sha256 = matches!(case.endpoint.scheme.id(), "github" | "meta")
-        || headers.contains_key("x-github-event");
-    if !has_sha1 || !needs_sha256 || headers.contains_key(SHA256_HEADER) {
-        return None;
-    }
-    let text = format!(
-        "the request has only the old SHA-1 signature, in {SHA1_HEADER}, which is not accepted"
-    );
-    let fix = format!(
-        "keep {SHA256_HEADER}, which the sender sends beside it; a proxy, a header allowlist or the copy dropped it"
-    );
-    let sha1 = case.endpoint.with_scheme(senders::intercom());
-    Some(if case.is_signed_for(case.verifier_of(&sha1)) {
-        Finding::undone(text, fix)
-    } else {
-        Finding::cause(text, fix)
-    })
-}
-
-fn unsigned_by_github(case: &Case<'_>) -> Option<Finding> {
-    let headers = &case.received.head.headers;
-    let is_unsigned = !headers
-        .keys()
-        .any(|name| name.as_str().contains("signature"));
-    (is_unsigned && headers.contains_key("x-github-event")).then(|| {
-        Finding::cause(
-            "the request has GitHub's headers, but no signature",
-            "set a secret in the webhook's settings, since GitHub signs nothing without one",
-        )
-    })
-}
-
-fn other_scheme(case: &Case<'_>) -> Option<Finding> {
     let (endpoint, received) = (case.endpoint, case.received);
     let (ours, prefix) = (endpoint.scheme.summary(), endpoint.signature_prefix());
     let headers = &received.head.headers;
     // A scheme that signs in the body has no header to be missing.
     let has_ours = ours.signature_header.is_none() || has_signature(headers, &ours, &prefix);
-    let mut others = presets_with_a_signature(headers);
+    let mut others = presets_with_a_signature(case);
     others.retain(|other| {
         let theirs = other.summary();
-        theirs.signature_prefix != prefix || signature_headers(&theirs) != signature_headers(&ours)
+        let place = |it: &Summary| (signature_headers(it), it.signature_field);
+        theirs.signature_prefix != prefix || place(&theirs) != place(&ours)
     });
 
     let is_beside_ours = |other: &Summary| {
@@ -83,7 +39,7 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
         case.is_signed_for(case.verifier_of(&endpoint.with_scheme(other.clone())))
     });
     if let Some(index) = matching {
-        // GitHub's SHA-1 header is also Intercom's, and a weaker scheme must never be the advice.
+        // A sender may add an older signature, and a weaker scheme must never be the advice.
         if is_beside_ours(&others[index].summary()) && !is_standard_webhooks(&ours) {
             let cause = format!(
                 "another signature in the request matches, so only {} is damaged",
@@ -94,9 +50,8 @@ fn other_scheme(case: &Case<'_>) -> Option<Finding> {
                 "copy that header's whole value again",
             ));
         }
-        let cause =
-            "the headers belong to another sender, under whose scheme the signature matches";
-        return Some(Finding::cause(cause, try_schemes(&others[index..=index])));
+        let cause = "the request is another sender's, under whose scheme the signature matches";
+        return advise(case, cause, &others[index..=index]);
     }
     // Some senders add another's headers to their own, so beside ours they prove nothing.
     if has_ours {
@@ -132,13 +87,9 @@ pub(super) fn of_another_sender(case: &Case<'_>) -> Option<Finding> {
     if has_signature(headers, &ours, &case.endpoint.signature_prefix()) {
         return None;
     }
-    let mut others = presets_with_a_signature(headers);
+    let mut others = presets_with_a_signature(case);
     others.retain(|other| is_distinctive(&other.summary(), &ours));
-    if headers.contains_key(SHA256_HEADER) {
-        others.retain(|other| other.id() != "intercom");
-    }
-    (!others.is_empty())
-        .then(|| Finding::cause("the headers belong to another sender", try_schemes(&others)))
+    advise(case, "the headers belong to another sender", &others)
 }
 
 /// Whether the header of `theirs` is evidence of that sender. Anyone may add `Authorization`, and
@@ -150,21 +101,31 @@ fn is_distinctive(theirs: &Summary, ours: &Summary) -> bool {
     })
 }
 
-fn try_schemes(schemes: &[Scheme]) -> String {
-    let flags: Vec<_> = schemes
-        .iter()
-        .map(|scheme| format!("`--scheme {}`", scheme.id()))
+/// Recommends `schemes`, except one whose own pitfall the request fits.
+fn advise(case: &Case<'_>, cause: &str, schemes: &[Scheme]) -> Option<Finding> {
+    let fitting = schemes.iter().filter(|it| case.pitfalls(it).is_empty());
+    let flags: Vec<_> = fitting
+        .map(|it| format!("`--scheme {}`", it.id()))
         .collect();
-    format!("try {}", flags.join(" or "))
+    match flags.is_empty() {
+        true => case.pitfalls(schemes.first()?).pop(),
+        false => Some(Finding::cause(cause, format!("try {}", flags.join(" or ")))),
+    }
 }
 
 /// Of the Standard Webhooks presets, only the first for each kind of key.
-fn presets_with_a_signature(headers: &HeaderMap) -> Vec<Scheme> {
+fn presets_with_a_signature(case: &Case<'_>) -> Vec<Scheme> {
     let mut standard_labels = HashSet::new();
     let is_present = |scheme: &Scheme| {
         let summary = scheme.summary();
-        has_signature(headers, &summary, &summary.signature_prefix)
-            && (!is_standard_webhooks(&summary) || standard_labels.insert(summary.signature_prefix))
+        if let Some(field) = summary.signature_field {
+            return memchr::memmem::find(&case.received.body, field.as_bytes()).is_some();
+        }
+        has_signature(
+            &case.received.head.headers,
+            &summary,
+            &summary.signature_prefix,
+        ) && (!is_standard_webhooks(&summary) || standard_labels.insert(summary.signature_prefix))
     };
     senders::all().filter(is_present).collect()
 }

@@ -1,7 +1,11 @@
 //! Diagnoses a correct secret that the sender decoded differently, or did not decode.
 
 use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
-use tower_webhook::{Key, scheme::KeyFormat};
+use tower_webhook::{
+    Key,
+    scheme::{KeyFormat, Scheme},
+    senders,
+};
 use zeroize::Zeroizing;
 
 use super::{case::Case, finding::Finding};
@@ -20,13 +24,15 @@ pub(super) fn diagnose(case: &Case<'_>) -> Option<Finding> {
     let unprefixed = secret.split_once("whsec_").map(|(_, rest)| rest);
 
     if is_decoded && signed_with_text(secret) {
+        let matches =
+            |it: &Scheme| case.is_signed_for(case.verifier_of(&endpoint.with_scheme(it.clone())));
+        let other = senders::all()
+            .filter(|it| is_standard_webhooks(&it.summary()))
+            .find(matches);
+        let or_try = other.map(|it| format!(", or try `--scheme {}`", it.id()));
         return Some(Finding::cause(
             "the sender used the secret as raw text, and this scheme decodes it",
-            if is_standard_webhooks(&summary) {
-                "have the sender decode it, or try `--scheme polar`, which reads a secret both ways"
-            } else {
-                "have the sender decode it"
-            },
+            format!("have the sender decode it{}", or_try.unwrap_or_default()),
         ));
     }
     if ["\n", "\r\n"]

@@ -27,20 +27,25 @@ pub(crate) fn diagnose(
     rejection: &Rejection,
 ) -> Vec<Finding> {
     let case = Case::new(endpoint, received);
+    if rejection.reason() == Reason::InvalidHandshake {
+        return Vec::from_iter(evidence::no_verify_token(&case));
+    }
+    if let Some(handshake) = evidence::handshake(&case) {
+        return vec![handshake];
+    }
     match rejection.reason() {
-        Reason::MissingHeaders => Vec::from_iter(headers::diagnose(&case)),
+        Reason::MissingHeaders => pitfalls_or(&case, headers::diagnose),
         Reason::NoMatchingSignature if rejection.is_bare_mismatch() => mismatch(&case),
         // The rejection already names something other than the key, so look only for its cause.
         Reason::NoMatchingSignature => {
-            search(&case).unwrap_or_else(|| Vec::from_iter(evidence::in_signed_body(&case)))
+            search(&case).unwrap_or_else(|| pitfalls_or(&case, evidence::in_signed_body))
         }
-        Reason::InvalidBody if !case.is_signed_for(case.verifier_of(endpoint)) => search(&case)
-            .or_else(|| {
-                Some(vec![
-                    evidence::in_body(&case).or_else(|| headers::of_another_sender(&case))?,
-                ])
-            })
-            .unwrap_or_default(),
+        Reason::InvalidBody if !case.is_signed_for(case.verifier_of(endpoint)) => {
+            let shown = |case: &Case<'_>| {
+                evidence::in_body(case).or_else(|| headers::of_another_sender(case))
+            };
+            search(&case).unwrap_or_else(|| pitfalls_or(&case, shown))
+        }
         // The time is checked first, so it can hide a second cause.
         Reason::TimestampTooOld | Reason::TimestampTooNew => {
             let matches = case.is_signed_for(case.verifier_of(endpoint));
@@ -48,8 +53,7 @@ pub(crate) fn diagnose(
             let others = if matches { Vec::new() } else { mismatch(&case) };
             time.into_iter().chain(others).collect()
         }
-        Reason::InvalidHandshake => Vec::from_iter(evidence::in_handshake(&case)),
-        _ => Vec::new(),
+        _ => case.pitfalls(&endpoint.scheme),
     }
 }
 
@@ -65,9 +69,17 @@ pub(crate) fn diagnose_scheme(endpoint: &Endpoint, received: &Received) -> Optio
 }
 
 fn mismatch(case: &Case<'_>) -> Vec<Finding> {
-    search(case).unwrap_or_else(|| {
-        vec![evidence::diagnose(case).unwrap_or_else(|| unknown::describe(case))]
-    })
+    let last_resort =
+        |case: &Case<'_>| evidence::diagnose(case).or_else(|| Some(unknown::describe(case)));
+    search(case).unwrap_or_else(|| pitfalls_or(case, last_resort))
+}
+
+/// A pitfall comes first, since it can explain what is malformed, such as a probe's signature.
+fn pitfalls_or(case: &Case<'_>, diagnose: fn(&Case<'_>) -> Option<Finding>) -> Vec<Finding> {
+    match case.pitfalls(&case.endpoint.scheme) {
+        none if none.is_empty() => Vec::from_iter(diagnose(case)),
+        fitting => fitting,
+    }
 }
 
 /// Cheap and single causes come first, since a large body leaves no time to try them all.

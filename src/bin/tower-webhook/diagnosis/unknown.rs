@@ -43,11 +43,3 @@ pub(super) fn describe(case: &Case<'_>) -> Finding {
     }
     Finding::unknown(text, fix)
 }
-
-/// A pitfall of the sender's that fits the request. Nothing proves it, so it is not reported as the
-/// cause.
-pub(super) fn known_pitfall(case: &Case<'_>) -> Option<Finding> {
-    let mut pitfalls = case.endpoint.scheme.summary().pitfalls.iter();
-    let pitfall = pitfalls.find(|it| (it.fits)(&case.received.head, &case.received.body))?;
-    Some(Finding::unknown(pitfall.cause, pitfall.fix))
-}

@@ -3,6 +3,8 @@
 mod chain;
 mod test_chain;
 
+use std::borrow::Cow;
+
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use p256::ecdsa::{Signature, signature::hazmat::PrehashVerifier};
 use serde_json::json;
@@ -15,14 +17,14 @@ use crate::{
         crypto::pem,
         json::{self, Object, cannot_sign_body, invalid_body},
         jwt::Jwt,
-        setting::{invalid_setting, wrong_account},
+        setting::{self, invalid_setting, wrong_account},
         signing::newest,
         types::{
             Algorithm, Encoding, KeyFormat, Setting, Settings, SignatureForm, Summary, TimeFormat,
         },
     },
     signature::{
-        Coverage, Head, Match, Outgoing, Payload, Proof, Rejection, Scheme, Sender, Sign,
+        Coverage, Head, Match, Outgoing, Payload, Proof, Reason, Rejection, Scheme, Sender, Sign,
         Timestamp, Verified,
         error::{ConfigError, SignError},
         key::Key,
@@ -38,6 +40,10 @@ pub const APPLE_ROOT_CA_G3: &str = include_str!("apple_root_ca_g3.pem");
 ///
 /// All developers share Apple's key, so deliveries must be for this app. The chain is judged as of
 /// the payload's `signedDate`, without asking Apple about revocation.
+///
+/// Unless the app has a sandbox URL, Apple sends the sandbox's notifications to the production URL, where
+/// they are refused. To take both, add `.setting("environment", "Production,Sandbox")`, and tell them
+/// apart with [`app_store_is_sandbox`].
 ///
 /// ```
 /// use tower_webhook::{Verifier, senders};
@@ -63,9 +69,18 @@ pub fn app_store_sandbox(bundle_id: &str) -> Scheme {
 /// The notification's JSON, from a `body` that [`app_store`] has `verified`. Returns `None` for
 /// another scheme's delivery.
 pub fn app_store_payload(verified: &Verified, body: &[u8]) -> Option<Vec<u8>> {
-    let token = Object::parse(body)
-        .filter(|_| verified.scheme() == ID)?
-        .string("signedPayload")?;
+    payload_of(body).filter(|_| verified.scheme() == ID)
+}
+
+/// Whether the notification in a `body` that [`app_store`] has `verified` is the sandbox's, and so about
+/// no real purchase. Returns `None` for another scheme's delivery.
+pub fn app_store_is_sandbox(verified: &Verified, body: &[u8]) -> Option<bool> {
+    let payload = app_store_payload(verified, body)?;
+    Some(app_and_environment(&Object::parse(&payload)?).1 == SANDBOX)
+}
+
+fn payload_of(body: &[u8]) -> Option<Vec<u8>> {
+    let token = Object::parse(body)?.string("signedPayload")?;
     BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()
 }
 
@@ -96,7 +111,8 @@ const ID: &str = "app_store";
 const PRODUCTION: &str = "Production";
 const SANDBOX: &str = "Sandbox";
 const BUNDLE_ID: Setting = Setting::required("bundle_id", "the app's bundle id");
-const ENVIRONMENT: Setting = Setting::required("environment", "Production or Sandbox");
+const ENVIRONMENT: Setting =
+    Setting::required("environment", "Production, Sandbox, or both with a comma");
 const APP_APPLE_ID: Setting = Setting::optional(
     "app_apple_id",
     "the app's numeric Apple id, which Production needs",
@@ -107,8 +123,9 @@ const SECTIONS: [&str; 4] = ["data", "summary", "appData", "externalPurchaseToke
 
 struct AppStore {
     bundle_id: String,
-    /// `None` in the sandbox, whose notifications do not have it.
+    /// `None` if only the sandbox is accepted, whose notifications do not have it.
     app_apple_id: Option<u64>,
+    accepts_sandbox: bool,
 }
 
 struct Notification {
@@ -126,7 +143,7 @@ impl Sender for AppStore {
     type Pending = Option<Notification>;
 
     fn read_key(&self, key: &Key) -> Result<Vec<Root>, ConfigError> {
-        Ok(vec![Root::new(&pem::decode(key.expose_text()?)?)?])
+        pem::blocks(key)?.iter().map(|der| Root::new(der)).collect()
     }
 
     fn read_head(&self, _: &Head<'_>) -> Result<Self::Pending, Rejection> {
@@ -139,31 +156,30 @@ impl Sender for AppStore {
         head: &Head<'_>,
         body: &[u8],
     ) -> Result<(), Rejection> {
-        let malformed =
-            || invalid_body("signedPayload is not an ES256 notification with three certificates");
-        let token = Object::of_body(body)?
-            .string("signedPayload")
-            .ok_or_else(malformed)?;
-        let parsed = Jwt::parse(token.as_bytes(), "ES256", |header, payload| {
-            // The third is the sender's claim of a root, which proves nothing.
-            let [leaf, intermediate, _] = header.items("x5c")?.collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            let chain = [
-                json::unquote(leaf)?.into_owned(),
-                json::unquote(intermediate)?.into_owned(),
-            ];
-            let signed_at =
-                TimeFormat::Milliseconds.parse(payload.raw("signedDate")?.as_bytes())?;
-            Some((
-                chain,
-                payload.text("notificationUUID")?,
-                signed_at,
-                self.check_binding(payload),
-            ))
-        });
-        let (jwt, (chain, id, signed_at, binding)) = parsed.ok_or_else(malformed)?;
-        binding?;
+        let body = Object::of_body(body)?;
+        let token = body.string("signedPayload").ok_or_else(|| {
+            invalid_body(match body.raw("notification_type") {
+                Some(_) => "this is a version 1 notification, which has no signature; choose version 2 in App Store Connect",
+                None => "the body has no signedPayload",
+            })
+        })?;
+        let malformed = |problem| invalid_body(format!("signedPayload {problem}"));
+        let (jwt, (chain, id, signed_at)) = Jwt::parse(
+            token.as_bytes(),
+            "ES256",
+            malformed,
+            |header, payload| {
+                let chain = leaf_and_intermediate(header)
+                    .ok_or_else(|| malformed("does not list three certificates"))?;
+                let id = payload.text("notificationUUID").ok_or_else(|| {
+                malformed("has no notificationUUID; is it a transaction or renewal info, and no notification?")
+            })?;
+                let signed_at = (payload.raw("signedDate"))
+                    .and_then(|text| TimeFormat::Milliseconds.parse(text.as_bytes()))
+                    .ok_or_else(|| malformed("has no valid signedDate"))?;
+                self.check_binding(payload).map(|()| (chain, id, signed_at))
+            },
+        )?;
         *pending = Some(Notification {
             hash: Sha256::digest(&jwt.signed).into(),
             signature: Signature::from_slice(&jwt.signature).ok(),
@@ -206,61 +222,72 @@ impl Sender for AppStore {
     }
 }
 
+fn leaf_and_intermediate(header: &Object<'_>) -> Option<[String; 2]> {
+    // The third is the sender's claim of a root, which proves nothing.
+    let [leaf, intermediate, _] = header.items("x5c")?.collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    Some([
+        json::unquote(leaf)?.into(),
+        json::unquote(intermediate)?.into(),
+    ])
+}
+
+fn app_and_environment<'a>(payload: &Object<'a>) -> (Object<'a>, Cow<'a, str>) {
+    let name = SECTIONS
+        .into_iter()
+        .find(|name| payload.raw(name).is_some());
+    let app = name
+        .and_then(|name| payload.object(name))
+        .unwrap_or_default();
+    let environment = match (name, app.string("externalPurchaseId")) {
+        (Some("externalPurchaseToken"), Some(id)) if id.starts_with("SANDBOX") => SANDBOX.into(),
+        (Some("externalPurchaseToken"), _) => PRODUCTION.into(),
+        _ => app.string("environment").unwrap_or_default(),
+    };
+    (app, environment)
+}
+
 impl AppStore {
     fn new(settings: &Settings) -> Result<Self, ConfigError> {
+        let (mut app_apple_id, mut accepts_sandbox) = (None, false);
         // Apple's library also has environments that skip verification. These do not exist here.
-        let app_apple_id = match settings.require(&ENVIRONMENT)? {
-            name if name.eq_ignore_ascii_case(SANDBOX) => None,
-            name if name.eq_ignore_ascii_case(PRODUCTION) => {
+        for name in setting::list(settings.require(&ENVIRONMENT)?) {
+            if name.eq_ignore_ascii_case(SANDBOX) {
+                accepts_sandbox = true;
+            } else if name.eq_ignore_ascii_case(PRODUCTION) {
                 let id = settings.require(&APP_APPLE_ID)?.parse();
-                Some(id.map_err(|_| invalid_setting("app_apple_id must be a number".into()))?)
-            }
-            _ => {
+                app_apple_id =
+                    Some(id.map_err(|_| invalid_setting("app_apple_id must be a number".into()))?);
+            } else {
                 return Err(invalid_setting(
-                    "environment must be Production or Sandbox".into(),
+                    "environment must be Production, Sandbox or both".into(),
                 ));
             }
-        };
-        let bundle_id = settings.require(&BUNDLE_ID)?.to_owned();
+        }
         Ok(Self {
-            bundle_id,
+            bundle_id: settings.require(&BUNDLE_ID)?.to_owned(),
             app_apple_id,
+            accepts_sandbox,
         })
     }
 
-    fn environment(&self) -> &'static str {
-        if self.app_apple_id.is_some() {
-            PRODUCTION
-        } else {
-            SANDBOX
-        }
-    }
-
     fn check_binding(&self, payload: &Object<'_>) -> Result<(), Rejection> {
-        let name = SECTIONS
-            .into_iter()
-            .find(|name| payload.raw(name).is_some());
-        let app = name
-            .and_then(|name| payload.object(name))
-            .unwrap_or_default();
-        let environment = match (name, app.string("externalPurchaseId")) {
-            (Some("externalPurchaseToken"), Some(id)) if id.starts_with("SANDBOX") => {
-                Some(SANDBOX.into())
-            }
-            (Some("externalPurchaseToken"), _) => Some(PRODUCTION.into()),
-            _ => app.string("environment"),
-        };
+        let (app, environment) = app_and_environment(payload);
         if app.string("bundleId").as_deref() != Some(&self.bundle_id) {
             return Err(wrong_account("bundle id"));
         }
-        if environment.as_deref() != Some(self.environment()) {
-            return Err(wrong_account("environment"));
-        }
-        match self.app_apple_id {
-            Some(ours) if app.raw("appAppleId").and_then(|id| id.parse().ok()) != Some(ours) => {
-                Err(wrong_account("Apple id"))
-            }
-            _ => Ok(()),
+        let theirs = app.raw("appAppleId").and_then(|id| id.parse().ok());
+        match (&*environment, self.app_apple_id) {
+            (SANDBOX, _) if self.accepts_sandbox => Ok(()),
+            (SANDBOX, _) => Err(Rejection::new(
+                Reason::WrongAccount,
+                "the notification is from the sandbox, which Apple sends to the production URL unless the app \
+                 has a sandbox URL; set one, or set the environment to Production,Sandbox",
+            )),
+            (PRODUCTION, Some(ours)) if theirs == Some(ours) => Ok(()),
+            (PRODUCTION, Some(_)) => Err(wrong_account("Apple id")),
+            _ => Err(wrong_account("environment")),
         }
     }
 }
@@ -269,16 +296,21 @@ impl Sign for AppStore {
     type SigningKey = TestChain;
 
     fn read_signing_key(&self, key: &Key) -> Result<TestChain, ConfigError> {
-        TestChain::under(&pem::decode(key.expose_text()?)?)
+        TestChain::under(&pem::first_block(key)?)
     }
 
     /// The body is the notification. Its id, its time and its app are filled in where they are missing.
+    /// One that is signed already is unwrapped, and gets the new time.
     fn sign(
         &self,
         keys: &[TestChain],
         request: Outgoing<'_>,
     ) -> Result<Option<Vec<u8>>, SignError> {
-        let mut payload = json::editable(request.body)?;
+        let unwrapped = payload_of(request.body);
+        let mut payload = json::editable(unwrapped.as_deref().unwrap_or(request.body))?;
+        if unwrapped.is_some() {
+            payload.remove("signedDate");
+        }
         let signed_at = TimeFormat::Milliseconds
             .format(request.time)?
             .parse::<i64>()
@@ -296,8 +328,8 @@ impl Sign for AppStore {
             app.ok_or_else(|| cannot_sign_body("the notification's data must be an object"))?;
         app.entry("bundleId")
             .or_insert(self.bundle_id.clone().into());
-        app.entry("environment")
-            .or_insert(self.environment().into());
+        let environment = self.app_apple_id.map_or(SANDBOX, |_| PRODUCTION);
+        app.entry("environment").or_insert(environment.into());
         if let Some(id) = self.app_apple_id {
             app.entry("appAppleId").or_insert(id.into());
         }

@@ -14,7 +14,7 @@ use crate::{
     },
     signature::{
         Coverage, Head, Match, Outgoing, Payload, Proof, Reason, Rejection, Scheme, Sender, Sign,
-        error::{ConfigError, SignError, SignErrorKind},
+        error::{ConfigError, ConfigErrorKind, SignError, SignErrorKind},
         headers::invalid,
         key::{Key, Role},
     },
@@ -40,6 +40,7 @@ pub fn twilio() -> Scheme {
         .algorithm(Algorithm::HmacSha1)
         .id_header("i-twilio-idempotency-token")
         .signs("{url}{body}")
+        .pitfalls(&[super::pitfalls::FORWARDED_PREFIX])
         .declare(|it| (it.signs_form, it.coverage) = (true, Coverage::Fields))
         .wrapped(Twilio)
 }
@@ -153,6 +154,13 @@ impl Sign for Twilio {
     type SigningKey = Keys;
 
     fn read_signing_key(&self, key: &Key) -> Result<Keys, ConfigError> {
+        if let Ok([b'A', b'C', sid @ ..] | [b'S', b'K', sid @ ..]) = key.expose_bytes()
+            && sid.len() == 32
+        {
+            let problem =
+                "the key is the SID of a Twilio account or key; give its Auth Token or secret";
+            return Err(ConfigError::new(ConfigErrorKind::WrongKindOfKey, problem));
+        }
         Ok(Keys {
             sha1: KeyFormat::Text.prepare(key, Algorithm::HmacSha1, Role::Sign)?,
             sha256: KeyFormat::Text.prepare(key, Algorithm::HmacSha256, Role::Sign)?,

@@ -5,7 +5,9 @@ use super::format::{Format, head_of, with_body};
 use crate::capture::{file::Result, json::Members, request::Capture};
 
 pub(super) const FORMAT: Format = Format {
-    recognizes: |delivery| delivery.has("guid") && delivery.has("delivered_at"),
+    recognizes: |delivery| {
+        delivery.has("guid") && (delivery.has("request") || delivery.has("delivered_at"))
+    },
     read,
 };
 

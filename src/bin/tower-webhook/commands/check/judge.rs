@@ -37,6 +37,16 @@ impl Grade {
 pub(super) fn judge(probe: Probe, answer: &Result<Answer, String>, scheme: &Scheme) -> Judgement {
     let (grade, remark) = match answer {
         Ok(answer) if probe.is_good() => judge_good(probe, answer),
+        Ok(Answer { status, .. })
+            if status.is_server_error()
+                && probe.is_unsigned()
+                && scheme.summary().retries_unsigned =>
+        {
+            (
+                Grade::Ok,
+                format!("refused with {status}, which has the sender try again"),
+            )
+        }
         Ok(answer) => judge_bad(answer.status, scheme),
         Err(why) if probe.is_good() => (Grade::Failed, format!("no answer: {why}")),
         Err(why) => (

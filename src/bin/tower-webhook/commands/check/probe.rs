@@ -81,6 +81,13 @@ impl Probe {
         matches!(self, Self::Good | Self::GoodAgain)
     }
 
+    pub(super) fn is_unsigned(self) -> bool {
+        matches!(
+            self,
+            Self::MissingSignature | Self::EmptySignature | Self::Unsigned
+        )
+    }
+
     pub(super) fn reason_to_skip(self, sender: &Sender) -> Result<Option<&'static str>> {
         let (endpoint, summary) = (&sender.endpoint, sender.endpoint.scheme.summary());
         let has_time_entry = summary.timestamp_format.is_some()

@@ -121,7 +121,7 @@ pub(super) fn content_lines(delivery: &Delivery) -> Vec<String> {
         ));
     }
     lines.push(format!("  body, {} bytes:", delivery.body.len()));
-    lines.extend(terminal::excerpt(&delivery.body));
+    lines.extend(terminal::recoverable_excerpt(&delivery.body));
     lines
 }
 

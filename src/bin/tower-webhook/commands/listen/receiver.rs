@@ -1,7 +1,6 @@
 //! Handles one request to `listen`: reads it, lets the layer answer it, then saves and reports it.
 
 use std::{
-    convert::Infallible,
     net::SocketAddr,
     sync::Arc,
     time::{Duration, Instant, SystemTime},
@@ -13,8 +12,7 @@ use http_body::Body;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use tokio::{sync::Semaphore, task, time};
-use tower::{Layer, ServiceExt, service_fn};
-use tower_webhook::{Reason, Rejection, Verified, VerifyWebhookLayer, middleware::BufferedBody};
+use tower_webhook::{Reason, Rejection, Verified};
 
 use crate::{
     archive::Archive,
@@ -89,13 +87,15 @@ impl Receiver {
             now,
             read_at: Instant::now(),
         };
-        let answer = self.run_layer(&received).await?;
+        let answer = received
+            .answer(self.endpoint.verifier(received.url.as_ref())?)
+            .await;
 
         let (receiver, verdict) = (self.clone(), answer.extensions().clone());
         // A diagnosis can take a second, and the disk and the terminal can block.
         let is_kept = task::spawn_blocking(move || receiver.record(heading, &received, &verdict));
         Ok(if is_kept.await.context("the report")?? {
-            answer
+            answer.map(Full::new)
         } else {
             plain_answer(StatusCode::SERVICE_UNAVAILABLE, "not_saved")
         })
@@ -114,28 +114,6 @@ impl Receiver {
             .or_else(own)
             .unwrap_or_else(|| self.own_url.clone());
         self.endpoint.scheme.summary().signs_query.then_some(url)
-    }
-
-    /// The answer has the `Verified` or the `Rejection` in its extensions; a handshake's has neither.
-    async fn run_layer(&self, received: &Received) -> Result<Answer> {
-        let verifier = received.with_arrival_clock(self.endpoint.verifier(received.url.as_ref())?);
-        let acknowledge = service_fn(|request: Request<BufferedBody>| async {
-            let verified = request.extensions().get::<Verified>();
-            let mut answer: Answer = verified
-                .map(Verified::acknowledgement)
-                .unwrap_or_default()
-                .map(Full::new);
-            *answer.extensions_mut() = request.into_parts().0.extensions;
-            Ok::<_, Infallible>(answer)
-        });
-        let service = VerifyWebhookLayer::new(verifier)
-            .max_body_size(MAX_BODY_LEN)
-            .layer(acknowledge);
-        let request = Request::from_parts(received.head.clone(), Full::new(received.body.clone()));
-        let Ok(response) = service.oneshot(request).await;
-        let (head, body) = response.into_parts();
-        let body = body.collect().await.context("the answer")?.to_bytes();
-        Ok(Response::from_parts(head, body.into()))
     }
 
     /// Returns false if the delivery should have been saved and was not.

@@ -4,6 +4,13 @@ use super::alteration::{Alteration, Original};
 use crate::{capture::shell, input::MAX_BODY_LEN, payload};
 
 const SLASH: (char, &str) = ('/', "\\/");
+const HTML: &[(char, &str)] = &[
+    ('&', "\\u0026"),
+    ('<', "\\u003c"),
+    ('>', "\\u003e"),
+    ('\u{2028}', "\\u2028"),
+    ('\u{2029}', "\\u2029"),
+];
 
 /// Where two entries propose the same bytes, the first is named, so fewer escapes come first.
 pub(super) const ALTERATIONS: &[Alteration] = &[
@@ -29,11 +36,17 @@ pub(super) const ALTERATIONS: &[Alteration] = &[
     // Go and Rails
     Alteration::new(
         "the JSON was serialised again with other escapes: the sender escaped `&`, `<` and `>`, as in `\\u0026`",
-        |json| {
-            let html = [('&', "\\u0026"), ('<', "\\u003c"), ('>', "\\u003e")];
-            let separators = [('\u{2028}', "\\u2028"), ('\u{2029}', "\\u2029")];
-            rewrite(json, NonAscii::Plain, &[&html[..], &separators].concat())
-        },
+        |json| rewrite(json, NonAscii::Plain, HTML),
+    ),
+    // Ruby with a script-safe encoder
+    Alteration::new(
+        "the JSON was serialised again with other escapes: the sender escaped `/` as well as `&`, `<` and `>`",
+        |json| rewrite(json, NonAscii::Plain, &[HTML, &[SLASH]].concat()),
+    ),
+    // Jackson
+    Alteration::new(
+        "the JSON was serialised again with other escapes: the sender escaped emoji, as in `\\uD83E\\uDD28`",
+        |json| rewrite(json, NonAscii::SurrogatesOnly, &[]),
     ),
     // Meta
     Alteration::new(
@@ -58,11 +71,13 @@ pub(super) const ALTERATIONS: &[Alteration] = &[
     ),
 ];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum NonAscii {
     Plain,
     LowerHex,
     UpperHex,
+    /// Upper hex for a character that takes two units of UTF-16, and plain for any other.
+    SurrogatesOnly,
 }
 
 /// Writes each string's characters with `escapes`. Control characters stay as they are.
@@ -115,17 +130,20 @@ fn first_character(text: &str) -> Option<(char, usize)> {
 
 fn write(character: char, non_ascii: NonAscii, escapes: &[(char, &str)], output: &mut Vec<u8>) {
     let mut buffer = [0; 4];
+    let is_plain = match non_ascii {
+        NonAscii::Plain => true,
+        NonAscii::SurrogatesOnly => character.len_utf16() == 1,
+        _ => character.is_ascii(),
+    };
     let text = match escapes.iter().find(|(escaped, _)| *escaped == character) {
         Some((_, escape)) => escape,
         None if character == '"' => "\\\"",
-        None if character.is_ascii() || matches!(non_ascii, NonAscii::Plain) => {
-            &*character.encode_utf8(&mut buffer)
-        }
+        None if is_plain => &*character.encode_utf8(&mut buffer),
         None => {
             for unit in character.encode_utf16(&mut [0; 2]) {
                 let mut hex =
                     *const_hex::const_encode::<2, false>(&unit.to_be_bytes()).as_byte_array::<4>();
-                if matches!(non_ascii, NonAscii::UpperHex) {
+                if non_ascii != NonAscii::LowerHex {
                     hex.make_ascii_uppercase();
                 }
                 output.extend_from_slice(b"\\u");
