@@ -1,5 +1,9 @@
 #![doc = manual::links!()]
-#![doc = include_str!("../README.md")]
+// Its programs are tested only when their features are on.
+#![cfg_attr(
+    any(not(doctest), all(feature = "senders", feature = "sqlite")),
+    doc = include_str!("../README.md")
+)]
 #![cfg_attr(not(test), warn(clippy::unwrap_used))]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

@@ -1,4 +1,4 @@
-//! The responses that dedupe and the inbox build themselves: acknowledgements and refusals, in HTTP
+//! The responses that dedupe and the inbox build themselves: acknowledgements and rejections, in HTTP
 //! or gRPC to match the request.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -12,7 +12,7 @@ use crate::{
     middleware::{
         ResponseBody,
         report::{Duplicate, Subject},
-        response::{GRPC_STATUS, Protocol, refusal},
+        response::{GRPC_STATUS, Protocol, rejection_response},
     },
 };
 
@@ -58,9 +58,9 @@ impl Responder {
                 tenant: verified.and_then(Verified::tenant),
                 id: verified.and_then(Verified::id).map(str::as_bytes),
             };
-            subject.log_refusal(&rejection, suppressed);
+            subject.log_rejection(&rejection, suppressed);
         }
-        refusal(self.protocol, profile, rejection).map(ResponseBody::own)
+        rejection_response(self.protocol, profile, rejection).map(ResponseBody::own)
     }
 
     pub(crate) fn acknowledge_duplicate<B>(&self) -> Response<ResponseBody<B>> {

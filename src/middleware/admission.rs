@@ -20,7 +20,7 @@ use super::{
     buffer::{Buffer, expects_continue},
     config::Config,
     report::Subject,
-    response::{Protocol, refusal},
+    response::{Protocol, rejection_response},
 };
 use crate::{
     deadline::Deadline,
@@ -48,7 +48,7 @@ const REQUEST_OVERHEAD: usize = 4096;
 pub(super) struct Admission {
     pub(super) request: Parts,
     pub(super) buffer: Buffer,
-    /// Which of the verifier's schemes the headers fit best. Refusals use that scheme's status.
+    /// Which of the verifier's schemes the headers fit best. Rejections use that scheme's status.
     pub(super) scheme_index: usize,
     /// Freshness is judged as of arrival, so a slow upload does not go stale.
     arrived: UnixTime,
@@ -69,7 +69,7 @@ enum Step {
     Accept,
     Handshake(HandshakeResponse),
     Drain(Rejection),
-    Refuse(Rejection),
+    Reject(Rejection),
 }
 
 impl Admission {
@@ -102,7 +102,7 @@ impl Admission {
                 Step::Body => match self.buffer.poll_collect(body.as_mut(), cap, cx) {
                     Poll::Ready(Ok(())) => Poll::Ready(self.with_body(config)),
                     Poll::Ready(Err(rejection)) => {
-                        Poll::Ready(self.refuse_early(config, rejection))
+                        Poll::Ready(self.reject_early(config, rejection))
                     }
                     Poll::Pending => Poll::Pending,
                 },
@@ -119,14 +119,14 @@ impl Admission {
                         config.subject(self.scheme_index).count("handshake");
                         return Poll::Ready(Some(response));
                     }
-                    Poll::Ready(Err(rejection)) => Poll::Ready(Step::Refuse(rejection)),
+                    Poll::Ready(Err(rejection)) => Poll::Ready(Step::Reject(rejection)),
                     Poll::Pending => Poll::Pending,
                 },
                 Step::Drain(rejection) => (self.buffer.poll_drain(body.as_mut(), cap, cx))
-                    .map(|()| Step::Refuse(rejection.clone())),
-                Step::Refuse(rejection) => {
+                    .map(|()| Step::Reject(rejection.clone())),
+                Step::Reject(rejection) => {
                     let rejection = rejection.clone();
-                    return Poll::Ready(Some(self.refuse(config, rejection)));
+                    return Poll::Ready(Some(self.reject(config, rejection)));
                 }
             };
             // The step comes before the deadline, so that a body that arrived in time passes even if
@@ -185,7 +185,7 @@ impl Admission {
         }
         match readable.and(self.choose_scheme(config)) {
             Ok(()) => Step::Body,
-            Err(rejection) => self.refuse_early(config, rejection),
+            Err(rejection) => self.reject_early(config, rejection),
         }
     }
 
@@ -257,7 +257,7 @@ impl Admission {
             Ok(Authenticated::Delivery(mut verified)) => {
                 config.subject(self.scheme_index).count_key(&verified);
                 if !config.budget.has_room(Class::Verified, || self.cost()) {
-                    return Step::Refuse(no_room());
+                    return Step::Reject(no_room());
                 }
                 verified.body = self.buffer.whole.clone();
                 verified.layer.clone_from(&config.name);
@@ -277,20 +277,20 @@ impl Admission {
     #[cold]
     fn unverified(&mut self, config: &Config, rejection: Rejection) -> Step {
         if self.choose_scheme(config).is_err() {
-            return Step::Refuse(rejection);
+            return Step::Reject(rejection);
         }
         let at_hand = config.verifier.keys_at_hand();
         let response = config.verifier.schemes.iter().find_map(|scheme| {
             let keys = at_hand.as_ref().map_or(&scheme.keys, |ring| &ring.keys);
             keys.unverified_handshake(&self.head(config, scheme), &self.buffer.whole)
         });
-        response.map_or(Step::Refuse(rejection), Step::Handshake)
+        response.map_or(Step::Reject(rejection), Step::Handshake)
     }
 
     /// Refuses a request before all of its body has arrived, draining the rest where that helps. A
     /// fault in the headers comes before `later`.
     #[cold]
-    fn refuse_early(&mut self, config: &Config, later: Rejection) -> Step {
+    fn reject_early(&mut self, config: &Config, later: Rejection) -> Step {
         self.buffer.discard();
         let has_ended = later.reason() == Reason::BodyUnreadable;
         let rejection = self.check_head(config).err().unwrap_or(later);
@@ -300,7 +300,7 @@ impl Admission {
                 .is_worth_draining(&self.request.headers, config.max_body_size)
         {
             true => Step::Drain(rejection),
-            false => Step::Refuse(rejection),
+            false => Step::Reject(rejection),
         }
     }
 
@@ -312,7 +312,7 @@ impl Admission {
             Step::Check(_, true) => (Class::Hashing, cost + body),
             Step::Check(..) => (Class::Hashing, cost),
             _ if let Poll::Ready(timer) = self.deadline.poll(config.deadline, cx) => {
-                return Poll::Ready(Step::Refuse(self.too_late(config, timer)));
+                return Poll::Ready(Step::Reject(self.too_late(config, timer)));
             }
             _ if body < cost - body => (Class::Head, cost),
             _ => (Class::Upload, cost),
@@ -327,9 +327,9 @@ impl Admission {
         // next head in turn.
         let was_head = self.reservation.class() == Some(Class::Head);
         Poll::Ready(match mem::replace(&mut self.step, Step::Body) {
-            Step::Body if !was_head => self.refuse_early(config, no_room()),
-            Step::Drain(rejection) => Step::Refuse(rejection),
-            _ => Step::Refuse(no_room()),
+            Step::Body if !was_head => self.reject_early(config, no_room()),
+            Step::Drain(rejection) => Step::Reject(rejection),
+            _ => Step::Reject(no_room()),
         })
     }
 
@@ -350,9 +350,9 @@ impl Admission {
         }
     }
 
-    /// Logs and counts a refusal, and makes its response.
+    /// Logs and counts a rejection, and makes its response.
     #[cold]
-    fn refuse(&self, config: &Config, mut rejection: Rejection) -> Response<Bytes> {
+    fn reject(&self, config: &Config, mut rejection: Rejection) -> Response<Bytes> {
         let scheme = &config.verifier.schemes[self.scheme_index];
         rejection.set_refusal_status(scheme.profile.refusal_status);
         // A large forgery is not worth parsing.
@@ -364,11 +364,11 @@ impl Admission {
             id: id_in_body.as_deref().map(str::as_bytes).or_else(id_in_head),
             ..config.subject(self.scheme_index)
         };
-        subject.log_refusal(&rejection, None);
+        subject.log_rejection(&rejection, None);
         subject.count(rejection.reason().as_str());
-        let custom = config.custom_refusal(self.scheme_index, &rejection);
+        let custom = config.custom_response(self.scheme_index, &rejection);
         custom.unwrap_or_else(|| {
-            refusal(
+            rejection_response(
                 Protocol::of(&self.request),
                 Some(&scheme.profile),
                 rejection,

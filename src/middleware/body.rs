@@ -89,7 +89,7 @@ impl fmt::Debug for BufferedBody {
 
 pin_project! {
     /// The body of a response from the layer, dedupe or the inbox: the inner service's, or their
-    /// own, such as a refusal's.
+    /// own, such as a rejection's.
     ///
     /// It keeps the inner body's error type and is `Default` whatever that body is, as tower-http's
     /// Timeout and Cors require.

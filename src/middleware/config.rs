@@ -31,7 +31,7 @@ impl Config {
     }
 
     /// Returns the response of `on_rejection`, if that is set.
-    pub(super) fn custom_refusal(
+    pub(super) fn custom_response(
         &self,
         scheme_index: usize,
         rejection: &Rejection,

@@ -102,10 +102,10 @@ where
 
         let subject = config.subject(*this.scheme_index);
         let response = response.inspect_err(|_| subject.count("accepted"))?;
-        // Dedupe and the inbox are inner services, and their refusals count as this layer's.
+        // Dedupe and the inbox are inner services, and their rejections count as this layer's.
         if let Some(rejection) = response.extensions().get::<Rejection>() {
             subject.count(rejection.reason().as_str());
-            if let Some(custom) = config.custom_refusal(*this.scheme_index, rejection) {
+            if let Some(custom) = config.custom_response(*this.scheme_index, rejection) {
                 return Poll::Ready(Ok(custom.map(ResponseBody::own)));
             }
         } else if response.extensions().get::<Duplicate>().is_some() {

@@ -117,7 +117,7 @@ impl VerifyWebhookLayer {
         self
     }
 
-    /// Builds the response to every refusal with `respond`, including gRPC refusals and those of a
+    /// Builds the response to every rejection with `respond`, including gRPC rejections and those of a
     /// `DedupeLayer` or an `Inbox` inside this layer. Keep the rejection's
     /// [status](Rejection::status), since it tells the sender whether to retry. The scheme's
     /// [`Retry-After`](crate::scheme::Scheme::retry_after), if it has one, is added to a 503.

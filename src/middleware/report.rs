@@ -38,7 +38,7 @@ pub(crate) struct Subject<'a> {
 
 impl Subject<'_> {
     /// `suppressed` is the number of such lines that a rate limit has left out.
-    pub(crate) fn log_refusal(self, rejection: &Rejection, suppressed: Option<u64>) {
+    pub(crate) fn log_rejection(self, rejection: &Rejection, suppressed: Option<u64>) {
         let cut = |id: &[u8]| {
             id[..id.len().min(MAX_LOGGED_ID_LEN)]
                 .escape_ascii()

@@ -12,7 +12,7 @@ const GRPC: &str = "application/grpc";
 pub(crate) const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 
-/// Whether a request is plain HTTP, gRPC or gRPC-Web, which decides the form of a refusal.
+/// Whether a request is plain HTTP, gRPC or gRPC-Web, which decides the form of a rejection.
 #[derive(Clone, Copy)]
 pub(crate) struct Protocol {
     /// The request's gRPC content type, if it has one.
@@ -38,13 +38,13 @@ impl Protocol {
 
 /// The body is exactly the reason, because senders show it in their delivery logs.
 #[cold]
-pub(crate) fn refusal(
+pub(crate) fn rejection_response(
     protocol: Protocol,
     scheme: Option<&Profile>,
     rejection: Rejection,
 ) -> Response<Bytes> {
     let (status, reason) = (rejection.status(), rejection.reason().as_str());
-    let is_empty = protocol.is_grpc_call || scheme.is_some_and(|it| it.refusals_are_empty);
+    let is_empty = protocol.is_grpc_call || scheme.is_some_and(|it| it.omits_reason);
     let mut response = plain_text(if is_empty { "" } else { reason });
     match protocol.is_grpc_call {
         // Go's client reads a gRPC status only from a 200.

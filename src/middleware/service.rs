@@ -17,7 +17,7 @@ use super::{
 
 /// The service that [`VerifyWebhookLayer`](crate::VerifyWebhookLayer) makes.
 ///
-/// A refusal is a response, never an error. It is always ready: a clone of the inner service is
+/// A rejection is a response, never an error. It is always ready: a clone of the inner service is
 /// readied only once a request is verified.
 ///
 /// A gRPC request is refused with a gRPC status: `UNAUTHENTICATED` for a failed check,

@@ -83,7 +83,9 @@ impl SchemeBuilder {
     /// A delivery is refused if its signed content is ambiguous, so that it could be split into
     /// another id, time and body. An id must not contain the delimiter between it and the body, and
     /// where there is no delimiter the body must be JSON. For `{url}`, see
-    /// [`json_body`](Self::json_body).
+    /// [`json_body`](Self::json_body). A signed time has no sign and no leading zero, or is RFC 3339 with a
+    /// zone, beside which an id may hold no colon. A signed method is one of HTTP's own, and `{url}{id}`
+    /// is an error.
     pub fn signs(mut self, content: &str) -> Self {
         let template = self.checked(Template::parse(content).map_err(invalid));
         self.describe(|it| {

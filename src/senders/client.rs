@@ -13,7 +13,7 @@ use crate::{
     deadline::Deadline, limits::MAX_FETCHED_KEY_LEN, middleware::BufferedBody, signature::BoxFuture,
 };
 
-/// Well below the 10 to 15 s that these senders wait for an answer.
+/// Well below the 10 to 15 s that these senders wait for a response.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;

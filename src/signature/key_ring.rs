@@ -146,7 +146,7 @@ impl<S: Sender> Keys for KeysOf<S> {
 
     fn authenticate(&self, head: &Head<'_>, body: &[u8]) -> Verdict {
         self.run_now(head, body, |pending, index| {
-            self.finish_or_answer(pending, index, head, body)
+            self.finish_or_handshake(pending, index, head, body)
         })
     }
 
@@ -163,7 +163,7 @@ impl<S: Sender> Keys for KeysOf<S> {
                 yields: true,
             };
             let index = self.find_key(&pending, &head, body).await?;
-            self.finish_or_answer(&pending, index, &head, bytes)
+            self.finish_or_handshake(&pending, index, &head, bytes)
         })
     }
 
@@ -237,7 +237,7 @@ impl<S: Sender> KeysOf<S> {
     }
 
     #[inline(always)]
-    fn finish_or_answer(
+    fn finish_or_handshake(
         &self,
         pending: &S::Pending,
         index: usize,

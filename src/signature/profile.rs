@@ -12,7 +12,7 @@ pub(crate) struct Profile {
     pub(crate) signs_time: bool,
     pub(crate) max_body_size: usize,
     pub(crate) refusal_status: StatusCode,
-    pub(crate) refusals_are_empty: bool,
+    pub(crate) omits_reason: bool,
     pub(crate) retry_after: Option<Duration>,
     /// Finds the id in a body, for a delivery whose proof has none.
     pub(crate) id_in_body: Option<BodyReader<String>>,
@@ -35,7 +35,7 @@ impl Profile {
             signs_time: true,
             max_body_size: Self::DEFAULT_MAX_BODY_SIZE,
             refusal_status: StatusCode::BAD_REQUEST,
-            refusals_are_empty: false,
+            omits_reason: false,
             retry_after: None,
             id_in_body: None,
             ignores_proofs_id: false,

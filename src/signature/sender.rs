@@ -112,7 +112,7 @@ pub trait Sender: Send + Sync + 'static {
         None
     }
 
-    /// Returns the id that a request's headers claim, verified or not. The log of a refusal shows it,
+    /// Returns the id that a request's headers claim, verified or not. The log of a rejection shows it,
     /// and [`SignWebhookLayer`](crate::SignWebhookLayer) keeps it.
     fn claimed_id<'h>(&self, head: &Head<'h>) -> Option<&'h [u8]> {
         let _ = head;

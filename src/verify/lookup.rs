@@ -126,7 +126,7 @@ impl Verifier {
     ///
     /// | The lookup | The sender gets |
     /// | --- | --- |
-    /// | returns `Ok(None)` | the same refusal as for a wrong signature, so tenants cannot be listed |
+    /// | returns `Ok(None)` | the same rejection as for a wrong signature, so tenants cannot be listed |
     /// | fails, returns a bad key or runs past the deadline | 503 `key_lookup_failed`, and retries |
     ///
     /// ```

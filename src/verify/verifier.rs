@@ -53,7 +53,7 @@ pub(crate) enum KeySource {
     Fixed(Arc<KeyRing>),
     #[cfg(feature = "rotation")]
     Rotatable(Arc<arc_swap::ArcSwap<KeyRing>>),
-    /// No refusal may reveal whether this lookup found something, or tenants could be listed.
+    /// No rejection may reveal whether this lookup found something, or tenants could be listed.
     ByTenant(Arc<dyn Fn(&Parts) -> Lookup + Send + Sync>),
     ByKeyId(Arc<dyn Fn(String) -> Lookup + Send + Sync>),
 }

@@ -45,6 +45,8 @@ fn each_languages_json_escapes_are_named() {
         (&JSON.replace('/', r"\/"), "wrote `/` as `\\/`"),
         (&python.replace('/', r"\/"), "`\\/`, and escaped non-ASCII"),
         (go, "escaped `&`, `<` and `>`"),
+        (&go.replace('/', r"\/"), "`/` as well as `&`"),
+        (&JSON.replace('😀', r"\uD83D\uDE00"), "escaped emoji"),
         (meta, "escaped `/`, `@`, `%`"),
         (dotnet, "escaped HTML's and non-ASCII"),
     ] {

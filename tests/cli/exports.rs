@@ -164,7 +164,7 @@ fn an_export_of_parsed_json_says_that_the_bytes_are_gone() {
         ]);
         Value::from(event)
     };
-    let github = |signed: &str| json!({"guid": "1", "delivered_at": "2027-01-01T00:00:00Z", "url": "", "request": {"headers": single(signed), "payload": {"a": 1}}});
+    let github = |signed: &str| json!({"guid": "1", "request": {"headers": single(signed), "payload": {"a": 1}}});
     let gone = "cause: this export keeps only the parsed body, so the signed bytes are gone";
     for export in [smee, github] {
         let same = export(r#"{"a":1}"#);

@@ -11,6 +11,7 @@ mod endpoint;
 mod fields;
 mod headers;
 mod ikiform;
+mod manual;
 #[cfg(feature = "senders")]
 mod presets;
 mod properties;

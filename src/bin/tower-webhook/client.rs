@@ -16,7 +16,7 @@ use crate::terminal::MAX_EXCERPT_LEN;
 
 pub(crate) type Delivery = Request<Vec<u8>>;
 
-pub(crate) struct Answer {
+pub(crate) struct Response {
     pub(crate) status: StatusCode,
     pub(crate) location: Option<String>,
     /// At most one byte more than is printed, which shows that it was truncated.
@@ -27,7 +27,7 @@ pub(crate) struct Answer {
 }
 
 /// Sends `delivery`. The error says why there was no response.
-pub(crate) fn post(delivery: Delivery, timeout: Duration) -> Result<Answer, String> {
+pub(crate) fn post(delivery: Delivery, timeout: Duration) -> Result<Response, String> {
     let config = Agent::config_builder()
         .http_status_as_error(false)
         .allow_non_standard_methods(true)
@@ -61,7 +61,7 @@ pub(crate) fn post(delivery: Delivery, timeout: Duration) -> Result<Answer, Stri
         .headers
         .get(header::LOCATION)
         .filter(|_| head.status.is_redirection());
-    Ok(Answer {
+    Ok(Response {
         status: head.status,
         location: location.map(|to| String::from_utf8_lossy(to.as_bytes()).into()),
         body,

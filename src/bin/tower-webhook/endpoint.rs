@@ -254,9 +254,9 @@ impl Endpoint {
     }
 
     /// Masks the secret in a receiver's response, which may echo the token that it was sent.
-    pub(crate) fn redact_secret(&self, answer: Vec<u8>) -> Vec<u8> {
+    pub(crate) fn redact_secret(&self, response: Vec<u8>) -> Vec<u8> {
         if !self.sends_the_secret() {
-            return answer;
+            return response;
         }
         let secret = self.secret.as_str();
         let in_json = serde_json::Value::from(secret).to_string();
@@ -265,7 +265,7 @@ impl Endpoint {
             &in_json[1..in_json.len() - 1],
             secret,
         ];
-        let text = String::from_utf8_lossy(&answer).into_owned();
+        let text = String::from_utf8_lossy(&response).into_owned();
         forms
             .iter()
             .fold(text, |text, form| text.replace(form, "[secret]"))

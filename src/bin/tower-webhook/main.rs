@@ -30,7 +30,7 @@ use outcome::{Error, Outcome, Result};
 /// Sends test webhooks, and says why a signature fails.
 ///
 /// The secret comes from WEBHOOK_SECRET or --secret-file. The exit status is 0 for success, 1 for
-/// a refusal and 2 for bad usage or configuration.
+/// a rejection and 2 for bad usage or configuration.
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
@@ -41,7 +41,7 @@ struct Cli {
 fn main() -> ExitCode {
     match run() {
         Ok(Outcome::Success) => ExitCode::SUCCESS,
-        Ok(Outcome::Refusal) => ExitCode::FAILURE,
+        Ok(Outcome::Failure) => ExitCode::FAILURE,
         Err(error) => terminal::fail(&error),
     }
 }

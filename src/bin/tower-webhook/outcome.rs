@@ -8,7 +8,7 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 #[derive(Clone, Copy)]
 pub(crate) enum Outcome {
     Success,
-    Refusal,
+    Failure,
 }
 
 /// Why a command could not do its work: exit status 2.
@@ -25,7 +25,7 @@ impl Outcome {
         if succeeded {
             Self::Success
         } else {
-            Self::Refusal
+            Self::Failure
         }
     }
 }

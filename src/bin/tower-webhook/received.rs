@@ -37,12 +37,12 @@ impl Received {
 
     /// What the layer answers. That has the `Verified` or the `Rejection` in its extensions, and neither
     /// for a handshake.
-    pub(crate) async fn answer(&self, verifier: Verifier) -> Response<Bytes> {
+    pub(crate) async fn respond(&self, verifier: Verifier) -> Response<Bytes> {
         let acknowledge = service_fn(async |request: Request<BufferedBody>| {
             let verified = request.extensions().get::<Verified>();
-            let mut answer = verified.map(Verified::acknowledgement).unwrap_or_default();
-            *answer.extensions_mut() = request.into_parts().0.extensions;
-            Ok::<_, Infallible>(answer.map(BufferedBody::from))
+            let mut response = verified.map(Verified::acknowledgement).unwrap_or_default();
+            *response.extensions_mut() = request.into_parts().0.extensions;
+            Ok::<_, Infallible>(response.map(BufferedBody::from))
         });
         let layer = VerifyWebhookLayer::new(self.with_arrival_clock(verifier));
         let service = layer.max_body_size(MAX_BODY_LEN).layer(acknowledge);

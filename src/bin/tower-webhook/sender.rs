@@ -11,7 +11,7 @@ use tower_webhook::{Signer, scheme::TimeFormat};
 
 use crate::{
     capture::{self, BodyLoss, Head},
-    client::{self, Answer, Delivery},
+    client::{self, Delivery, Response},
     endpoint::{Endpoint, EndpointFlags, id_headers, signature_headers},
     input,
     outcome::{Context, Error, Result},
@@ -19,7 +19,7 @@ use crate::{
     url::Url,
 };
 
-/// Copied from a capture, these would frame another body or ask for an answer that we cannot read.
+/// Copied from a capture, these would frame another body or ask for a response that we cannot read.
 const CONNECTION_HEADERS: [HeaderName; 5] = [
     header::ACCEPT_ENCODING,
     header::CONNECTION,
@@ -53,7 +53,7 @@ pub(crate) struct SenderFlags {
     /// The public URL to sign, if the receiver expects another than URL
     #[arg(long, value_name = "PUBLIC_URL")]
     url: Option<String>,
-    /// How long to wait for each answer
+    /// How long to wait for each response
     #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..=3600))]
     timeout: u64,
 }
@@ -239,11 +239,11 @@ impl Sender {
         Ok(signed.context("cannot sign")?.map(Vec::from))
     }
 
-    /// The error says why there was no answer.
-    pub(crate) fn post(&self, delivery: Delivery) -> std::result::Result<Answer, String> {
-        let mut answer = client::post(delivery, self.timeout)?;
-        answer.body = self.endpoint.redact_secret(answer.body);
-        Ok(answer)
+    /// The error says why there was no response.
+    pub(crate) fn post(&self, delivery: Delivery) -> std::result::Result<Response, String> {
+        let mut response = client::post(delivery, self.timeout)?;
+        response.body = self.endpoint.redact_secret(response.body);
+        Ok(response)
     }
 
     /// A line for after a good delivery was refused, if the secret may explain that.

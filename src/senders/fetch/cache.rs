@@ -29,7 +29,7 @@ const MIN_AGE: Duration = Duration::from_secs(1);
 /// pause.
 const MAX_STALE: Duration = Duration::from_hours(24);
 const RETRY_PAUSE: Duration = Duration::from_mins(1);
-/// Room for 100 made-up ids a second if each answer takes 2 s, in a quarter of the usual limit on a
+/// Room for 100 made-up ids a second if each response takes 2 s, in a quarter of the usual limit on a
 /// process's sockets.
 const MAX_IN_FLIGHT: usize = 256;
 /// SNS has one or two certificates in each region.

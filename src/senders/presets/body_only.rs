@@ -165,7 +165,7 @@ pub fn dropbox() -> Scheme {
         .into()
 }
 
-/// Xero. It demands refusals with status 401 and no body.
+/// Xero. It demands rejections with status 401 and no body.
 pub fn xero() -> Scheme {
     let mut scheme: Scheme = Scheme::new("xero", "x-xero-signature", Base64)
         .refusal_status(StatusCode::UNAUTHORIZED)
@@ -175,7 +175,7 @@ pub fn xero() -> Scheme {
         .pitfalls(&[pitfalls::XERO_PROBE])
         .retry_period(hours(24))
         .into();
-    scheme.profile.refusals_are_empty = true;
+    scheme.profile.omits_reason = true;
     scheme
 }
 

@@ -1,4 +1,4 @@
-//! Known reasons why senders' requests are refused, where the refusal itself cannot tell.
+//! Known reasons why senders' requests are refused, where the rejection itself cannot tell.
 
 use http::request::Parts;
 

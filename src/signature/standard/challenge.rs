@@ -29,7 +29,7 @@ pub(super) fn respond<'k>(
             return is_verified.then(|| HandshakeResponse::reject(note));
         }
     };
-    // An answer would let an attacker guess the password offline.
+    // A response would let an attacker guess the password offline.
     if matches!(key, StandardKey::V1 { guessable, .. } if *guessable) && !is_verified {
         return None;
     }

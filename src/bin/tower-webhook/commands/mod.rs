@@ -10,17 +10,31 @@ mod verify;
 
 use crate::outcome::{Context, Outcome, Result};
 
+/// What `--help` prints after the flags of a command that takes a secret.
+macro_rules! help {
+    ($command:literal) => {
+        concat!(
+            include_str!(concat!("help/", $command, ".txt")),
+            include_str!("help/secrets.txt")
+        )
+    };
+}
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Print a new secret or key pair
     Secret(secret::Args),
-    /// Sign a body or a captured delivery, post it and print the answer
+    /// Sign a body or a captured delivery, post it and print the response
+    #[command(after_long_help = help!("send"))]
     Send(send::Args),
     /// Test that your receiver accepts a good delivery and refuses bad ones
+    #[command(after_long_help = help!("check"))]
     Check(check::Args),
     /// Receive deliveries on loopback, and print each or why it was refused
+    #[command(after_long_help = help!("listen"))]
     Listen(listen::Args),
     /// Check a captured delivery, and say why it fails
+    #[command(after_long_help = help!("verify"))]
     Verify(verify::Args),
     /// Count, list, show, retry, replay or remove the deliveries in the inbox at DATABASE_URL
     Inbox(inbox::Args),

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use crate::{
-    client::Answer,
+    client::Response,
     curl,
     outcome::{Error, Outcome, Result},
     sender::{Sender, SenderFlags, new_id},
@@ -71,13 +71,13 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         "sending {what}, {} bytes{id}",
         delivery.body().len()
     )];
-    let answer = sender.post(delivery);
-    let is_accepted = answer
+    let response = sender.post(delivery);
+    let is_accepted = response
         .as_ref()
-        .is_ok_and(|answer| answer.status.is_success());
-    match answer {
-        Ok(answer) => {
-            lines.extend(describe(&answer));
+        .is_ok_and(|response| response.status.is_success());
+    match response {
+        Ok(response) => {
+            lines.extend(describe(&response));
             lines.extend(time_note(&sender).filter(|_| !is_accepted && !is_sample));
             lines.extend(sender.note_on_secret().filter(|_| !is_accepted));
         }
@@ -87,18 +87,18 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     Ok(Outcome::success_if(is_accepted))
 }
 
-fn describe(answer: &Answer) -> Vec<String> {
-    let milliseconds = answer.time.as_secs_f64() * 1000.0;
-    let mut lines = vec![format!("{} in {milliseconds:.1} ms", answer.status)];
+fn describe(response: &Response) -> Vec<String> {
+    let milliseconds = response.time.as_secs_f64() * 1000.0;
+    let mut lines = vec![format!("{} in {milliseconds:.1} ms", response.status)];
     lines.extend(
-        answer
+        response
             .location
             .iter()
             .map(|to| format!("  note: senders do not follow this redirect to {to}")),
     );
-    lines.extend(terminal::excerpt(&answer.body));
+    lines.extend(terminal::excerpt(&response.body));
     lines.extend(
-        answer
+        response
             .cut_off
             .iter()
             .map(|why| format!("  note: the answer was cut off: {why}")),

@@ -51,8 +51,8 @@ pub(super) fn handshake(case: &Case<'_>) -> Option<Finding> {
     let name = name.filter(|_| case.received.body.len() <= MAX_HANDSHAKE_LEN)?;
     let verifier = case.verifier_of(case.endpoint).ok()?;
     // A handshake is small, so the layer has nothing to wait for.
-    let answer = case.received.answer(verifier).now_or_never()?;
-    let reason = answer.extensions().get().map(Rejection::reason);
+    let response = case.received.respond(verifier).now_or_never()?;
+    let reason = response.extensions().get().map(Rejection::reason);
     matches!(reason, None | Some(Reason::InvalidHandshake)).then(|| {
         Finding::cause(
             format!("this is no delivery, but the sender's handshake ({name})"),

@@ -4,9 +4,9 @@ use http::StatusCode;
 use tower_webhook::scheme::Scheme;
 
 use super::probe::Probe;
-use crate::client::Answer;
+use crate::client::Response;
 
-/// Enough of an answer for its reason, and little enough for one line.
+/// Enough of a response for its reason, and little enough for one line.
 const MAX_QUOTED_CHARS: usize = 80;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,10 +34,14 @@ impl Grade {
     }
 }
 
-pub(super) fn judge(probe: Probe, answer: &Result<Answer, String>, scheme: &Scheme) -> Judgement {
-    let (grade, remark) = match answer {
-        Ok(answer) if probe.is_good() => judge_good(probe, answer),
-        Ok(Answer { status, .. })
+pub(super) fn judge(
+    probe: Probe,
+    response: &Result<Response, String>,
+    scheme: &Scheme,
+) -> Judgement {
+    let (grade, remark) = match response {
+        Ok(response) if probe.is_good() => judge_good(probe, response),
+        Ok(Response { status, .. })
             if status.is_server_error()
                 && probe.is_unsigned()
                 && scheme.summary().retries_unsigned =>
@@ -47,7 +51,7 @@ pub(super) fn judge(probe: Probe, answer: &Result<Answer, String>, scheme: &Sche
                 format!("refused with {status}, which has the sender try again"),
             )
         }
-        Ok(answer) => judge_bad(answer.status, scheme),
+        Ok(response) => judge_bad(response.status, scheme),
         Err(why) if probe.is_good() => (Grade::Failed, format!("no answer: {why}")),
         Err(why) => (
             Grade::Unclear,
@@ -57,12 +61,12 @@ pub(super) fn judge(probe: Probe, answer: &Result<Answer, String>, scheme: &Sche
     Judgement { grade, remark }
 }
 
-fn judge_good(probe: Probe, answer: &Answer) -> (Grade, String) {
-    let status = answer.status;
+fn judge_good(probe: Probe, response: &Response) -> (Grade, String) {
+    let status = response.status;
     if status.is_success() {
         return (Grade::Ok, format!("accepted with {status}"));
     }
-    let text: String = String::from_utf8_lossy(&answer.body)
+    let text: String = String::from_utf8_lossy(&response.body)
         .trim()
         .chars()
         .take(MAX_QUOTED_CHARS)

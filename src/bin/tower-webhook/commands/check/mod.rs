@@ -33,7 +33,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
             "stopped: refusals prove nothing until a good delivery passes; check the URL, --scheme{settings} and {key}, and give --body if the handler needs a real event"
         );
         terminal::print([stopped].into_iter().chain(sender.note_on_secret()))?;
-        return Ok(Outcome::Refusal);
+        return Ok(Outcome::Failure);
     }
     let mut wrong = 0;
     for probe in Probe::AFTER_THE_FIRST {
@@ -56,8 +56,8 @@ fn try_probe(sender: &Sender, probe: Probe) -> Result<Grade> {
             remark: why.to_owned(),
         },
         None => {
-            let answer = sender.post(probe.delivery(sender)?);
-            judge::judge(probe, &answer, &sender.endpoint.scheme)
+            let response = sender.post(probe.delivery(sender)?);
+            judge::judge(probe, &response, &sender.endpoint.scheme)
         }
     };
     terminal::print([format!(

@@ -61,10 +61,14 @@ pub(super) async fn run(args: Args) -> Result<Outcome> {
         };
         let receiver = receiver.clone();
         let service = service_fn(move |request| {
-            let answer = receiver.clone().answer(request);
+            let response = receiver.clone().respond(request);
             // A delivery that could not be shown must not be acknowledged.
             async {
-                Ok::<_, Infallible>(answer.await.unwrap_or_else(|error| terminal::fail(&error)))
+                Ok::<_, Infallible>(
+                    response
+                        .await
+                        .unwrap_or_else(|error| terminal::fail(&error)),
+                )
             }
         });
         let connection = http.serve_connection(TokioIo::new(stream), service);

@@ -27,10 +27,8 @@ use crate::{
 /// Each may hold a body and a diagnosis's copies of it. Further requests wait.
 const MAX_CONCURRENT_REQUESTS: usize = 16;
 
-/// The longest that senders wait for an answer.
+/// The longest that senders wait for a response.
 const BODY_DEADLINE: Duration = Duration::from_secs(30);
-
-type Answer = Response<Full<Bytes>>;
 
 pub(super) struct Receiver {
     endpoint: Endpoint,
@@ -59,7 +57,10 @@ impl Receiver {
         })
     }
 
-    pub(super) async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Answer> {
+    pub(super) async fn respond(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+    ) -> Result<Response<Full<Bytes>>> {
         let now = SystemTime::now();
         let _permit = self.permits.acquire().await;
         let (head, body) = request.into_parts();
@@ -74,7 +75,7 @@ impl Receiver {
             Ok(body) => body,
             Err((status, reason, detail)) => {
                 terminal::print([heading, format!("refused: {reason}: {detail}")])?;
-                return Ok(plain_answer(status, reason.as_str()));
+                return Ok(plain_response(status, reason.as_str()));
             }
         };
         let url = self.url_for(head.uri.path());
@@ -87,17 +88,17 @@ impl Receiver {
             now,
             read_at: Instant::now(),
         };
-        let answer = received
-            .answer(self.endpoint.verifier(received.url.as_ref())?)
+        let response = received
+            .respond(self.endpoint.verifier(received.url.as_ref())?)
             .await;
 
-        let (receiver, verdict) = (self.clone(), answer.extensions().clone());
+        let (receiver, verdict) = (self.clone(), response.extensions().clone());
         // A diagnosis can take a second, and the disk and the terminal can block.
         let is_kept = task::spawn_blocking(move || receiver.record(heading, &received, &verdict));
         Ok(if is_kept.await.context("the report")?? {
-            answer.map(Full::new)
+            response.map(Full::new)
         } else {
-            plain_answer(StatusCode::SERVICE_UNAVAILABLE, "not_saved")
+            plain_response(StatusCode::SERVICE_UNAVAILABLE, "not_saved")
         })
     }
 
@@ -180,10 +181,10 @@ async fn read_body(body: Incoming) -> std::result::Result<Bytes, (StatusCode, Re
     }
 }
 
-fn plain_answer(status: StatusCode, text: &'static str) -> Answer {
-    let mut answer = Response::new(text.into());
-    *answer.status_mut() = status;
-    answer
+fn plain_response(status: StatusCode, text: &'static str) -> Response<Full<Bytes>> {
+    let mut response = Response::new(text.into());
+    *response.status_mut() = status;
+    response
 }
 
 /// As `verify --at` takes it.
