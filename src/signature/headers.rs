@@ -116,9 +116,8 @@ pub(crate) fn find<'a, 'f>(
     for names in alternatives {
         // One pass over the request's headers is faster than hashing three long names.
         let mut fields = [HeaderLines::default(); 3];
-        let [signature, id, timestamp] = names
-            .each_ref()
-            .map(|it| it.as_ref().map_or("", HeaderName::as_str));
+        let text = |index: usize| names[index].as_ref().map_or("", HeaderName::as_str);
+        let (signature, id, timestamp) = (text(0), text(1), text(2));
         for (name, line) in headers {
             match name.as_str() {
                 name if name == signature => fields[0].add(line),

@@ -23,7 +23,8 @@ use http::{HeaderName, StatusCode};
 pub struct Rejection {
     reason: Reason,
     status: StatusCode,
-    detail: Detail,
+    /// Boxed, so that a `Result` with this error stays small. `None` is a mismatch and nothing more.
+    detail: Option<Box<Detail>>,
     signature_matched: bool,
 }
 
@@ -92,7 +93,6 @@ enum Detail {
     Skew { skew: Duration, tolerance: Duration },
     Size { size: u64, cap: usize },
     Note(Cow<'static, str>),
-    Mismatch,
 }
 
 impl Reason {
@@ -148,12 +148,12 @@ impl Reason {
 
 impl Rejection {
     #[cold]
-    fn with_detail(reason: Reason, detail: Detail) -> Self {
+    fn with_detail(reason: Reason, detail: impl Into<Option<Detail>>) -> Self {
         let status = reason.fixed_status().unwrap_or(StatusCode::BAD_REQUEST);
         Self {
             reason,
             status,
-            detail,
+            detail: detail.into().map(Box::new),
             signature_matched: false,
         }
     }
@@ -177,7 +177,7 @@ impl Rejection {
     }
 
     pub(crate) fn no_match() -> Self {
-        Self::with_detail(Reason::NoMatchingSignature, Detail::Mismatch)
+        Self::with_detail(Reason::NoMatchingSignature, None)
     }
 
     pub(crate) fn for_skew(reason: Reason, skew: Duration, tolerance: Duration) -> Self {
@@ -212,7 +212,7 @@ impl Rejection {
 
     /// Returns `true` if no signature matched and nothing more is known about why.
     pub fn is_bare_mismatch(&self) -> bool {
-        matches!(self.detail, Detail::Mismatch)
+        self.detail.is_none()
     }
 
     /// Returns `true` if a key matched and a later check failed, such as that of the account.
@@ -222,7 +222,7 @@ impl Rejection {
 
     /// Returns the header that caused the rejection, if one did.
     pub fn header(&self) -> Option<&HeaderName> {
-        match &self.detail {
+        match self.detail.as_deref()? {
             Detail::Header(name, _) => Some(name),
             _ => None,
         }
@@ -230,7 +230,7 @@ impl Rejection {
 
     /// Returns how far the timestamp is from the clock, if it was too old or too new.
     pub fn skew(&self) -> Option<Duration> {
-        match self.detail {
+        match *self.detail.as_deref()? {
             Detail::Skew { skew, .. } => Some(skew),
             _ => None,
         }
@@ -246,7 +246,10 @@ impl fmt::Display for Reason {
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: ", self.reason)?;
-        match &self.detail {
+        let Some(detail) = self.detail.as_deref() else {
+            return f.write_str("the key is not the sender's, or the request changed after it was signed");
+        };
+        match detail {
             Detail::Header(name, problem) => write!(f, "the {name} header {problem}"),
             Detail::Skew { skew, tolerance } => {
                 let side = if self.reason == Reason::TimestampTooOld {
@@ -265,9 +268,6 @@ impl fmt::Display for Rejection {
                 "the body has at least {size} bytes, and the cap is {cap}"
             ),
             Detail::Note(note) => f.write_str(note),
-            Detail::Mismatch => f.write_str(
-                "the key is not the sender's, or the request changed after it was signed",
-            ),
         }
     }
 }
