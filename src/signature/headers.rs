@@ -181,7 +181,7 @@ pub(crate) fn check_count<'a>(
 }
 
 /// The checks on a delivery's id that apply to every sender.
-#[inline]
+#[inline(always)]
 pub(crate) fn check_id(id: &[u8]) -> Result<(), &'static str> {
     if id.len() > MAX_FIELD_LEN {
         return Err("is too long");

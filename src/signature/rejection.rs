@@ -247,7 +247,9 @@ impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: ", self.reason)?;
         let Some(detail) = self.detail.as_deref() else {
-            return f.write_str("the key is not the sender's, or the request changed after it was signed");
+            return f.write_str(
+                "the key is not the sender's, or the request changed after it was signed",
+            );
         };
         match detail {
             Detail::Header(name, problem) => write!(f, "the {name} header {problem}"),

@@ -93,7 +93,7 @@ pub(crate) struct Window {
 impl Window {
     /// A delivery is valid from `sent` until `expires`, or only at `sent` if it has no expiry. The
     /// tolerance widens that on both sides.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(
         self,
         sent: Option<Timestamp>,

@@ -91,14 +91,18 @@ impl Sender for Standard {
         head.check_timestamp(time)?;
 
         let mut signed = Signed {
-            start: TinyVec::new(),
+            start: match id.len() + timestamp.len() + 2 {
+                len @ ..=80 => TinyVec::from_array_len([b'.'; 80], len),
+                len => TinyVec::Heap(vec![b'.'; len]),
+            },
             id_len: id.len(),
             time,
             macs: TinyVec::new(),
         };
-        for part in [id, b".", timestamp, b"."] {
-            signed.start.extend_from_slice(part);
-        }
+        // The dots are there already.
+        let (id_part, time_part) = signed.start.split_at_mut(id.len() + 1);
+        id_part[..id.len()].copy_from_slice(id);
+        time_part[..timestamp.len()].copy_from_slice(timestamp);
         for mac in offered(&list, V1).filter_map(decode_mac) {
             signed.macs.push(mac);
         }
@@ -190,7 +194,9 @@ fn entries(list: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// Supabase and proxies write them. A header's value can hold no other whitespace.
 #[inline]
 pub(crate) fn entry_len(list: &[u8]) -> Option<usize> {
-    let label_len = list.iter().position(|byte| b", \t".contains(byte))?;
+    let label_len = list
+        .iter()
+        .position(|byte| matches!(byte, b',' | b' ' | b'\t'))?;
     match list[label_len] {
         b',' => Some(label_len + 1 + memchr3(b',', b' ', b'\t', &list[label_len + 1..])?),
         _ => Some(label_len),
