@@ -5,7 +5,8 @@
 
 use std::{
     collections::HashSet,
-    sync::{Mutex, MutexGuard, PoisonError},
+    mem::DropGuard,
+    sync::{Mutex, PoisonError},
 };
 
 use crate::delivery::DeliveryKey;
@@ -13,23 +14,11 @@ use crate::delivery::DeliveryKey;
 #[derive(Debug, Default)]
 pub(super) struct RunningKeys(Mutex<HashSet<DeliveryKey>>);
 
-/// Marks its key as running until it is dropped.
-pub(super) struct RunningGuard<'a>(&'a RunningKeys, DeliveryKey);
-
 impl RunningKeys {
-    /// Returns `None` if `key` is running already.
-    pub(super) fn enter(&self, key: DeliveryKey) -> Option<RunningGuard<'_>> {
-        let is_new = self.lock().insert(key);
-        is_new.then(|| RunningGuard(self, key))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashSet<DeliveryKey>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Drop for RunningGuard<'_> {
-    fn drop(&mut self) {
-        self.0.lock().remove(&self.1);
+    /// Marks `key` as running until the result is dropped. Returns `None` if it is running already.
+    pub(super) fn enter(&self, key: DeliveryKey) -> Option<impl Sized> {
+        let keys = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_new = keys().insert(key);
+        is_new.then(|| DropGuard::new(key, move |key| _ = keys().remove(&key)))
     }
 }

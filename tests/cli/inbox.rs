@@ -6,6 +6,7 @@
 mod daemon;
 
 use std::{
+    process::Command,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -18,7 +19,10 @@ use tower_webhook::{
     store::SqlStore,
 };
 
-use crate::{harness::cli, support::*};
+use crate::{
+    harness::{Cli, cli},
+    support::*,
+};
 
 /// An id and a body that would drive a terminal.
 const ID: &str = "msg\t\u{202e}1";
@@ -245,10 +249,12 @@ async fn use_every_command(url: &str) {
     inbox("")
         .exits(0)
         .says("idle: 0 pending, 0 running, 1 done");
+    #[cfg(unix)]
     follow_the_runbook(url).await;
 }
 
 /// Runs each of our commands in the runbook, on deliveries that it must change.
+#[cfg(unix)]
 async fn follow_the_runbook(url: &str) {
     let store = Arc::new(SqlStore::connect(url).await.unwrap());
     let deliveries = [
@@ -292,14 +298,22 @@ async fn follow_the_runbook(url: &str) {
         .split("\n## ")
         .nth(1)
         .unwrap();
-    let mut output = String::new();
+    let (receiver, mut output) = (cli("listen --scheme stripe").start(), String::new());
     for line in runbook
         .lines()
-        .filter_map(|line| line.strip_prefix("tower-webhook "))
+        .filter(|line| line.starts_with("tower-webhook "))
     {
-        let mut command = cli("").env("DATABASE_URL", url);
-        command.0.args(shlex::split(line).unwrap());
-        output += &command.exits(0).omits("match").text;
+        let line = line.replace("127.0.0.1:3000", &receiver.address.to_string());
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", &line.replace("tower-webhook ", r#""$0" "#)])
+            .arg(cli("").0.get_program());
+        output += &Cli(shell)
+            .secret(SECRET)
+            .env("DATABASE_URL", url)
+            .exits(0)
+            .omits("match")
+            .text;
     }
     for said in [
         "paused: stripe",

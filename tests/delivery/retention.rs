@@ -25,8 +25,9 @@ on_stores!([sqlite, postgres]:
 
 const DAY: Duration = Duration::from_hours(24);
 
+/// With the day that is allowed for lag, its repeats come within 30 days.
 fn retrying_for_a_month() -> VerifyWebhookLayer {
-    let scheme = Scheme::standard().retry_period(30 * DAY);
+    let scheme = Scheme::standard().retry_period(29 * DAY);
     VerifyWebhookLayer::new(Verifier::for_scheme(scheme, [SECRET]).unwrap())
 }
 

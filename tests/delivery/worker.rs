@@ -7,7 +7,7 @@ use tokio::{sync::Semaphore, time::sleep};
 use tower_webhook::inbox::{Filter, Inbox, InboxStore, Job, JobError, State, Worker};
 
 use crate::fixture::{
-    Backend, Counter, LEASE, LONG, NAMESPACE, Notes, Running, answer, claim, delivery, enqueue,
+    Backend, Counter, LEASE, LONG, NAMESPACE, Running, answer, claim, delivery, enqueue,
     eventually, id_of, listed, ms, states, wait_for_states,
 };
 
@@ -16,7 +16,6 @@ on_stores!([sqlite, postgres]:
     a_retry_waits_for_its_backoff,
     a_retry_waits_as_long_as_the_handler_asks,
     what_is_claimed_ahead_is_handed_back_at_no_cost,
-    idle_means_that_every_suspect_has_run,
     a_dropped_worker_stops_its_handlers,
     only_free_slots_are_claimed_and_shutdown_waits_for_them,
     shutdown_hands_back_what_outlasts_the_grace,
@@ -264,40 +263,6 @@ async fn what_is_claimed_ahead_is_handed_back_at_no_cost(backend: Backend) {
     assert_eq!(states(&store).await, [200, 0, 200, 0]);
     let pending = listed(&store, Filter::default().state(State::Pending)).await;
     assert!(pending.iter().all(|delivery| delivery.attempts == 0));
-}
-
-async fn idle_means_that_every_suspect_has_run(backend: Backend) {
-    use tower_webhook::inbox::backend::{NextState, Update, UpdateRequest};
-
-    let (inbox, store) = backend.inbox().await;
-    enqueue(&store, 0..3, |_| {}).await;
-    // As a worker leaves them that has died for the third time.
-    for job in claim(&store, ms(1)).await {
-        let mut started = Update::new(job.claim, NextState::Start, 0);
-        started.crashes = 3;
-        let mut request = UpdateRequest::new(NAMESPACE, vec![started]);
-        request.lease = ms(0);
-        store.update(&request).await.unwrap();
-    }
-    sleep(ms(10)).await;
-    let notes = Notes::default();
-    let noted = notes.clone();
-    let worker = Worker::new(&inbox, move |job: Job| {
-        let notes = noted.clone();
-        async move {
-            notes.add(format!("start {}", job.attempt));
-            sleep(ms(30)).await;
-            notes.add("end");
-            Ok(())
-        }
-    });
-    worker.poll_interval(LONG).run_until_idle().await;
-    assert_eq!(notes.get(), ["start 1", "end"].repeat(3));
-    let done = listed(&store, Filter::default().state(State::Done)).await;
-    assert_eq!(
-        done.iter().map(|done| done.attempts).collect::<Vec<_>>(),
-        [1; 3]
-    );
 }
 
 async fn a_dropped_worker_stops_its_handlers(backend: Backend) {

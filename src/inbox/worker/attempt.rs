@@ -209,12 +209,8 @@ impl Attempts {
         attempt: u32,
         jitter: u8,
     ) -> Option<NextState> {
-        let Settings {
-            keep_content,
-            dead_blocks_key: blocks_key,
-            retries,
-            ..
-        } = *self.settings;
+        let (retries, blocks_key) = (self.settings.retries, self.settings.dead_blocks_key);
+        let keep_content = self.settings.scheduler.keep_content;
         match (outcome, error) {
             (JobOutcome::ShutDown | JobOutcome::LeaseLost, _) => None,
             (_, None) => Some(NextState::Done { keep_content }),

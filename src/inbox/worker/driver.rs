@@ -69,7 +69,7 @@ pub(super) async fn run(
     is_finished: fn(&Scheduler) -> bool,
 ) {
     let settings = Arc::new(settings);
-    let scheduler = Scheduler::new(settings.scheduler(&inbox.intake.namespace), PROCESS.clone());
+    let scheduler = Scheduler::new(settings.scheduler.clone(), PROCESS.clone());
     let driver = Arc::new(Driver {
         attempts: Attempts::new(inbox.clone(), settings.clone(), Span::current()),
         heartbeat: inbox.heartbeats.add(),

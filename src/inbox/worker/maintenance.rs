@@ -13,7 +13,7 @@ use crate::{
 const INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) async fn run(inbox: &Config, settings: &Settings, metrics: &WorkerMetrics) -> ! {
-    let keep_content = Some(settings.keep_content).filter(|keep| !keep.is_zero());
+    let keep_content = Some(settings.scheduler.keep_content).filter(|keep| !keep.is_zero());
     let shortest = settings
         .retention
         .unwrap_or(INTERVAL)
@@ -21,7 +21,7 @@ pub(super) async fn run(inbox: &Config, settings: &Settings, metrics: &WorkerMet
     let pruning = async {
         loop {
             if !prune(inbox, settings).await {
-                sleep(shortest.max(settings.poll_interval).min(INTERVAL)).await;
+                sleep(shortest.max(settings.scheduler.poll_interval).min(INTERVAL)).await;
             }
         }
     };

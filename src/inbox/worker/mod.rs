@@ -70,7 +70,10 @@ impl Worker {
     {
         Self {
             inbox: inbox.clone(),
-            settings: Settings::new(Arc::new(move |job| Box::pin(handler(job)))),
+            settings: Settings::new(
+                &inbox.config.intake.namespace,
+                Arc::new(move |job| Box::pin(handler(job))),
+            ),
         }
     }
 
@@ -80,7 +83,7 @@ impl Worker {
     /// one whose handlers hang cannot starve the others. So is a third of the 80 MiB for bodies over
     /// 256 KiB. Deliveries without a tenant may use all of both.
     pub fn concurrency(mut self, handlers: usize) -> Self {
-        self.settings.concurrency = handlers.clamp(1, 1 << 24);
+        self.settings.scheduler.concurrency = handlers.clamp(1, 1 << 24);
         self
     }
 
@@ -119,7 +122,7 @@ impl Worker {
     /// Sets how long a delivery stays claimed after its worker dies. The default is 30 s, and a
     /// lease is renewed after each third of it.
     pub fn lease(mut self, lease: Duration) -> Self {
-        self.settings.lease = lease;
+        self.settings.scheduler.lease = lease;
         self
     }
 
@@ -136,14 +139,14 @@ impl Worker {
     /// Keeps the content of a done delivery for this long, so that it can be replayed after a bug
     /// fix. By default it is erased as the delivery completes.
     pub fn keep_content(mut self, duration: Duration) -> Self {
-        self.settings.keep_content = duration;
+        self.settings.scheduler.keep_content = duration;
         self
     }
 
     /// Sets how often an idle worker polls for retries and for what other processes have stored.
     /// The default is 500 ms.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
-        self.settings.poll_interval = interval;
+        self.settings.scheduler.poll_interval = interval;
         self
     }
 
@@ -196,7 +199,7 @@ impl fmt::Debug for Worker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Worker")
             .field("inbox", &self.inbox)
-            .field("concurrency", &self.settings.concurrency)
+            .field("concurrency", &self.settings.scheduler.concurrency)
             .field("retries", &self.settings.retries)
             .finish_non_exhaustive()
     }

@@ -36,10 +36,9 @@ impl SqlStore {
              UNION ALL SELECT namespace, 'done', -n, NULL FROM stored
              UNION ALL SELECT namespace, 'done', count(*), NULL FROM tower_webhook_keys GROUP BY namespace"
         );
-        let groups = call!(self.database, Mode::Unmanaged, |connection| fetch!(
-            connection,
-            AssertSqlSafe(&*select)
-        ))?;
+        let groups = call!(self.database, Mode::Unmanaged, |connection| {
+            fetch!(connection, AssertSqlSafe(&*select))
+        })?;
         let mut all = sum(groups);
         for pause in self.all_pauses().await? {
             entry(&mut all, &pause.namespace).pauses.push(pause);
@@ -52,11 +51,9 @@ impl SqlStore {
             "SELECT namespace, {STATE}, count(*), {AGE} FROM tower_webhook_deliveries AS d
              WHERE namespace = $1 AND state <> 'done' GROUP BY 1, 2"
         );
-        let groups = call!(self.database, Mode::Unmanaged, |connection| fetch!(
-            connection,
-            AssertSqlSafe(&*select),
-            namespace
-        ))?;
+        let groups = call!(self.database, Mode::Unmanaged, |connection| {
+            fetch!(connection, AssertSqlSafe(&*select), namespace)
+        })?;
         Ok(sum(groups).remove(namespace).unwrap_or_default())
     }
 }

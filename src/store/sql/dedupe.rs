@@ -3,7 +3,7 @@
 use std::{sync::atomic::Ordering, time::Duration};
 
 use super::{
-    connection::{Connection, execute, fetch, run_once},
+    connection::{Connection, execute, fetch},
     database::{Mode, call},
     open::SqlStore,
 };
@@ -39,10 +39,9 @@ impl DedupeStore for SqlStore {
                 .fetch_add(1, Ordering::Relaxed)
                 .is_multiple_of(CLAIMS_PER_PRUNE)
             {
-                call!(self.database, Mode::Transaction, |connection| prune(
-                    connection
-                )
-                .await)?;
+                call!(self.database, Mode::Transaction, |connection| {
+                    prune(connection).await
+                })?;
             }
             let (key, token) = (&claim.key.0[..], &claim.token[..]);
             let mut holders: Vec<(Option<Vec<u8>>,)> = call!(
@@ -61,49 +60,49 @@ impl DedupeStore for SqlStore {
     fn complete(&self, claim: Claim, retention: Duration) -> StoreFuture<'_, bool> {
         Box::pin(async move {
             let (key, token) = (&claim.key.0[..], &claim.token[..]);
-            let changed = call!(self.database, Mode::Write, |connection| execute!(
-                connection,
-                COMPLETE,
-                key,
-                token,
-                millis(retention)
-            ));
+            let changed = call!(self.database, Mode::Write, |connection| {
+                execute!(connection, COMPLETE, key, token, millis(retention))
+            });
             Ok(changed? == 1)
         })
     }
 
     fn release(&self, claim: Claim) -> StoreFuture<'_, bool> {
         Box::pin(async move {
-            let deleted = call!(self.database, Mode::Write, |connection| execute!(
-                connection,
-                "DELETE FROM tower_webhook_dedupe WHERE key = $1 AND token = $2",
-                &claim.key.0[..],
-                &claim.token[..],
-            ));
+            let deleted = call!(self.database, Mode::Write, |connection| {
+                execute!(
+                    connection,
+                    "DELETE FROM tower_webhook_dedupe WHERE key = $1 AND token = $2",
+                    &claim.key.0[..],
+                    &claim.token[..],
+                )
+            });
             Ok(deleted? == 1)
         })
     }
 
     fn forget(&self, key: DeliveryKey) -> StoreFuture<'_, bool> {
         Box::pin(async move {
-            let deleted = call!(self.database, Mode::Write, |connection| execute!(
-                connection,
-                "DELETE FROM tower_webhook_dedupe WHERE key = $1 AND token IS NULL AND
+            let deleted = call!(self.database, Mode::Write, |connection| {
+                execute!(
+                    connection,
+                    "DELETE FROM tower_webhook_dedupe WHERE key = $1 AND token IS NULL AND
                  expires_at - (SELECT now FROM tower_webhook_clock) > 0",
-                &key.0[..],
-            ));
+                    &key.0[..],
+                )
+            });
             Ok(deleted? == 1)
         })
     }
 }
 
 /// Deletes a batch of expired rows.
-async fn prune(connection: &mut Connection) -> sqlx::Result<Vec<()>> {
+async fn prune(connection: &mut Connection) -> sqlx::Result<()> {
     let delete = format!(
         "DELETE FROM tower_webhook_dedupe WHERE key IN (
            SELECT key FROM tower_webhook_dedupe WHERE expires_at <= (SELECT now FROM tower_webhook_clock)
            ORDER BY expires_at LIMIT 256 {})",
         connection.dialect().skip_locked()
     );
-    run_once!(connection, delete, [0; 0])
+    connection.run(sqlx::AssertSqlSafe(delete)).await
 }

@@ -36,10 +36,9 @@ impl InboxStore for SqlStore {
                 ..=MAX_QUICK_WRITE => Mode::Queue,
                 _ => Mode::LargeWrite,
             };
-            let new_keys = call!(self.database, mode, |connection| queue::enqueue(
-                connection, &rows
-            )
-            .await)?;
+            let new_keys = call!(self.database, mode, |connection| {
+                queue::enqueue(connection, &rows).await
+            })?;
             let mut new_keys: HashSet<_> = new_keys.into_iter().collect();
             Ok(deliveries
                 .iter()
@@ -53,10 +52,9 @@ impl InboxStore for SqlStore {
             let values = ClaimValues::new(request);
             let lease = LeaseValues::new(&request.namespace, request.lease, request.max_bytes)?;
             loop {
-                let found = call!(self.database, Mode::Queue, |connection| queue::claim(
-                    connection, &values, &lease
-                )
-                .await);
+                let found = call!(self.database, Mode::Queue, |connection| {
+                    queue::claim(connection, &values, &lease).await
+                });
                 if let Some(found) = found? {
                     return self.claimed(found, &request.namespace);
                 }
@@ -69,10 +67,9 @@ impl InboxStore for SqlStore {
             const SELECT: &str = "SELECT body FROM tower_webhook_requests
                 WHERE seq = (SELECT seq FROM tower_webhook_deliveries WHERE seq = $1 AND token = $2)";
             let (seq, token) = rows::seq_and_token(&claim);
-            let mut found: Vec<(Vec<u8>,)> =
-                call!(self.database, Mode::LargeRead, |connection| fetch!(
-                    connection, SELECT, seq, token
-                ))?;
+            let mut found: Vec<(Vec<u8>,)> = call!(self.database, Mode::LargeRead, |connection| {
+                fetch!(connection, SELECT, seq, token)
+            })?;
             let ended = || StoreError::new(StoreErrorKind::LeaseLost, "the claim has ended");
             found.pop().map(|(body,)| body.into()).ok_or_else(ended)
         })
@@ -82,11 +79,9 @@ impl InboxStore for SqlStore {
         Box::pin(async move {
             let rows: Vec<_> = request.updates.iter().map(UpdateRow::new).collect();
             let lease = LeaseValues::new(&request.namespace, request.lease, request.max_bytes)?;
-            let (statuses, successors) =
-                call!(self.database, Mode::Queue, |connection| queue::update(
-                    connection, &rows, &lease
-                )
-                .await)?;
+            let (statuses, successors) = call!(self.database, Mode::Queue, |connection| {
+                queue::update(connection, &rows, &lease).await
+            })?;
             let successors = self.claimed(successors, &request.namespace)?;
             Ok(Updated {
                 statuses,
@@ -116,9 +111,9 @@ impl InboxStore for SqlStore {
         // Changes nothing, but fails on a read-only database or without the privilege.
         const WRITE: &str = "DELETE FROM tower_webhook_keys WHERE false";
         Box::pin(async move {
-            call!(self.database, Mode::Write, |connection| execute!(
-                connection, WRITE
-            ))
+            call!(self.database, Mode::Write, |connection| {
+                execute!(connection, WRITE)
+            })
             .map(drop)
         })
     }

@@ -136,9 +136,9 @@ impl SqlStore {
             if keys.is_empty() {
                 break;
             }
-            changed += call!(self.database, Mode::Transaction, |connection| change
-                .apply(connection, &keys)
-                .await)?;
+            changed += call!(self.database, Mode::Transaction, |connection| {
+                change.apply(connection, &keys).await
+            })?;
         }
         if matches!(change, Change::Skip | Change::Remove) {
             self.finish_erasing().await?;

@@ -41,13 +41,9 @@ impl SqlStore {
         Pause { namespace, tenant }: &Pause,
     ) -> Result<bool, StoreError> {
         let prefix = rows::tenant_prefix(tenant.as_deref().unwrap_or_default().as_bytes());
-        let changed = call!(self.database, Mode::Write, |connection| execute!(
-            connection,
-            sql,
-            namespace,
-            tenant.is_some(),
-            prefix
-        ));
+        let changed = call!(self.database, Mode::Write, |connection| {
+            execute!(connection, sql, namespace, tenant.is_some(), prefix)
+        });
         Ok(changed? == 1)
     }
 
@@ -55,9 +51,9 @@ impl SqlStore {
         const SELECT: &str =
             "SELECT namespace, is_tenant, tenant_prefix FROM tower_webhook_pauses ORDER BY 1, 2, 3";
         let found: Vec<(String, bool, Vec<u8>)> =
-            call!(self.database, Mode::Write, |connection| fetch!(
-                connection, SELECT
-            ))?;
+            call!(self.database, Mode::Write, |connection| {
+                fetch!(connection, SELECT)
+            })?;
         let pause = |(namespace, is_tenant, prefix): (_, bool, _)| Pause {
             namespace,
             tenant: is_tenant.then(|| rows::text(prefix)),

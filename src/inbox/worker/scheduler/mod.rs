@@ -44,6 +44,7 @@ const CRASHES_TO_SUSPECT: u32 = 3;
 /// A suspect that has crashed three times alone is a poison message.
 const CRASHES_TO_DIE: u32 = 6;
 
+#[derive(Clone)]
 pub(super) struct Config {
     pub(super) namespace: String,
     pub(super) concurrency: usize,

@@ -85,8 +85,9 @@ impl SqlDialect {
 pub(super) async fn migrate(database: &Database) -> Result<(), StoreError> {
     let mut tries = 0;
     let version = loop {
-        let version = call!(database, Mode::Unmanaged, |connection| upgrade(connection)
-            .await)?;
+        let version = call!(database, Mode::Unmanaged, |connection| {
+            upgrade(connection).await
+        })?;
         tries += 1;
         match version {
             Some(version) => break version,
@@ -102,10 +103,9 @@ pub(super) async fn migrate(database: &Database) -> Result<(), StoreError> {
 
 /// Fails unless the tables are up to date.
 pub(super) async fn check(database: &Database) -> Result<(), StoreError> {
-    ensure_known(call!(database, Mode::Unmanaged, |connection| version(
-        connection
-    )
-    .await)?)
+    ensure_known(call!(database, Mode::Unmanaged, |connection| {
+        version(connection).await
+    })?)
 }
 
 /// Returns the version afterwards, or `None` after a lock timeout or a deadlock.

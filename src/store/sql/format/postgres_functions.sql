@@ -13,10 +13,20 @@ CREATE TYPE tower_webhook_reply AS (
 );
 
 -- Claims rows that the caller has locked, each with the line_end at the same place in _line_ends if
--- that is given. A row's token is _token_base plus its seq.
+-- that is given. A row's token is _token_base plus its seq. For no rows it returns the note 'again'.
 CREATE FUNCTION tower_webhook_lease(_rows tid[], _line_ends bigint[], _lease bigint, _token_base bigint, _max_inline bigint)
-RETURNS SETOF tower_webhook_reply LANGUAGE plpgsql AS $$
+RETURNS SETOF tower_webhook_reply LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+SET jit = off SET work_mem = '16MB' AS $$
+DECLARE
+    _note tower_webhook_reply;
 BEGIN
+    IF _rows IS NULL THEN
+        RETURN;
+    ELSIF _rows = '{}' THEN
+        _note.note := 'again';
+        RETURN NEXT _note;
+    END IF;
     -- Frees the locks if the client freezes while a large reply is sent.
     PERFORM set_config('tcp_user_timeout', '30s', true);
     RETURN QUERY
@@ -70,24 +80,23 @@ BEGIN
     RETURN cardinality(_changes) = 4096;
 END $$;
 
--- Returns the note 'again' if it claimed nothing, but another call may.
-CREATE FUNCTION tower_webhook_claim(
+-- Locks and returns the rows to claim. With none it returns NULL, or '{}' if another call may find some.
+CREATE FUNCTION tower_webhook_pick(
     _namespace text, _held bigint[], _after bytea, _skip bytea[], _limit bigint, _max_bytes bigint, _max_size bigint,
-    _lease bigint, _token_base bigint, _max_inline bigint)
-RETURNS SETOF tower_webhook_reply LANGUAGE plpgsql
+    _max_inline bigint)
+RETURNS tid[] LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
 SET jit = off SET lock_timeout = '1s' SET work_mem = '16MB' AS $$
 DECLARE
     _now bigint := (SELECT now FROM tower_webhook_clock);
     _may_be_more boolean;
     _picked tid[];
-    _note tower_webhook_reply;
 BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
-        RAISE serialization_failure USING MESSAGE = 'tower_webhook_claim needs READ COMMITTED';
+        RAISE serialization_failure USING MESSAGE = 'tower_webhook_pick needs READ COMMITTED';
     END IF;
     IF EXISTS (SELECT FROM tower_webhook_pauses WHERE namespace = _namespace AND NOT is_tenant) THEN
-        RETURN;
+        RETURN NULL;
     END IF;
     _skip := _skip || ARRAY(SELECT tenant_prefix FROM tower_webhook_pauses WHERE namespace = _namespace);
 
@@ -135,12 +144,7 @@ BEGIN
     FROM (SELECT ctid, sum(bytes::int) OVER (ROWS UNBOUNDED PRECEDING) - bytes AS before FROM picked) AS sized
     WHERE before < _max_bytes;
 
-    IF _picked IS NOT NULL THEN
-        RETURN QUERY SELECT * FROM tower_webhook_lease(_picked, NULL, _lease, _token_base, _max_inline);
-    ELSIF _may_be_more THEN
-        _note.note := 'again';
-        RETURN NEXT _note;
-    END IF;
+    RETURN coalesce(_picked, CASE WHEN _may_be_more THEN '{}'::tid[] END);
 END $$;
 
 -- Applies the updates in the arrays, and claims the successors of the heads that are done. For each

@@ -70,10 +70,12 @@ async fn ensure_granted(database: &Database) -> Result<(), StoreError> {
 
 /// Returns the quoted name of the schema that holds the tables.
 pub(crate) async fn schema(database: &Database) -> Result<String, StoreError> {
-    let schemas: Vec<(String,)> = call!(database, Mode::Unmanaged, |connection| fetch!(
-        connection,
-        "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'tower_webhook_deliveries'::regclass"
-    ))?;
+    let schemas: Vec<(String,)> = call!(database, Mode::Unmanaged, |connection| {
+        fetch!(
+            connection,
+            "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'tower_webhook_deliveries'::regclass"
+        )
+    })?;
     Ok(schemas.into_iter().map(|(schema,)| schema).collect())
 }
 

@@ -17,10 +17,9 @@ use crate::{
 /// Refuses a SQLite with the WAL-reset bug. `Cargo.toml` rules out a bundled one, but a build may
 /// link the system's library or SQLCipher instead.
 pub(crate) async fn check_version(database: &Database) -> Result<(), StoreError> {
-    let rows: Vec<(String,)> = call!(database, Mode::Unmanaged, |connection| fetch!(
-        connection,
-        "SELECT sqlite_version()"
-    ))?;
+    let rows: Vec<(String,)> = call!(database, Mode::Unmanaged, |connection| {
+        fetch!(connection, "SELECT sqlite_version()")
+    })?;
     let version = rows.first().map_or("", |(version,)| version);
     let numbers = version.split('.').map_while(|it| it.parse::<u32>().ok());
     if numbers.lt([3, 51, 3]) {
@@ -35,10 +34,12 @@ pub(crate) async fn check_version(database: &Database) -> Result<(), StoreError>
 /// Checks that the file can take deliveries, and brings the tables up to date.
 pub(crate) async fn prepare(database: &Database) -> Result<(), StoreError> {
     const FULL: i64 = 2;
-    let settings: Vec<(i64, String)> = call!(database, Mode::Write, |connection| fetch!(
-        connection,
-        "SELECT synchronous, file FROM pragma_synchronous, pragma_database_list WHERE name = 'main'"
-    ))?;
+    let settings: Vec<(i64, String)> = call!(database, Mode::Write, |connection| {
+        fetch!(
+            connection,
+            "SELECT synchronous, file FROM pragma_synchronous, pragma_database_list WHERE name = 'main'"
+        )
+    })?;
     for (synchronous, file) in settings {
         if synchronous < FULL {
             let message =
@@ -47,21 +48,18 @@ pub(crate) async fn prepare(database: &Database) -> Result<(), StoreError> {
         }
         make_private(&file);
     }
-    if call!(database, Mode::Unmanaged, |connection| switch_to_wal(
-        connection
-    )
-    .await)?
-        != [("wal".to_owned(),)]
+    if call!(database, Mode::Unmanaged, |connection| {
+        switch_to_wal(connection).await
+    })? != [("wal".to_owned(),)]
     {
         let message = "the database must be a file that can use WAL, not in memory";
         return Err(StoreError::new(StoreErrorKind::NotDurable, message));
     }
     format::migrate(database).await?;
     // A read-only file opens without an error, so only a write detects it.
-    call!(database, Mode::Write, |connection| execute!(
-        connection,
-        "DELETE FROM tower_webhook_keys WHERE false"
-    ))
+    call!(database, Mode::Write, |connection| {
+        execute!(connection, "DELETE FROM tower_webhook_keys WHERE false")
+    })
     .map(drop)
 }
 

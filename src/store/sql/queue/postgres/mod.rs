@@ -37,20 +37,21 @@ pub(super) async fn claim(
     values: &ClaimValues<'_>,
     lease: &LeaseValues<'_>,
 ) -> sqlx::Result<Option<Vec<JobRow>>> {
-    let replies =
-        sqlx::query("SELECT * FROM tower_webhook_claim($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
-            .bind(lease.namespace)
-            .bind(&values.held)
-            .bind(values.after_tenant)
-            .bind(&values.skip_tenants)
-            .bind(values.limit)
-            .bind(lease.max_bytes.max(1))
-            .bind(values.max_size)
-            .bind(lease.millis)
-            .bind(lease.token_base)
-            .bind(MAX_INLINE_SIZE)
-            .fetch_all(connection)
-            .await?;
+    const CLAIM: &str = "SELECT * FROM tower_webhook_lease(
+        tower_webhook_pick($1, $2, $3, $4, $5, $6, $7, $10), NULL, $8, $9, $10)";
+    let replies = sqlx::query(CLAIM)
+        .bind(lease.namespace)
+        .bind(&values.held)
+        .bind(values.after_tenant)
+        .bind(&values.skip_tenants)
+        .bind(values.limit)
+        .bind(lease.max_bytes.max(1))
+        .bind(values.max_size)
+        .bind(lease.millis)
+        .bind(lease.token_base)
+        .bind(MAX_INLINE_SIZE)
+        .fetch_all(connection)
+        .await?;
     if let [only] = &replies[..]
         && note(only)?.is_some()
     {
