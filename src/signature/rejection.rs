@@ -23,8 +23,7 @@ use http::{HeaderName, StatusCode};
 pub struct Rejection {
     reason: Reason,
     status: StatusCode,
-    /// Boxed, so that a `Result` with this error stays small. `None` is a mismatch and nothing more.
-    detail: Option<Box<Detail>>,
+    detail: Detail,
     signature_matched: bool,
 }
 
@@ -93,6 +92,7 @@ enum Detail {
     Skew { skew: Duration, tolerance: Duration },
     Size { size: u64, cap: usize },
     Note(Cow<'static, str>),
+    Mismatch,
 }
 
 impl Reason {
@@ -148,12 +148,12 @@ impl Reason {
 
 impl Rejection {
     #[cold]
-    fn with_detail(reason: Reason, detail: impl Into<Option<Detail>>) -> Self {
+    fn with_detail(reason: Reason, detail: Detail) -> Self {
         let status = reason.fixed_status().unwrap_or(StatusCode::BAD_REQUEST);
         Self {
             reason,
             status,
-            detail: detail.into().map(Box::new),
+            detail,
             signature_matched: false,
         }
     }
@@ -177,7 +177,7 @@ impl Rejection {
     }
 
     pub(crate) fn no_match() -> Self {
-        Self::with_detail(Reason::NoMatchingSignature, None)
+        Self::with_detail(Reason::NoMatchingSignature, Detail::Mismatch)
     }
 
     pub(crate) fn for_skew(reason: Reason, skew: Duration, tolerance: Duration) -> Self {
@@ -212,7 +212,7 @@ impl Rejection {
 
     /// Returns `true` if no signature matched and nothing more is known about why.
     pub fn is_bare_mismatch(&self) -> bool {
-        self.detail.is_none()
+        matches!(self.detail, Detail::Mismatch)
     }
 
     /// Returns `true` if a key matched and a later check failed, such as that of the account.
@@ -222,7 +222,7 @@ impl Rejection {
 
     /// Returns the header that caused the rejection, if one did.
     pub fn header(&self) -> Option<&HeaderName> {
-        match self.detail.as_deref()? {
+        match &self.detail {
             Detail::Header(name, _) => Some(name),
             _ => None,
         }
@@ -230,7 +230,7 @@ impl Rejection {
 
     /// Returns how far the timestamp is from the clock, if it was too old or too new.
     pub fn skew(&self) -> Option<Duration> {
-        match *self.detail.as_deref()? {
+        match self.detail {
             Detail::Skew { skew, .. } => Some(skew),
             _ => None,
         }
@@ -246,12 +246,7 @@ impl fmt::Display for Reason {
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: ", self.reason)?;
-        let Some(detail) = self.detail.as_deref() else {
-            return f.write_str(
-                "the key is not the sender's, or the request changed after it was signed",
-            );
-        };
-        match detail {
+        match &self.detail {
             Detail::Header(name, problem) => write!(f, "the {name} header {problem}"),
             Detail::Skew { skew, tolerance } => {
                 let side = if self.reason == Reason::TimestampTooOld {
@@ -270,6 +265,9 @@ impl fmt::Display for Rejection {
                 "the body has at least {size} bytes, and the cap is {cap}"
             ),
             Detail::Note(note) => f.write_str(note),
+            Detail::Mismatch => f.write_str(
+                "the key is not the sender's, or the request changed after it was signed",
+            ),
         }
     }
 }

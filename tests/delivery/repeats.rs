@@ -67,7 +67,7 @@ async fn a_retry_is_merged_and_another_event_is_not() {
             Some(("7", "8")),
         ),
         ("google_pubsub", r#"{"unwrapped":N}"#, None),
-        ("mailgun", "token=\"N\"&subject=a", None),
+        ("mailgun", "subject=a&token=N", None),
         ("teams", r#"{"timestamp":"N"}"#, None),
         ("vonage", r#"{"status":"N"}"#, None),
         ("zulip", r#"{"message":{"id":N}}"#, None),
@@ -112,6 +112,7 @@ async fn a_retry_is_merged_and_another_event_is_not() {
         let [first, second] = ["1", "2"].map(|number| {
             event
                 .replace("\"N\"", &format!("\"{number}\""))
+                .replace("=N", &format!("={number}"))
                 .replace(":N", &format!(":{number}"))
         });
         let retry = retry.map_or(first.clone(), |(from, to)| first.replace(from, to));

@@ -181,12 +181,12 @@ impl Sign for Mailgun {
         request: Outgoing<'_>,
     ) -> Result<Option<Vec<u8>>, SignError> {
         let timestamp = TimeFormat::Seconds.format(request.time)?;
-        let token = match form::single_values(request.body, ["token"]) {
-            Some([Some(token)]) if !json::is_object(request.body) => {
-                String::from_utf8_lossy(token).into()
-            }
-            _ => const_hex::encode(random_bytes::<25>().map_err(|_| cannot_sign())?),
-        };
+        let given = form::single_values(request.body, ["token"]).and_then(|[token]| token);
+        let token =
+            match given.filter(|it| !it.is_empty() && it.iter().all(u8::is_ascii_alphanumeric)) {
+                Some(token) => String::from_utf8_lossy(token).into(),
+                None => const_hex::encode(random_bytes::<25>().map_err(|_| cannot_sign())?),
+            };
         let text = format!("{timestamp}{token}");
         let signature =
             const_hex::encode(sign_with_newest(keys, &Message::plain(text.as_bytes()))?);

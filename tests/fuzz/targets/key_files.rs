@@ -24,7 +24,10 @@ static FILES: LazyLock<[Vec<u8>; IDS.len()]> = LazyLock::new(|| {
     })
 });
 
-libfuzzer_sys::fuzz_target!(|input: (u8, u8, Vec<(u16, u8, &[u8])>)| {
+/// A place, how many bytes to remove there, and what to put in.
+type Edit<'a> = (u16, u8, &'a [u8]);
+
+libfuzzer_sys::fuzz_target!(|input: (u8, u8, Vec<Edit<'_>>)| {
     let (preset, file, edits) = input;
     let mut der = FILES[usize::from(file) % IDS.len()].clone();
     for (place, removed, inserted) in edits {
