@@ -1,6 +1,6 @@
 //! Senders that sign with a private key.
 
-use super::units::{covering_retries, hours, minutes};
+use super::units::{self, covering_retries};
 use crate::{
     delivery::rules::EventKey,
     senders::types::{Algorithm, Encoding, KeyFormat, TimeFormat},
@@ -15,13 +15,13 @@ pub fn discord() -> Scheme {
         .key_format(KeyFormat::Hex)
         .timestamp_header("x-signature-timestamp", TimeFormat::Seconds)
         .signs("{timestamp}{body}")
-        .default_tolerance(covering_retries(minutes(10)))
+        .default_tolerance(covering_retries(units::minutes(10)))
         .event_key(EventKey::Body)
         .acknowledgement(http::StatusCode::NO_CONTENT, "")
         .refusal_status(http::StatusCode::UNAUTHORIZED)
         .handshake(super::handshakes::DISCORD)
         .pitfalls(&[super::pitfalls::DISCORD_PROBE])
-        .retry_period(minutes(10))
+        .retry_period(units::minutes(10))
         .into()
 }
 
@@ -53,9 +53,9 @@ pub fn sendgrid() -> Scheme {
         TimeFormat::Seconds,
     )
     .signs("{timestamp}{body}")
-    .default_tolerance(covering_retries(hours(24)))
+    .default_tolerance(covering_retries(units::hours(24)))
     .event_key(EventKey::Body)
     .default_max_body_size(2 * 1024 * 1024)
-    .retry_period(hours(24))
+    .retry_period(units::hours(24))
     .into()
 }
