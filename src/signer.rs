@@ -131,8 +131,9 @@ impl Signer {
         require_unchanged_body(self.sign_parts(request, id, time, body.as_ref())?)
     }
 
-    /// Signs a whole request. This works for every preset, also for those that put the id, the time
-    /// or the signature in the body. A request without a `Content-Type` gets the one that the sender
+    /// Signs a whole request. This works for every preset, also for those that put the signature in
+    /// the body. An id or a time that is part of the event, as Stripe's id and Linear's time are, is yours
+    /// to put there. A request without a `Content-Type` gets the one that the sender
     /// would send.
     ///
     /// # Errors
@@ -176,6 +177,7 @@ impl Signer {
 
 /// A sender that labels its bodies otherwise has set the header while it signed.
 fn usual_content_type(body: &[u8]) -> Option<&'static str> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     match body.trim_ascii() {
         [b'{' | b'[', ..] => Some("application/json"),
         form if form.iter().all(u8::is_ascii_graphic) && form.contains(&b'=') => {

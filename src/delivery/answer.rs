@@ -57,6 +57,7 @@ impl Responder {
                 scheme: profile.map(|it| &it.id),
                 tenant: verified.and_then(Verified::tenant),
                 id: verified.and_then(Verified::id).map(str::as_bytes),
+                hidden_cause: None,
             };
             subject.log_rejection(&rejection, suppressed);
         }

@@ -54,6 +54,8 @@ pub(super) struct Admission {
     arrived: UnixTime,
     /// For the log, once a lookup has found it.
     tenant: Option<Arc<str>>,
+    /// For the log: why the tenant's keys refused the request, which the response must not tell.
+    hidden_cause: Option<Box<Rejection>>,
     step: Step,
     reservation: Reservation,
     deadline: Deadline,
@@ -81,6 +83,7 @@ impl Admission {
             scheme_index: 0,
             arrived: UnixTime::default(),
             tenant: None,
+            hidden_cause: None,
             step: Step::Head,
             reservation: Reservation::default(),
             deadline: Deadline::default(),
@@ -255,6 +258,13 @@ impl Admission {
     fn decide(&mut self, config: &Config, verdict: Verdict) -> Step {
         match verdict {
             Ok(Authenticated::Delivery(mut verified)) => {
+                // The headers may have fitted another scheme as well.
+                if let schemes @ [_, _, ..] = &*config.verifier.schemes {
+                    let listed = schemes
+                        .iter()
+                        .position(|it| *it.profile.id == *verified.scheme());
+                    self.scheme_index = listed.unwrap_or(self.scheme_index);
+                }
                 config.subject(self.scheme_index).count_key(&verified);
                 if !config.budget.has_room(Class::Verified, || self.cost()) {
                     return Step::Reject(no_room());
@@ -267,6 +277,7 @@ impl Admission {
             Ok(Authenticated::Handshake(response)) => Step::Handshake(response),
             // The details would reveal that the tenant exists.
             Err(it) if self.tenant.is_some() && !it.signature_matched() => {
+                self.hidden_cause = Some(it).filter(|it| !it.is_bare_mismatch()).map(Box::new);
                 self.unverified(config, Rejection::no_match())
             }
             Err(rejection) => self.unverified(config, rejection),
@@ -361,6 +372,7 @@ impl Admission {
         let id_in_head = || scheme.keys.claimed_id(&self.head(config, scheme));
         let subject = Subject {
             tenant: self.tenant.as_deref(),
+            hidden_cause: self.hidden_cause.as_deref(),
             id: id_in_body.as_deref().map(str::as_bytes).or_else(id_in_head),
             ..config.subject(self.scheme_index)
         };

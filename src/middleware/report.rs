@@ -34,6 +34,8 @@ pub(crate) struct Subject<'a> {
     pub(crate) tenant: Option<&'a str>,
     /// Untrusted, unless the request was verified.
     pub(crate) id: Option<&'a [u8]>,
+    /// The real fault, where the sender is told only that no signature matched.
+    pub(crate) hidden_cause: Option<&'a Rejection>,
 }
 
 impl Subject<'_> {
@@ -54,7 +56,8 @@ impl Subject<'_> {
             id = self.id.map(cut),
             status = rejection.status().as_u16(),
             suppressed,
-            "webhook refused: {rejection}"
+            "webhook refused: {}",
+            self.hidden_cause.unwrap_or(rejection)
         );
     }
 

@@ -1,6 +1,6 @@
 //! [`Endpoint`]: a layer from a configuration file.
 
-use std::{env, fmt, time::Duration};
+use std::{env, fmt, mem, time::Duration};
 
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
@@ -71,6 +71,11 @@ impl Endpoint {
         let fields = Table::new(&self.0, &FIELDS)?;
         let mut verifier = verifier(&fields)?;
         if let Some(tolerance) = fields.read("tolerance", duration)? {
+            if !verifier.schemes[0].profile.signs_time {
+                return Err(wrong(
+                    "tolerance: this sender signs no time, so it would limit no replay",
+                ));
+            }
             verifier = verifier.tolerance(tolerance);
         }
         let mut layer = VerifyWebhookLayer::new(verifier);
@@ -105,11 +110,15 @@ fn scheme(fields: &Table<'_>) -> Result<Scheme, ConfigError> {
     let scheme = fields.read("sender", preset)?;
     let mut scheme = scheme.ok_or_else(|| wrong("sender: it is missing"))?;
     let checked = |scheme: Scheme| scheme.check().map(|()| scheme);
+    let mut takes_url = scheme.summary().signs_query;
     for (field, set) in [
         ("public_url", Scheme::public_url as fn(_, &str) -> _),
         ("public_base_url", Scheme::public_base_url),
     ] {
-        let with_url = fields.read(field, |url| checked(set(scheme.clone(), &text(url)?)))?;
+        let with_url = fields.read(field, |url| match mem::take(&mut takes_url) {
+            true => checked(set(scheme.clone(), &text(url)?)),
+            false => Err(wrong("this sender signs no URL, or it is set twice")),
+        })?;
         scheme = with_url.unwrap_or(scheme);
     }
     let configured = fields.read("settings", |settings| {
@@ -156,7 +165,9 @@ fn key(secret: &Value) -> Result<Key, ConfigError> {
     if !secret.is_object() {
         return Ok(Key::new(&*plain_text(secret)?));
     }
-    let fields = Table::new(secret, &["env", "value", "name", "endpoint_id"])?;
+    // An unknown name is not quoted here, since it may be the secret.
+    let fields = Table::new(secret, &["env", "value", "name", "endpoint_id"])
+        .map_err(|_| wrong("a secret's table takes only env, value, name and endpoint_id"))?;
     let secret = match (
         fields.read("env", variable)?,
         fields.read("value", plain_text)?,

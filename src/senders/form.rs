@@ -27,21 +27,23 @@ pub(super) fn field<'a>(form: &'a [u8], wanted: &str) -> Option<Cow<'a, str>> {
     form_urlencoded::parse(form).find_map(|(name, value)| (name == wanted).then_some(value))
 }
 
-/// Each field's name and value, still encoded. Returns `None` if there are too many.
+/// Each field's name and value, still encoded. Returns `None` if there are too many, even empty ones.
 pub(super) fn fields(form: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
-    let ends = memchr_iter(b'&', form).chain([form.len()]);
-    let fields: Vec<_> = ends
-        .scan(0, |start, end| {
+    let ends: Vec<_> = memchr_iter(b'&', form)
+        .take(MAX_FORM_FIELDS)
+        .chain([form.len()])
+        .collect();
+    let fields = ends
+        .iter()
+        .scan(0, |start, &end| {
             Some(&form[mem::replace(start, end + 1)..end])
         })
         .filter(|field| !field.is_empty())
         .map(|field| match memchr(b'=', field) {
             Some(equals) => (&field[..equals], &field[equals + 1..]),
             None => field.split_at(field.len()),
-        })
-        .take(MAX_FORM_FIELDS + 1)
-        .collect();
-    (fields.len() <= MAX_FORM_FIELDS).then_some(fields)
+        });
+    (ends.len() <= MAX_FORM_FIELDS).then(|| fields.collect())
 }
 
 /// Decodes a name or a value to bytes, which are never more than it had. As text, each invalid byte
@@ -126,7 +128,9 @@ fn singles<'a, const N: usize>(
     names: [&str; N],
 ) -> Option<[Option<&'a [u8]>; N]> {
     let mut values = [None; N];
-    for (name, value) in fields {
+    // An escape has three bytes, so a longer name is none of these and is not worth decoding.
+    let max_len = 3 * names.iter().map(|name| name.len()).max()?;
+    for (name, value) in fields.into_iter().filter(|(name, _)| name.len() <= max_len) {
         let name = decode(name);
         let slot = names.iter().position(|wanted| wanted.as_bytes() == &*name);
         if slot.is_some_and(|index| values[index].replace(value).is_some()) {

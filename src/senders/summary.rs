@@ -84,7 +84,8 @@ pub struct Summary {
     pub max_body_size: usize,
     /// The status for bad headers, times and signatures.
     pub refusal_status: StatusCode,
-    /// Whether a request with no signature gets 503, since the sender can leave it out by mistake.
+    /// Whether a request with no signature gets 503, since the sender can leave it out by mistake. This
+    /// only describes the sender's code, which calls [`ask_for_retry`](crate::Rejection::ask_for_retry).
     pub retries_unsigned: bool,
     /// The status and text that acknowledge a delivery.
     pub acknowledgement: (StatusCode, &'static str),

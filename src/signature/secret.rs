@@ -53,6 +53,9 @@ pub(crate) fn check_text<'t>(text: &'t str, prefix: &str) -> Result<&'t str, Con
         "" => Err(empty()),
         _ if is_in('"') || is_in('\'') => Err(malformed("the key is in quotes; remove them")
             .advise("use Key::raw if they are part of it")),
+        key if key.contains(",whsec_") => Err(malformed(
+            "the text holds several keys; give them as a list",
+        )),
         key => Ok(key),
     }
 }

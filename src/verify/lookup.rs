@@ -165,7 +165,8 @@ impl Verifier {
     /// tenants exist or which scheme one uses. A request must pass the header checks of one listed
     /// scheme, is refused with that scheme's status, and may be as large as the largest of their
     /// caps. Unsigned handshakes are answered with the listed scheme's settings, such as Meta's
-    /// verify token.
+    /// verify token. Vonage's 503 for a missing token is given only if it is listed first, and
+    /// beside no scheme whose signature is in the body.
     ///
     /// ```
     /// use std::convert::Infallible;

@@ -12,7 +12,7 @@ use tower::{Layer, ServiceExt};
 use tower_webhook::{Verifier, inbox::Inbox, senders, store::SqlStore};
 
 use crate::{
-    harness::{Receiver, cli, file},
+    harness::{Receiver, cli, file, key_pair},
     support::{
         self, OTHER_SECRET, SECRET, presets,
         process::{Server, example},
@@ -288,5 +288,45 @@ async fn what_inbox_show_prints_is_sent_with_the_exact_body() {
                 .exits(2)
                 .says("give it with --body");
         });
+    }
+}
+
+#[test]
+fn a_capture_loses_its_credentials_and_its_damage_is_named() {
+    let (receiver, requests) = Receiver::answering(|_| ());
+    cli(&format!("send {} -", receiver.url))
+        .stdin(
+            "POST /\nAuthorization: Bearer production\ncookie: a=b\ncontent-length: 50\n\n{\"cut",
+        )
+        .exits(0)
+        .says("note: content-length says 50 bytes");
+    let headers = requests.recv().unwrap().into_parts().0.headers;
+    assert!(!headers.contains_key("authorization") && !headers.contains_key("cookie"));
+}
+
+#[test]
+fn a_body_gets_its_senders_content_type() {
+    let (receiver, requests) = Receiver::answering(|_| ());
+    let flags = format!("--scheme sns --setting topic_arn={}", presets::TOPIC);
+    cli(&format!("send {} {flags}", receiver.url))
+        .secret(&key_pair("sns").0)
+        .exits(0);
+    assert_eq!(
+        requests.recv().unwrap().headers()["content-type"],
+        "text/plain; charset=UTF-8"
+    );
+}
+
+#[test]
+fn check_takes_mailguns_forms() {
+    let part = |name| format!("--b\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n\r\n");
+    let multipart = ["timestamp", "token", "signature"].map(part).concat() + "--b--\r\n";
+    let receiver = cli("listen --scheme mailgun").start();
+    for body in ["subject=hi\n", &multipart] {
+        let check = cli(&format!(
+            "check http://{} --scheme mailgun --body -",
+            receiver.address
+        ));
+        check.stdin(body).exits(0).says("passed");
     }
 }

@@ -60,7 +60,16 @@ async fn a_retry_is_merged_and_another_event_is_not() {
             r#"{"eventCode":"ISSUER_COMMENTS","additionalData":{"issuerComments":"N"}}"#,
             None,
         ),
-        ("adyen", r#"{"eventCode":"CAPTURE","reason":"N"}"#, None),
+        (
+            "adyen",
+            r#"{"eventCode":"REFUND","reason":"N","eventDate":"7"}"#,
+            Some(("7", "8")),
+        ),
+        (
+            "adyen",
+            r#"{"eventCode":"CAPTURE","pspReference":"N","eventDate":"7"}"#,
+            Some(("7", "8")),
+        ),
         (
             "adyen",
             r#"{"eventCode":"AUTHORISATION","pspReference":"N","eventDate":"7"}"#,

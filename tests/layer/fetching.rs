@@ -489,24 +489,31 @@ async fn the_log_has_the_cause_of_a_failed_fetch() {
 
 #[cfg(feature = "ecdsa")]
 #[tokio::test]
-async fn made_up_key_ids_do_not_use_up_githubs_rate_limit() {
-    let mut setup = Setup::new(senders::github_secret_scanning());
-    setup.layer = setup.layer.deadline(Duration::from_millis(1500));
-    let key = json!({ "key_identifier": "test", "key": setup.pair.public_key() });
-    setup.host.lock().unwrap().body = json!({ "public_keys": [key] }).to_string();
-    let made_up = || {
-        with_header(
+async fn unsigned_requests_do_not_use_up_githubs_rate_limit() {
+    for (status, made_up_gets, real_gets) in [
+        (200, "400 no_matching_signature", "handled"),
+        (500, "503 key_lookup_failed", "503 key_lookup_failed"),
+    ] {
+        let setup = Setup::new(senders::github_secret_scanning());
+        let key = json!({ "key_identifier": "test", "key": setup.pair.public_key() });
+        setup.host.lock().unwrap().body = json!({ "public_keys": [key] }).to_string();
+        setup.host.lock().unwrap().status = status;
+        let made_up = with_header(
             setup.signed("[]"),
             "github-public-key-identifier",
             "made up",
-        )
-    };
+        );
 
-    assert_eq!(setup.outcome(made_up()).await, "400 no_matching_signature");
-    assert_eq!(setup.outcome(made_up()).await, "503 key_lookup_failed");
-    assert_eq!(setup.deliver("[]").await, "handled");
-    assert_eq!(
-        setup.asked(),
-        ["GET https://api.github.com/meta/public_keys/secret_scanning"]
-    );
+        // Each of these hangs up before the host has responded.
+        for _ in 0..20 {
+            assert!(setup.outcome(made_up.clone()).now_or_never().is_none());
+        }
+        assert_eq!(setup.outcome(made_up.clone()).await, made_up_gets);
+        assert_eq!(setup.outcome(made_up).await, "503 key_lookup_failed");
+        assert_eq!(setup.deliver("[]").await, real_gets);
+        // A failure is believed only of a fetch that was polled throughout.
+        let fetches = if status == 200 { 1 } else { 2 };
+        let url = "GET https://api.github.com/meta/public_keys/secret_scanning";
+        assert_eq!(setup.asked(), vec![url; fetches]);
+    }
 }

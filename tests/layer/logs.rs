@@ -166,3 +166,45 @@ fn metrics_tell_layers_and_keys_apart() {
         ]
     );
 }
+
+#[cfg(feature = "senders")]
+#[tokio::test]
+async fn the_log_has_a_tenants_real_fault_and_the_response_does_not() {
+    let lookup = |_: &_| async { Ok::<_, String>(Some(Tenant::new("acme", ["key"]))) };
+    let verifier = Verifier::per_tenant(tower_webhook::senders::zulip(), lookup).unwrap();
+    let layer = VerifyWebhookLayer::new(verifier);
+    let log = log_of(async {
+        let response = send(&layer, Request::new(String::from("{}"))).await;
+        assert_eq!(status_and_text(&response), (400, "no_matching_signature"));
+        let rejection = response.extensions().get::<tower_webhook::Rejection>();
+        assert!(rejection.unwrap().is_bare_mismatch());
+    });
+    assert!(log.await.contains("the body does not have one token"));
+}
+
+#[cfg(all(feature = "senders", feature = "metrics"))]
+#[test]
+fn a_tenants_delivery_counts_under_its_own_scheme() {
+    use tower_webhook::{Signer, senders};
+
+    let lookup = |_: &_| async {
+        Ok::<_, String>(Some(Tenant::new("acme", ["key"]).scheme(senders::github())))
+    };
+    let verifier =
+        Verifier::per_tenant_among([senders::zulip(), senders::github()], lookup).unwrap();
+    let request = signed_by(
+        &Signer::for_scheme(senders::github(), ["key"]).unwrap(),
+        "/",
+        "{}",
+    );
+    let recorder = metrics_exporter_prometheus::PrometheusBuilder::new().build_recorder();
+    metrics::with_local_recorder(&recorder, || {
+        futures_executor::block_on(send(&VerifyWebhookLayer::new(verifier), request))
+    });
+    assert!(
+        recorder
+            .handle()
+            .render()
+            .contains(r#"scheme="github",outcome="accepted""#)
+    );
+}

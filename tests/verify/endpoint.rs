@@ -79,6 +79,26 @@ fn an_error_names_its_field_and_shows_no_secret() {
             "secrets: a secret's table needs",
         ),
         (
+            "sender = 'github'\nsecrets = { hunter2 = 'a' }",
+            "secrets: a secret's table takes only",
+        ),
+        (
+            "sender = 'github'\nsecrets = 'a'\ntolerance = 5",
+            "tolerance: this sender signs no time",
+        ),
+        (
+            "sender = 'stripe'\npublic_url = 'https://a.example'",
+            "public_url: this sender signs no URL",
+        ),
+        (
+            "sender = 'twilio'\npublic_url = 'https://a.example'\npublic_base_url = 'https://a.example'",
+            "public_base_url: this sender signs no URL, or it is set twice",
+        ),
+        (
+            "sender = 'stripe'\nsecrets = 'whsec_a,whsec_hunter2'",
+            "secrets: the text holds several",
+        ),
+        (
             "sender = 'svix'\nsecrets = ['whsec_hunter2']",
             "secrets: the key is too short",
         ),

@@ -151,7 +151,7 @@ fn twilios_form_has_a_limit_and_its_json_needs_the_query() {
     let signer = Signer::for_scheme(twilio().public_url("https://a.example/h"), ["key"]).unwrap();
     let verifier = receiver(twilio().public_url("https://a.example/h"));
     let headers = signer.sign("msg_1", SystemTime::now(), "a=b").unwrap();
-    let repeated = |count| verdict(verifier.verify(&headers, "a=b&".repeat(count)));
+    let repeated = |count| verdict(verifier.verify(&headers, vec!["a=b"; count].join("&")));
     assert_eq!(
         [repeated(MAX_FORM_FIELDS), repeated(MAX_FORM_FIELDS + 1)],
         ["ok", "no_matching_signature"]

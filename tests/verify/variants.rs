@@ -153,6 +153,26 @@ fn a_credential_in_a_form_is_not_kept_and_the_rest_can_be_signed_anew() {
 }
 
 #[test]
+fn mailguns_cap_is_for_mail_and_not_for_json_or_empty_fields() {
+    let (signer, verifier) = ends_of(senders::mailgun());
+    let large = "x".repeat(2 << 20);
+    for (body, expected) in [
+        (format!("body-plain={large}"), "ok"),
+        (format!(r#"{{"text":"{large}"}}"#), "body_too_large"),
+    ] {
+        assert_eq!(
+            verdict(verifier.verify(&Default::default(), sign(&signer, body).body())),
+            expected
+        );
+    }
+    let padded = [&sign(&signer, "a=b").body()[..], &[b'&'; 3000]].concat();
+    assert_eq!(
+        verdict(verifier.verify(&Default::default(), padded)),
+        "invalid_body"
+    );
+}
+
+#[test]
 fn another_credential_or_a_variables_name_is_no_secret() {
     for (id, key) in [
         ("linear", "lin_api_hunter2"),

@@ -20,16 +20,6 @@ pub(crate) fn form_sample(id: &str) -> Vec<u8> {
     with_form_field(b"Body=A+test+delivery+from+tower-webhook", "id", id)
 }
 
-pub(crate) fn content_type(body: &[u8]) -> &'static str {
-    if is_json(body.trim_prefix(BYTE_ORDER_MARK)) {
-        "application/json"
-    } else if is_form(body) {
-        FORM
-    } else {
-        "application/octet-stream"
-    }
-}
-
 /// Looks only at the first byte, since a receiver may well be tested with broken JSON.
 pub(crate) fn is_json(body: &[u8]) -> bool {
     matches!(body.trim_ascii_start(), [b'{' | b'[', ..])

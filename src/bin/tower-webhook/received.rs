@@ -38,18 +38,21 @@ impl Received {
     /// What the layer answers. That has the `Verified` or the `Rejection` in its extensions, and neither
     /// for a handshake.
     pub(crate) async fn respond(&self, verifier: Verifier) -> Response<Bytes> {
-        let acknowledge = service_fn(async |request: Request<BufferedBody>| {
-            let verified = request.extensions().get::<Verified>();
-            let mut response = verified.map(Verified::acknowledgement).unwrap_or_default();
-            *response.extensions_mut() = request.into_parts().0.extensions;
-            Ok::<_, Infallible>(response.map(BufferedBody::from))
-        });
         let layer = VerifyWebhookLayer::new(self.with_arrival_clock(verifier));
-        let service = layer.max_body_size(MAX_BODY_LEN).layer(acknowledge);
+        let service = layer
+            .max_body_size(MAX_BODY_LEN)
+            .layer(service_fn(acknowledge));
         let request = Request::from_parts(self.head.clone(), BufferedBody::from(self.body.clone()));
         let Ok(response) = service.oneshot(request).await;
         let (head, body) = response.into_parts();
         let Ok(body) = body.collect().await;
         Response::from_parts(head, body.to_bytes())
     }
+}
+
+async fn acknowledge(request: Request<BufferedBody>) -> Result<Response<BufferedBody>, Infallible> {
+    let verified = request.extensions().get::<Verified>();
+    let mut response = verified.map(Verified::acknowledgement).unwrap_or_default();
+    *response.extensions_mut() = request.into_parts().0.extensions;
+    Ok(response.map(BufferedBody::from))
 }

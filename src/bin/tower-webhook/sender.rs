@@ -64,6 +64,8 @@ pub(crate) struct Sender {
     pub(crate) public_url: Url,
     pub(crate) own_body: Option<Vec<u8>>,
     pub(crate) is_from_capture: bool,
+    /// Why the capture's body may not be the one that was sent.
+    pub(crate) capture_note: Option<String>,
     timeout: Duration,
     head: Parts,
 }
@@ -78,20 +80,35 @@ impl SenderFlags {
         }
         let endpoint = self.endpoint.load()?.require_clean_secret()?;
         let mut own_body = self.body.as_deref().map(input::read_body).transpose()?;
-        let mut given = Head::default();
+        let (mut given, mut capture_note) = (Head::default(), None);
         if let Some(path) = &self.file {
             let names = signature_headers(&endpoint.scheme.summary());
             let (capture, _) = input::read_capture(path, self.entry, &names)?;
-            if own_body.is_none() && matches!(capture.body_loss, Some(BodyLoss::InAnotherFile)) {
-                return Err(Error::new(
-                    "CAPTURE lacks the exact body; give it with --body",
-                ));
-            }
-            (given, own_body) = (capture.head, own_body.or(Some(capture.body)));
-            names
+            given = capture.head;
+            // These are another host's, and `--header` can add what the receiver needs.
+            for name in names
                 .iter()
-                .for_each(|name| drop(given.headers.remove(name)));
-            given.headers.remove(header::HOST);
+                .chain(&[header::AUTHORIZATION, header::COOKIE, header::HOST])
+            {
+                given.headers.remove(name);
+            }
+            capture_note = match capture.body_loss.filter(|_| own_body.is_none()) {
+                Some(BodyLoss::InAnotherFile) => {
+                    return Err(Error::new(
+                        "CAPTURE lacks the exact body; give it with --body",
+                    ));
+                }
+                Some(BodyLoss::Misframed(note)) => Some(note),
+                Some(BodyLoss::Parsed) => {
+                    // It may have been a form.
+                    given.headers.remove(header::CONTENT_TYPE);
+                    Some(
+                        "the export keeps only the parsed body, so that is what is sent".to_owned(),
+                    )
+                }
+                None => None,
+            };
+            own_body.get_or_insert(capture.body);
         }
         given.override_with(input::read_headers(&self.header)?);
 
@@ -130,6 +147,7 @@ impl SenderFlags {
             endpoint,
             public_url,
             own_body,
+            capture_note,
             is_from_capture: self.file.is_some(),
             timeout: Duration::from_secs(self.timeout),
             head,
@@ -228,15 +246,18 @@ impl Sender {
         time: SystemTime,
         body: Vec<u8>,
     ) -> Result<Delivery> {
-        let mut head = self.head.clone();
-        if !body.is_empty() {
-            let content_type = HeaderValue::from_static(payload::content_type(&body));
-            head.headers
+        const BYTES: HeaderValue = HeaderValue::from_static("application/octet-stream");
+        let request = Request::from_parts(self.head.clone(), body);
+        let mut signed = signer
+            .sign_delivery(request, id, time)
+            .context("cannot sign")?;
+        if !signed.body().is_empty() {
+            signed
+                .headers_mut()
                 .entry(header::CONTENT_TYPE)
-                .or_insert(content_type);
+                .or_insert(BYTES);
         }
-        let signed = signer.sign_delivery(Request::from_parts(head, body), id, time);
-        Ok(signed.context("cannot sign")?.map(Vec::from))
+        Ok(signed.map(Vec::from))
     }
 
     /// The error says why there was no response.

@@ -2,11 +2,13 @@
 //!
 //! The key id comes from an unauthenticated request, and only a fetch tells a new certificate's URL
 //! from a made-up one. A limit on the rate of fetches would let a trickle of made-up ids block real
-//! ones, so only their number at one time is limited.
+//! ones, so only their number at one time is limited. A key set is one document for all ids, so its
+//! fetches can be spaced out.
 
 use std::{
     collections::HashMap,
     future::poll_fn,
+    mem,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -17,18 +19,23 @@ use crate::{
     clock::Instant,
     deadline::Deadline,
     senders::{client::Client, json::Object, summary::KeyLocation},
-    signature::{BoxFuture, Key, Rejection, key_ring::KeyRing},
-    verify::lookup::{lookup_failed, unknown_key},
+    signature::{BoxFuture, Key, key_ring::KeyRing},
+    verify::{
+        lookup::{lookup_failed, unknown_key},
+        verifier::Lookup,
+    },
 };
 
 /// How long a key is used before it is refreshed, unless its `Cache-Control` says less.
 const MAX_AGE: Duration = Duration::from_hours(1);
-/// The least time between two fetches of one certificate. A key set states its own.
+/// The least time for which a key is used, whatever its `Cache-Control` says.
 const MIN_AGE: Duration = Duration::from_secs(1);
 /// While the refresh fails, a key stays in use up to this age, and the refresh is retried after a
 /// pause.
 const MAX_STALE: Duration = Duration::from_hours(24);
 const RETRY_PAUSE: Duration = Duration::from_mins(1);
+/// The longest that a request waits for the next fetch of a key set to start.
+const MAX_WAIT: Duration = Duration::from_secs(2);
 /// Room for 100 made-up ids a second if each response takes 2 s, in a quarter of the usual limit on a
 /// process's sockets.
 const MAX_IN_FLIGHT: usize = 256;
@@ -49,6 +56,10 @@ struct State {
     entries: HashMap<String, Entry>,
     /// Concurrent requests for one URL share a fetch, which is dropped with the last of them.
     in_flight: HashMap<String, WeakShared<Fetch>>,
+    /// The key set is not fetched again before then.
+    paused_until: Option<Instant>,
+    /// Every request has left the key set's fetch at some time, so nothing polled it for a while.
+    was_abandoned: bool,
 }
 
 #[derive(Clone)]
@@ -58,8 +69,6 @@ struct Entry {
     ids: Option<Arc<[String]>>,
     fetched: Instant,
     refresh_at: Instant,
-    /// No fetch of this URL starts before then.
-    paused_until: Instant,
     used: Instant,
 }
 
@@ -80,17 +89,31 @@ impl Cache {
         })
     }
 
-    pub(super) async fn get(self: Arc<Self>, key_id: String) -> Result<Arc<KeyRing>, Rejection> {
-        match self
-            .next_step(&key_id, Instant::now())
-            .map_err(lookup_failed)?
-        {
-            Step::Use(ring) => Ok(ring),
-            Step::Await(fetch, stale) => match fetch.await {
-                Ok(entry) if entry.has(&key_id) => Ok(entry.ring),
-                Ok(_) => Err(unknown_key()),
-                Err(error) => stale.ok_or_else(|| lookup_failed(error)),
-            },
+    pub(super) fn into_lookup(self: Arc<Self>) -> impl Fn(String) -> Lookup {
+        // A key set's fetch outlives its requests, and the next one resumes it. Otherwise requests that
+        // hang up could start any number, and use up the sender's rate limit.
+        let kept = Mutex::new(None);
+        move |key_id| {
+            let step = self.next_step(&key_id, Instant::now());
+            if let (KeyLocation::KeySet { .. }, Ok(Step::Await(fetch, _))) = (self.location, &step)
+            {
+                let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+                let is_resumed = kept
+                    .replace(fetch.clone())
+                    .is_some_and(|it| it.ptr_eq(fetch));
+                // Only this request's handle and the kept one are left.
+                self.lock().was_abandoned |= is_resumed && fetch.strong_count() == Some(2);
+            }
+            Box::pin(async move {
+                match step.map_err(lookup_failed)? {
+                    Step::Use(ring) => Ok(ring),
+                    Step::Await(fetch, stale) => match fetch.await {
+                        Ok(entry) if entry.has(&key_id) => Ok(entry.ring),
+                        Ok(_) => Err(unknown_key()),
+                        Err(error) => stale.ok_or_else(|| lookup_failed(error)),
+                    },
+                }
+            })
         }
     }
 
@@ -102,7 +125,7 @@ impl Cache {
             KeyLocation::KeySet { url, .. } => url,
         };
         let mut state = self.lock();
-        let (mut stale, mut pause) = (None, Duration::ZERO);
+        let mut stale = None;
         if let Some(entry) = state.entries.get_mut(url) {
             entry.used = now;
             if entry.has(key_id) && now < entry.fetched + MAX_STALE {
@@ -111,12 +134,20 @@ impl Cache {
                 }
                 stale = Some(entry.ring.clone());
             }
-            pause = entry.paused_until.saturating_duration_since(now);
         } else if state.in_flight.len() >= MAX_IN_FLIGHT && !state.in_flight.contains_key(url) {
             return Err("too many unknown keys are being fetched");
         }
         if let Some(fetch) = state.in_flight.get(url).and_then(WeakShared::upgrade) {
             return Ok(Step::Await(fetch, stale));
+        }
+        let pause = state
+            .paused_until
+            .unwrap_or(now)
+            .saturating_duration_since(now);
+        if pause > MAX_WAIT {
+            return Err(
+                "no known key has the request's key id, and it is too soon to fetch the keys again",
+            );
         }
         let in_flight = InFlight(self.clone(), url.to_owned());
         let fetch = in_flight.run(pause).boxed().shared();
@@ -140,24 +171,27 @@ impl Cache {
                 Some(ids.into_iter().flatten().flatten().collect())
             }
         };
-        let (now, max_age) = (
-            Instant::now(),
-            response.max_age.unwrap_or(MAX_AGE).min(MAX_AGE),
-        );
+        let now = Instant::now();
         Ok(Entry {
             ring,
             ids,
             fetched: now,
-            refresh_at: now + max_age.max(self.min_interval()),
-            paused_until: now + self.min_interval(),
+            refresh_at: now + response.max_age.unwrap_or(MAX_AGE).clamp(MIN_AGE, MAX_AGE),
             used: now,
         })
     }
 
-    fn min_interval(&self) -> Duration {
-        match self.location {
-            KeyLocation::Url => MIN_AGE,
-            KeyLocation::KeySet { min_interval, .. } => min_interval,
+    /// An abandoned fetch is made again if it is old or has failed, since that may be for lack of polling.
+    async fn fetch_key_set(&self, url: &str, min_interval: Duration) -> Result<Entry, String> {
+        loop {
+            let started = Instant::now();
+            let fetched = self.fetch(url).await;
+            let is_good = fetched.is_ok() && started.elapsed() < min_interval;
+            let mut state = self.lock();
+            if !mem::take(&mut state.was_abandoned) || is_good {
+                state.paused_until = Some(Instant::now() + min_interval);
+                return fetched;
+            }
         }
     }
 
@@ -174,18 +208,23 @@ impl InFlight {
     async fn run(self, pause: Duration) -> Result<Entry, String> {
         let Self(cache, url) = &self;
         let mut deadline = Deadline::default();
-        let fetched = match poll_fn(|cx| deadline.poll(pause, cx)).await {
-            Ok(()) => cache.fetch(url).await,
-            Err(error) => Err(error.to_string()),
-        };
-        let (mut state, now) = (cache.lock(), Instant::now());
-        match (&fetched, state.entries.get_mut(url)) {
-            (Ok(entry), _) => state.insert(url.clone(), entry.clone()),
-            (Err(_), Some(old)) => {
-                old.paused_until = now + cache.min_interval();
-                old.refresh_at = old.refresh_at.max(now + RETRY_PAUSE).max(old.paused_until);
+        let fetched = match (poll_fn(|cx| deadline.poll(pause, cx)).await, cache.location) {
+            (Ok(()), KeyLocation::Url) => cache.fetch(url).await,
+            (Ok(()), KeyLocation::KeySet { min_interval, .. }) => {
+                cache.fetch_key_set(url, min_interval).await
             }
-            (Err(_), None) => {}
+            (Err(error), _) => Err(error.to_string()),
+        };
+        let mut state = cache.lock();
+        if let Ok(entry) = &fetched {
+            state.insert(url.clone(), entry.clone());
+        }
+        let retry_at = fetched.is_err().then(|| Instant::now() + RETRY_PAUSE);
+        // A known key must not come due while no fetch may start.
+        if let (Some(earliest), Some(entry)) =
+            (retry_at.max(state.paused_until), state.entries.get_mut(url))
+        {
+            entry.refresh_at = entry.refresh_at.max(earliest);
         }
         drop(state);
         fetched.map_err(|cause| format!("cannot fetch {url}: {cause}"))
@@ -246,7 +285,7 @@ mod tests {
     #[tokio::test]
     async fn a_flood_cannot_block_the_refresh_of_a_key_that_was_idle_for_days() {
         let cache = cache();
-        assert!(cache.clone().get("/real".into()).await.is_ok());
+        assert!(cache.clone().into_lookup()("/real".into()).await.is_ok());
         let has_fallback = |age| match cache.next_step("/real", Instant::now() + age) {
             Ok(Step::Await(_, stale)) => stale.is_some(),
             _ => panic!("the key is not fetched again"),
@@ -267,7 +306,7 @@ mod tests {
     #[tokio::test]
     async fn a_flood_of_real_certificates_does_not_evict_the_one_in_use() {
         let cache = cache();
-        let get = async |url: &str| cache.clone().get(url.into()).await.unwrap();
+        let get = async |url: &str| cache.clone().into_lookup()(url.into()).await.unwrap();
         let first = get("/real").await;
         for number in 0..2 * CAPACITY {
             get(&format!("/{number}")).await;

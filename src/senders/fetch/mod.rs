@@ -18,7 +18,7 @@ use super::client::{BoxError, Client};
 use crate::{
     middleware::BufferedBody,
     signature::{ConfigError, ConfigErrorKind, Scheme},
-    verify::verifier::{KeySource, Lookup, Verifier},
+    verify::verifier::{KeySource, Verifier},
 };
 
 impl Verifier {
@@ -36,7 +36,8 @@ impl Verifier {
     ///   is less. While a refresh fails, the key stays in use for up to a day.
     /// - An unknown key is fetched at once. Anyone can make up key ids, so at most 256 such fetches
     ///   run at a time, and requests past that get 503. They never block the refresh of a known key.
-    ///   Google's key set is fetched at most once a second, and GitHub's once in two minutes.
+    ///   Google's key set is fetched at most once a second, and GitHub's once in two minutes. Until
+    ///   then, an id that is not in GitHub's gets 503.
     ///
     /// ```
     /// use http::{Request, Response};
@@ -83,8 +84,7 @@ impl Verifier {
             Ok(())
         });
         let schemes = Arc::new([scheme.into_ring()?]);
-        let cache = Cache::new(client, location, schemes[0].clone());
-        let find = move |key_id| -> Lookup { Box::pin(cache.clone().get(key_id)) };
+        let find = Cache::new(client, location, schemes[0].clone()).into_lookup();
         Ok(Self::assemble(schemes, KeySource::ByKeyId(Arc::new(find))))
     }
 }

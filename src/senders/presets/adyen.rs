@@ -1,6 +1,6 @@
 //! Adyen's standard webhooks, which sign eight fields of each item.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
 
 use http::StatusCode;
 use serde_json::json;
@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::units::hours;
 use crate::{
+    delivery::rules::Rules,
     senders::{
         crypto::algorithm::PreparedKey,
         encoding::Signature,
@@ -29,9 +30,10 @@ use crate::{
 /// `merchantReference`, `amount`, `eventCode` and `success`, and every item must pass. The key is
 /// the HMAC key, in hex. Nothing signs the batch: items from several deliveries can be replayed as one.
 ///
-/// The delivery's id is a hash of those fields. It is the dedupe key of an authorisation, an adjustment or
-/// a cancellation. Other events can share all signed fields, as two comments on a dispute or a capture and
-/// its recapture do, so only an exact repeat of one is skipped.
+/// The delivery's id is a hash of those fields, and is the dedupe key of an authorisation or a cancellation.
+/// Other events can share all signed fields. A capture or a refund that Adyen tries again has another
+/// `reason`, so that is part of its key. For the rest, such as two comments on one dispute, the whole body
+/// is. Whoever replays one of those with a change to an unsigned field has it run again.
 pub fn adyen() -> Scheme {
     let summary = Summary {
         signs: "eight fields of each item".into(),
@@ -39,11 +41,26 @@ pub fn adyen() -> Scheme {
         signature_field: Some("hmacSignature"),
         key_format: KeyFormat::Hex,
         acknowledgement: (StatusCode::OK, "[accepted]"),
-        changes_on_retry: Some("hmacSignature"),
         retry_period: hours(30 * 24),
         ..Summary::default()
     };
-    Scheme::from_summary("adyen", summary, |_| Ok(Adyen))
+    let mut scheme = Scheme::from_summary("adyen", summary, |_| Ok(Adyen));
+    Rules::of_mut(&mut scheme).stable_body = Some(Arc::new(what_tells_events_apart));
+    scheme
+}
+
+/// Adyen's own duplicates can differ in `eventDate`, and after a rotation in their signature.
+fn what_tells_events_apart(body: &[u8]) -> Option<Vec<u8>> {
+    let reason = |wrapper: &Object<'_>| {
+        let item = wrapper.object(ITEM)?;
+        let code = item.string("eventCode")?;
+        let reason = || item.text("reason").unwrap_or_default();
+        (TRIED_AGAIN.contains(&&*code) || ONCE_ONLY.contains(&&*code)).then(reason)
+    };
+    match Object::parse(body)?.objects(ITEMS, reason) {
+        Some(reasons) => serde_json::to_vec(&reasons).ok(),
+        None => json::without_field(body, "hmacSignature"),
+    }
 }
 
 const ITEMS: &str = "notificationItems";
@@ -56,6 +73,9 @@ const ONCE_ONLY: [&str; 4] = [
     "CANCELLATION",
     "TECHNICAL_CANCEL",
 ];
+
+/// The events that happen once more if a card scheme rejects the first.
+const TRIED_AGAIN: [&str; 4] = ["CANCEL_OR_REFUND", "CAPTURE", "REFUND", "REFUND_WITH_DATA"];
 
 struct Adyen;
 
@@ -141,7 +161,7 @@ impl Sender for Adyen {
         Ok(
             match event_codes.flatten().all(|code| ONCE_ONLY.contains(&code)) {
                 true => proof.signed_id(id.into_bytes()),
-                // The rest of the body then counts too.
+                // The key then takes in `what_tells_events_apart`.
                 false => proof.unsigned_id(id.into_bytes()),
             },
         )

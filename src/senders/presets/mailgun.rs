@@ -30,7 +30,7 @@ use crate::{
 /// any event for as long as the tolerance.
 ///
 /// A route posts a form, URL-encoded or multipart, whose id is its `token`. The cap leaves room for a mail
-/// of 25 MB beside its parsed text.
+/// of 25 MB beside its parsed text. An event, which is JSON, may have only 1 MiB.
 pub fn mailgun() -> Scheme {
     let retry_period = hours(8) + minutes(5);
     let summary = Summary {
@@ -63,6 +63,9 @@ fn without_signatures(body: &[u8]) -> Option<Vec<u8>> {
         )
     })
 }
+
+/// JSON is parsed in one step before anything is verified, and only a form holds a mail.
+const MAX_EVENT_LEN: usize = MIB;
 
 /// A subaccount's event is also signed with the parent account's key.
 const SIGNATURES: [&str; 2] = ["signature", "parent-signature"];
@@ -97,6 +100,9 @@ impl Sender for Mailgun {
         body: &[u8],
     ) -> Result<(), Rejection> {
         let signed = match json::is_object(body) {
+            true if body.len() > MAX_EVENT_LEN => {
+                return Err(Rejection::for_size(body.len() as u64, MAX_EVENT_LEN));
+            }
             true => read_event(&Object::of_body(body)?)
                 .ok_or("the JSON has no signature with one timestamp and one token"),
             false => read_form(body).ok_or(
@@ -146,7 +152,7 @@ fn read_event(body: &Object<'_>) -> Option<Signed> {
 fn read_form(body: &[u8]) -> Option<Signed> {
     let [timestamp, token, signature] =
         form::single_values(body, ["timestamp", "token", "signature"])?
-            .map(|value| str::from_utf8(value?).ok());
+            .map(|value| str::from_utf8(value.filter(|it| it.len() <= MAX_FIELD_LEN)?).ok());
     let signatures = Vec::from_iter(Encoding::Hex.decode(signature?.as_bytes()));
     let signed = Signed::new(timestamp?, token?, signatures)?;
     Some(Signed {

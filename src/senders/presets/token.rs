@@ -39,7 +39,7 @@ pub fn telegram() -> Scheme {
         retry_period: hours(24),
         ..summary(HeaderName::from_static("x-telegram-bot-api-secret-token"))
     };
-    scheme("telegram", summary)
+    scheme("telegram", Kind::Telegram, summary)
 }
 
 /// GitLab's secret token. **Proves only the caller: the body is not signed.**
@@ -51,7 +51,7 @@ pub fn gitlab_token() -> Scheme {
         max_body_size: 25 * MIB,
         ..summary(HeaderName::from_static("x-gitlab-token"))
     };
-    scheme("gitlab_token", summary)
+    scheme("gitlab_token", Kind::Plain, summary)
 }
 
 /// Okta's event hooks. **Proves only the caller: the body is not signed.**
@@ -63,7 +63,7 @@ pub fn okta() -> Scheme {
         handshake: Some("GET verification challenge"),
         ..summary(AUTHORIZATION)
     };
-    scheme("okta", summary)
+    scheme("okta", Kind::Okta, summary)
 }
 
 /// HTTP Basic, as Postmark and Chargebee send it. **Proves only the caller: the body is not signed.**
@@ -76,7 +76,7 @@ pub fn basic_auth() -> Scheme {
         event_key: EventKey::Nothing,
         ..summary(AUTHORIZATION)
     };
-    scheme("basic_auth", summary)
+    scheme("basic_auth", Kind::Basic, summary)
 }
 
 fn summary(header: HeaderName) -> Summary {
@@ -89,13 +89,11 @@ fn summary(header: HeaderName) -> Summary {
     }
 }
 
-fn scheme(id: &str, summary: Summary) -> Scheme {
+fn scheme(id: &str, kind: Kind, summary: Summary) -> Scheme {
     let token = Token {
         header: summary.signature_header.clone().unwrap_or(AUTHORIZATION),
         id_header: summary.id_header.clone(),
-        is_basic: summary.signature_prefix == BASIC,
-        is_okta: id == "okta",
-        is_telegram: id == "telegram",
+        kind,
     };
     Scheme::from_summary(id, summary, move |_| Ok(token.clone()))
 }
@@ -120,10 +118,18 @@ pub(super) fn read_token(key: &Key) -> Result<KeyBytes, ConfigError> {
 #[derive(Clone)]
 struct Token {
     header: HeaderName,
-    is_basic: bool,
     id_header: Option<HeaderName>,
-    is_okta: bool,
-    is_telegram: bool,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Plain,
+    Basic,
+    /// It has a handshake.
+    Okta,
+    /// Its token has no colon, and the bot's own does.
+    Telegram,
 }
 
 impl Sender for Token {
@@ -137,7 +143,7 @@ impl Sender for Token {
 
     fn read_head(&self, head: &Head<'_>) -> Result<Self::Pending, Rejection> {
         let line = head.header(&self.header)?;
-        let offered = match self.is_basic {
+        let offered = match self.kind == Kind::Basic {
             true => after_scheme(line, BASIC)
                 .and_then(|it| BASE64_STANDARD.decode(it).ok())
                 .map(|it| TokenHash::of(&Zeroizing::new(it))),
@@ -178,7 +184,7 @@ impl Sender for Token {
     }
 
     fn handshake(&self, request: &Handshake<'_, Self>) -> Option<HandshakeResponse> {
-        request.verified().filter(|_| self.is_okta)?;
+        request.verified().filter(|_| self.kind == Kind::Okta)?;
         let challenge = request
             .head()
             .headers()
@@ -198,11 +204,10 @@ impl Sign for Token {
         let token = read_token(key)?;
         let password = token.splitn(2, |&byte| byte == b':').nth(1);
         match password {
-            None | Some([]) if self.is_basic => {
+            None | Some([]) if self.kind == Kind::Basic => {
                 Err(malformed("the key must be user:password, with a password"))
             }
-            // A secret token has no colon.
-            Some(_) if self.is_telegram => Err(malformed(
+            Some(_) if self.kind == Kind::Telegram => Err(malformed(
                 "the key looks like the bot's token; give the secret_token of setWebhook",
             )),
             _ => Ok(token),
@@ -210,7 +215,7 @@ impl Sign for Token {
     }
 
     fn sign(&self, keys: &[KeyBytes], request: Outgoing<'_>) -> Result<Option<Vec<u8>>, SignError> {
-        let mut value = match (newest(keys)?, self.is_basic) {
+        let mut value = match (newest(keys)?, self.kind == Kind::Basic) {
             (token, true) => header_value(&Zeroizing::new(format!(
                 "{BASIC}{}",
                 BASE64_STANDARD.encode(token)

@@ -71,6 +71,12 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
         "sending {what}, {} bytes{id}",
         delivery.body().len()
     )];
+    lines.extend(
+        sender
+            .capture_note
+            .iter()
+            .map(|note| format!("  note: {note}")),
+    );
     let response = sender.post(delivery);
     let is_accepted = response
         .as_ref()

@@ -244,8 +244,15 @@ fn unique_body(sender: &Sender, id: &str, time: SystemTime) -> Result<Vec<u8>> {
 fn signature_range(summary: &Summary, body: &[u8]) -> Option<Range<usize>> {
     let field = summary.signature_field?;
     let after = |label: String| Some(memmem::rfind(body, label.as_bytes())? + label.len());
-    let start = after(format!(r#""{field}":""#)).or_else(|| after(format!("{field}=")))?;
-    let end = start + memchr::memchr2(b'"', b'&', &body[start..])?;
+    // In JSON, in a multipart form and in a URL-encoded one.
+    let labels = [
+        format!(r#""{field}":""#),
+        format!("name=\"{field}\"\r\n\r\n"),
+        format!("{field}="),
+    ];
+    let start = labels.into_iter().find_map(after)?;
+    let len = memchr::memchr3(b'"', b'&', b'\r', &body[start..]);
+    let end = len.map_or(body.len(), |len| start + len);
     let before: String = match summary.signature_form {
         SignatureForm::Jwt => ".".into(),
         _ => form_urlencoded::byte_serialize(summary.signature_prefix.as_bytes()).collect(),
