@@ -25,6 +25,8 @@ pub(crate) struct Plan {
     pub(crate) concurrency: usize,
     pub(crate) lease: Duration,
     pub(crate) round_trip: Duration,
+    /// How much longer than a claim an update takes to return.
+    pub(crate) update_lag: Duration,
     pub(crate) dead_blocks_key: bool,
     pub(crate) gives_successors: bool,
     /// Whether only the tenant `busy` has slow handlers and large bodies, so that it alone can crowd
@@ -99,7 +101,8 @@ impl Plan {
             concurrency: pick(rng, &[1, 2, 8, 8]),
             lease: ms(pick(rng, &[3000, 7500])),
             // The last is longer than the poll interval.
-            round_trip: ms(pick(rng, &[1, 1, 1, 10, 10, 50, 50, 600])),
+            round_trip: ms(pick(rng, &[1, 1, 1, 10, 10, 50, 50, 800])),
+            update_lag: Duration::ZERO,
             dead_blocks_key: rng.bool(),
             gives_successors: rng.bool(),
             has_one_hog: rng.bool(),
@@ -186,8 +189,11 @@ impl Plan {
                     ..hog
                 }; 10],
             ),
-            // Enough to reach the limits on claiming ahead.
-            70 => self.deliveries.extend(vec![hog; 3000]),
+            // Enough to reach the limits on claiming ahead, and on what a crash repeats.
+            70 => {
+                self.deliveries.extend(vec![hog; 3000]);
+                self.update_lag = pick(rng, &[ms(0), ms(300)]);
+            }
             _ => {}
         }
         self.deliveries.sort_by_key(|planned| planned.arrives_at);

@@ -353,10 +353,11 @@ impl World {
         asked_at: Duration,
         reply_after: Option<Duration>,
     ) {
-        let reply = match call {
-            Call::Claim(request) => {
-                Message::Claimed(Some(self.store.claim(&request, self.now)), asked_at)
-            }
+        let (reply, lag) = match call {
+            Call::Claim(request) => (
+                Message::Claimed(Some(self.store.claim(&request, self.now)), asked_at),
+                ms(0),
+            ),
             Call::Update(request) => {
                 let updated = self.store.update(&request, self.now);
                 for id in request.updates.iter().map(|update| id_of(update.claim)) {
@@ -366,12 +367,15 @@ impl World {
                         self.history.add(Noted::SetAside { id });
                     }
                 }
-                Message::Updated(request, Some(updated), asked_at)
+                (
+                    Message::Updated(request, Some(updated), asked_at),
+                    self.plan.update_lag,
+                )
             }
         };
         self.check_takeovers();
         if let Some(delay) = reply_after {
-            self.after(delay, Event::To(from, reply));
+            self.after(delay + lag, Event::To(from, reply));
         }
     }
 
@@ -538,7 +542,7 @@ impl World {
             "a suspect does not run alone"
         );
 
-        let is_prompt = plan.round_trip <= ms(50) && self.poisonings == 0;
+        let is_prompt = plan.round_trip + plan.update_lag <= ms(50) && self.poisonings == 0;
         if let Some(since) = self
             .store
             .paused_since(planned, now)
