@@ -8,6 +8,7 @@ use super::{DeliveryKey, StoreError};
 pub(crate) const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 
 /// Standard Webhooks' retry schedule runs for 76 hours, and Stripe's for 3 days.
+#[cfg(any(feature = "dedupe", feature = "sqlite", feature = "postgres"))]
 pub(crate) const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
 
 /// The exclusive right to handle one delivery: its key and a fencing token.

@@ -7,8 +7,8 @@ use tokio::{sync::Semaphore, time::sleep};
 use tower_webhook::inbox::{Filter, Inbox, InboxStore, Job, JobError, State, Worker};
 
 use crate::fixture::{
-    Backend, Counter, LEASE, LONG, NAMESPACE, Running, answer, claim, delivery, enqueue,
-    eventually, id_of, listed, ms, states, wait_for_states,
+    Backend, Counter, LEASE, LONG, NAMESPACE, Running, answer, backend::open_inbox, claim,
+    delivery, enqueue, eventually, id_of, link::Link, listed, ms, states, wait_for_states,
 };
 
 on_stores!([sqlite, postgres]:
@@ -22,6 +22,8 @@ on_stores!([sqlite, postgres]:
     a_handler_slower_than_its_lease_runs_once,
     pruning_beside_claims_takes_only_what_is_done,
 );
+
+on_stores!([postgres]: a_worker_claims_ahead_over_a_slow_link);
 
 async fn fill(inbox: &Inbox, deliveries: usize) {
     let answers =
@@ -289,4 +291,14 @@ async fn running_until_idle_returns_though_a_claim_outlasts_the_poll_interval() 
         .await
         .unwrap();
     assert_eq!(states(&store).await, [0, 0, 3, 0]);
+}
+
+/// Claiming only for its free slots, it would need several minutes.
+async fn a_worker_claims_ahead_over_a_slow_link(backend: Backend) {
+    let link = Link::to(&backend.url).await;
+    let ((inbox, _), store) = (open_inbox(&link.url).await, backend.inbox().await.1);
+    enqueue(&store, 0..3000, |_| {}).await;
+    link.set_round_trip(ms(200));
+    let _worker = Running::start(Worker::new(&inbox, |_| async { Ok(()) }));
+    wait_for_states(&store, [0, 0, 3000, 0]).await;
 }

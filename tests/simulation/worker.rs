@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use tower_webhook::{
     delivery::Claim,
     inbox::backend::{Claimed, UpdateRequest, UpdateStatus, Updated},
@@ -27,8 +28,8 @@ pub(crate) struct Worker {
     pub(crate) wake_at: Duration,
     /// The last time at which `run_until_idle` would have returned.
     pub(crate) idle_at: Duration,
-    /// The bodies that came with a claim, until they start or the store confirms their release.
-    waiting: BTreeMap<Claim, usize>,
+    /// The bodies that came with a claim and have not started, each with the size that it stands for.
+    waiting: BTreeMap<Claim, (Bytes, usize)>,
     /// What has started, and whose outcome the store has not confirmed.
     unrecorded: BTreeSet<Claim>,
 }
@@ -58,28 +59,31 @@ impl Worker {
         }
     }
 
-    pub(crate) fn note_claimed(&mut self, found: &[Claimed]) {
+    pub(crate) fn note_claimed(&mut self, found: &mut [Claimed]) {
         if found.is_empty() {
             return;
         }
-        let inline = found.iter().filter(|claimed| claimed.has_body);
-        self.waiting
-            .extend(inline.map(|claimed| (claimed.job.claim, claimed.size)));
-        let bytes: usize = self.waiting.values().sum();
+        // A body that is unique here has been dropped by the scheduler.
+        self.waiting.retain(|_, (body, _)| !body.is_unique());
+        for claimed in found.iter_mut().filter(|claimed| claimed.has_body) {
+            let body = Bytes::from(vec![0]);
+            claimed.job.delivery.body = body.clone();
+            self.waiting.insert(claimed.job.claim, (body, claimed.size));
+        }
+        let bytes: usize = self.waiting.values().map(|(_, size)| size).sum();
         assert!(
             bytes <= MAX_WAITING_BYTES,
             "{bytes} bytes are claimed ahead"
         );
     }
 
-    pub(crate) fn note_updated(&mut self, request: &UpdateRequest, updated: &Updated) {
+    pub(crate) fn note_updated(&mut self, request: &UpdateRequest, updated: &mut Updated) {
         for (update, status) in request.updates.iter().zip(&updated.statuses) {
             if *status != UpdateStatus::Deferred && update.ends_claim() {
                 self.unrecorded.remove(&update.claim);
-                self.waiting.remove(&update.claim);
             }
         }
-        self.note_claimed(&updated.successors);
+        self.note_claimed(&mut updated.successors);
     }
 
     pub(crate) fn add_job(&mut self, claimed: Claimed, concurrency: usize) {

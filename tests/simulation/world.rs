@@ -408,12 +408,12 @@ impl World {
             Message::Wake if now < worker.wake_at => return,
             Message::Wake => {}
             Message::Arrived => worker.scheduler.arrived(),
-            Message::Claimed(found, asked_at) => {
-                worker.note_claimed(found.as_deref().unwrap_or_default());
+            Message::Claimed(mut found, asked_at) => {
+                worker.note_claimed(found.as_deref_mut().unwrap_or_default());
                 worker.scheduler.claimed(found, asked_at, now);
             }
-            Message::Updated(request, updated, asked_at) => {
-                if let Some(updated) = &updated {
+            Message::Updated(request, mut updated, asked_at) => {
+                if let Some(updated) = &mut updated {
                     worker.note_updated(&request, updated);
                 }
                 worker.scheduler.updated(&request, updated, asked_at, now);

@@ -2,7 +2,8 @@
 //!
 //! Claiming only for free slots costs a round trip for every few jobs. Claiming more than the
 //! handlers will soon finish keeps work from other workers. So a worker claims ahead four times as
-//! many as have run from start to end within the last eighth of a second.
+//! many as have run from start to end within the last eighth of a second, or during its last
+//! claim if that took longer.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -18,6 +19,8 @@ const MAX_AHEAD: usize = 1024;
 pub(super) struct Demand {
     /// When the jobs that ran within the window started.
     recent_starts: VecDeque<Duration>,
+    /// How long a start stays recent.
+    window: Duration,
     /// Whether anything may have come due since the last claim began.
     expects_work: bool,
     is_claiming: bool,
@@ -35,6 +38,7 @@ impl Demand {
     pub(super) fn new() -> Self {
         Self {
             recent_starts: VecDeque::new(),
+            window: WINDOW,
             expects_work: true,
             is_claiming: false,
             was_narrowed: false,
@@ -69,9 +73,11 @@ impl Demand {
     }
 
     pub(super) fn advance_to(&mut self, now: Duration) {
-        let is_old = |start: &mut Duration| *start + WINDOW < now;
-        while self.recent_starts.pop_front_if(is_old).is_some() {}
-        self.expects_work |= !self.is_claiming && now >= self.next_poll;
+        if !self.is_claiming {
+            let is_old = |start: &mut Duration| *start + self.window < now;
+            while self.recent_starts.pop_front_if(is_old).is_some() {}
+            self.expects_work |= now >= self.next_poll;
+        }
     }
 
     /// `ran_since` is `None` if the slot's handler did not get to its end.
@@ -94,7 +100,13 @@ impl Demand {
         }
     }
 
-    pub(super) fn claim_returned(&mut self, found: &[Claimed], next_poll: Duration) {
+    pub(super) fn claim_returned(
+        &mut self,
+        found: &[Claimed],
+        took: Duration,
+        next_poll: Duration,
+    ) {
+        self.window = WINDOW.max(took + took / 4);
         (self.is_claiming, self.next_poll) = (false, next_poll);
         self.expects_work |= !found.is_empty();
         // Names that sort at or before the cursor were served after the wrap-around, and so last.

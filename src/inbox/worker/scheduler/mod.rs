@@ -132,7 +132,8 @@ impl Scheduler {
             return self.demand.claim_failed(now + self.tick_interval());
         };
         let next_poll = now.saturating_add(self.config.poll_interval);
-        self.demand.claim_returned(&found, next_poll);
+        self.demand
+            .claim_returned(&found, now - asked_at, next_poll);
         self.hold(found, asked_at, now);
     }
 
@@ -410,8 +411,7 @@ impl Scheduler {
     fn room(&self, now: Duration) -> (usize, Vec<String>) {
         let ahead = self.demand.ahead();
         // What waits for a tenant whose handlers hang must not keep others from being claimed.
-        let patience = demand::WINDOW * u32::from(ahead > 0);
-        let stalled = self.slots.stalled_tenants(&self.queue, patience, now);
+        let stalled = self.slots.stalled_tenants(&self.queue, now);
         let stuck: usize = stalled.iter().map(|tenant| self.queue.len_of(tenant)).sum();
         let is_running_low = self.queue.len() - stuck <= ahead / 2;
         (

@@ -6,6 +6,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
+    demand::WINDOW,
     process::Permit,
     queue::{Queue, tenant_of},
 };
@@ -81,15 +82,10 @@ impl Slots {
             .then_some(Shortage::Share)
     }
 
-    /// Returns the tenants that may start nothing more, and have started nothing for `patience`.
-    pub(super) fn stalled_tenants(
-        &self,
-        queue: &Queue,
-        patience: Duration,
-        now: Duration,
-    ) -> Vec<String> {
+    /// Returns the tenants that may start nothing more, and have started nothing lately.
+    pub(super) fn stalled_tenants(&self, queue: &Queue, now: Duration) -> Vec<String> {
         let stalled = self.tenants.iter().filter(|(tenant, usage)| {
-            now >= usage.last_start + patience
+            now >= usage.last_start + WINDOW
                 && self.exceeds_share(tenant, queue.first_of(tenant).map_or(0, bytes_to_read))
         });
         stalled.map(|(tenant, _)| tenant.clone()).collect()
