@@ -162,6 +162,8 @@ pub struct DeliverySummary {
     pub received_at: SystemTime,
     /// The attempts that have been recorded.
     pub attempts: u32,
+    /// How often in a row a process has died with it. From 3 on, this includes a run that is under way.
+    pub crashes: u32,
     /// When its next attempt is due, if it is backing off after a failure.
     pub retry_at: Option<SystemTime>,
     /// The delivery with its order key that must end before it can run.

@@ -26,6 +26,7 @@ on_stores!([sqlite, postgres]:
     the_inbox_has_exactly_one_effect_despite_sigkill,
     a_payload_that_kills_the_worker_dies_alone_and_can_be_retried,
     what_was_claimed_ahead_of_a_crash_loses_no_attempt,
+    a_suspect_that_takes_long_is_logged_and_holds_up_others_only_for_a_lease,
 );
 
 /// Sends each of five ids to two processes at once, four times each.
@@ -174,4 +175,23 @@ async fn what_was_claimed_ahead_of_a_crash_loses_no_attempt(backend: Backend) {
     assert_eq!(states(&store).await, [0, 0, 199, 1]);
     let dead = listed(&store, Filter::default().state(State::Dead)).await;
     assert_eq!(dead[0].id.as_deref(), Some("poison"));
+}
+
+async fn a_suspect_that_takes_long_is_logged_and_holds_up_others_only_for_a_lease(
+    backend: Backend,
+) {
+    let (_, store) = backend.inbox().await;
+    enqueue(&store, ["suspect"], |it| it.body = "600000".into()).await;
+    backend
+        .sql("UPDATE tower_webhook_deliveries SET crashes = 3")
+        .await;
+    assert_eq!(listed(&store, Filter::default()).await[0].crashes, 3);
+    let receiver = start(&backend, "inbox");
+    assert!(
+        receiver
+            .wait_for_line("runs alone")
+            .contains(r#"id="suspect""#)
+    );
+    enqueue(&store, ["quick"], |it| it.namespace = "other".into()).await;
+    wait_for_states(&store, [0, 1, 1, 0]).await;
 }

@@ -36,6 +36,7 @@ pub(crate) struct Worker {
 
 pub(crate) struct Job {
     pub(crate) claimed: Claimed,
+    pub(crate) started_at: Duration,
     /// `false` while its body is read.
     pub(crate) is_running: bool,
 }
@@ -86,7 +87,7 @@ impl Worker {
         self.note_claimed(&mut updated.successors);
     }
 
-    pub(crate) fn add_job(&mut self, claimed: Claimed, concurrency: usize) {
+    pub(crate) fn add_job(&mut self, claimed: Claimed, concurrency: usize, now: Duration) {
         let claim = claimed.job.claim;
         self.waiting.remove(&claim);
         self.unrecorded.insert(claim);
@@ -100,6 +101,7 @@ impl Worker {
                     claim,
                     Job {
                         claimed,
+                        started_at: now,
                         is_running: false
                     }
                 )

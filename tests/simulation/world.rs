@@ -302,6 +302,8 @@ impl World {
                     && self.plan.deliveries[id].handler == Handler::KillsItsProcess
                 {
                     self.poisonings = 0;
+                    // Until it is a suspect again, it can strike beside a suspect that takes long.
+                    self.disruptions += 3;
                 }
             }
             Operator::Skip(id) => {
@@ -379,7 +381,8 @@ impl World {
         }
     }
 
-    /// Only a fault may cost a running handler its lease.
+    /// Only a fault may cost a running handler its lease. Unless its process froze, or its lease is too
+    /// short for two calls to time out, the handler must have been cancelled by then.
     fn check_takeovers(&mut self) {
         for claim in std::mem::take(&mut self.store.taken) {
             let runs_it = |process: &Process| {
@@ -392,6 +395,14 @@ impl World {
                 assert!(
                     self.now < self.calm_from,
                     "{} lost its lease with no fault",
+                    id_of(claim)
+                );
+                let Process { frozen_until, .. } = self.processes[process];
+                let has_frozen =
+                    !frozen_until.is_zero() && self.now < frozen_until + self.plan.lease;
+                assert!(
+                    has_frozen || self.plan.lease < 3 * CALL_TIMEOUT,
+                    "{} ran on after its lease",
                     id_of(claim)
                 );
                 self.history.add(Noted::Stalled {
@@ -462,7 +473,13 @@ impl World {
         }
     }
 
-    fn start_job(&mut self, at: Address, Start { claimed, is_poison }: Start) {
+    fn start_job(
+        &mut self,
+        at: Address,
+        Start {
+            claimed, is_poison, ..
+        }: Start,
+    ) {
         let (claim, concurrency) = (claimed.job.claim, self.plan.concurrency);
         if is_poison {
             // It takes three deaths of a process that runs nothing else.
@@ -488,8 +505,34 @@ impl World {
             ms(0),
             if claimed.has_body { ms(1) } else { ms(300) },
         );
-        self.worker(at).add_job(claimed, concurrency);
+        self.check_quarantine(at, &claimed);
+        let now = self.now;
+        self.worker(at).add_job(claimed, concurrency, now);
         self.after(read_time, Event::To(at, Message::Ready(claim)));
+    }
+
+    /// A suspect runs beside another job only once one of them has taken long, and never beside another suspect.
+    fn check_quarantine(&self, at: Address, starting: &Claimed) {
+        // A start is stored first, which can take two calls.
+        let long = self
+            .plan
+            .lease
+            .saturating_sub(if self.now < self.calm_from {
+                2 * CALL_TIMEOUT
+            } else {
+                2 * self.plan.round_trip + self.plan.update_lag * 2
+            });
+        let workers = &self.processes[at.process].workers;
+        for job in workers.iter().flat_map(|worker| worker.jobs.values()) {
+            match (starting.crashes >= 3, job.claimed.crashes >= 3) {
+                (true, true) => panic!("two suspects run together"),
+                (false, false) => {}
+                _ => assert!(
+                    self.now - job.started_at >= long,
+                    "a suspect does not run alone"
+                ),
+            }
+        }
     }
 
     fn start_handler(&mut self, at: Address, claim: Claim) {
@@ -506,7 +549,7 @@ impl World {
         if !self.worker(at).scheduler.may_start(claim, now) {
             return self.end(at, claim, Ending::Interrupted);
         }
-        self.check_start(at, claim);
+        self.check_start(claim);
         self.worker(at).jobs.get_mut(&claim).unwrap().is_running = true;
         self.history.add(Noted::Started {
             id,
@@ -519,7 +562,7 @@ impl World {
         self.after(takes, Event::To(at, Message::Finished(claim)));
     }
 
-    fn check_start(&self, at: Address, claim: Claim) {
+    fn check_start(&self, claim: Claim) {
         let (id, now, plan) = (id_of(claim), self.now, &self.plan);
         let planned = &plan.deliveries[id];
         assert!(
@@ -529,17 +572,6 @@ impl World {
         assert!(
             !self.committed.contains(&id),
             "{id} ran again after its commit"
-        );
-
-        let jobs = || {
-            self.processes[at.process]
-                .workers
-                .iter()
-                .flat_map(|worker| worker.jobs.values())
-        };
-        assert!(
-            jobs().count() == 1 || jobs().all(|job| job.claimed.crashes < 3),
-            "a suspect does not run alone"
         );
 
         let is_prompt = plan.round_trip + plan.update_lag <= ms(50) && self.poisonings == 0;

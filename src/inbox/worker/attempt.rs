@@ -73,8 +73,15 @@ impl Attempts {
         may_start: impl FnOnce() -> bool,
         mut cancelled: oneshot::Receiver<JobOutcome>,
     ) -> Ending {
-        let Start { claimed, is_poison } = *start;
+        let Start {
+            claimed,
+            is_poison,
+            is_suspect,
+        } = *start;
         let (span, mut job) = (self.span_of(&claimed.job), claimed.job);
+        if is_suspect {
+            tracing::warn!(target: "tower_webhook", parent: &span, crashes = claimed.crashes, "other jobs wait while this one runs alone");
+        }
         let is_ready = match (is_poison, claimed.has_body) {
             (true, _) => Err((
                 JobOutcome::AttemptsUsedUp,

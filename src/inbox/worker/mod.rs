@@ -121,6 +121,9 @@ impl Worker {
 
     /// Sets how long a delivery stays claimed after its worker dies. The default is 30 s, and a
     /// lease is renewed after each third of it.
+    ///
+    /// A worker that cannot reach its store cancels its handlers just before their leases end. To
+    /// notice in time, it needs a lease of over six times the [store's timeout](Inbox::store_timeout).
     pub fn lease(mut self, lease: Duration) -> Self {
         self.settings.scheduler.lease = lease;
         self

@@ -175,7 +175,7 @@ fn selection(dialect: SqlDialect, filter: &Filter, scope: Scope<'_>) -> String {
         && filter.error.is_none()
         && filter.state.is_none_or(|state| state == State::Done);
     format!(
-        "SELECT key, namespace, state, scheme, tenant, id, received_at, attempts, retry_at, error, blocked_by, is_paused, has_content
+        "SELECT key, namespace, state, scheme, tenant, id, received_at, attempts, retry_at, error, blocked_by, is_paused, has_content, crashes
          FROM (
            SELECT k.key, k.namespace, {STATE} AS state, k.scheme, k.tenant, k.id, k.received_at, k.seq, d.attempts,
                   CASE WHEN d.state = 'waiting' THEN d.due_at END AS retry_at, d.error,
@@ -186,11 +186,11 @@ fn selection(dialect: SqlDialect, filter: &Filter, scope: Scope<'_>) -> String {
                             ORDER BY order_key, seq LIMIT 1), d.key)) END AS blocked_by,
                   EXISTS (SELECT 1 FROM tower_webhook_pauses AS p WHERE p.namespace = d.namespace
                           AND (NOT p.is_tenant OR p.tenant_prefix = d.tenant_prefix)) AS is_paused,
-                  true AS has_content
+                  true AS has_content, d.crashes
            FROM tower_webhook_deliveries AS d JOIN tower_webhook_keys AS k ON k.key = d.key AND k.seq = d.seq
            WHERE {stored}
            UNION ALL
-           SELECT key, namespace, 'done', scheme, tenant, id, received_at, seq, attempts, NULL, NULL, NULL, false, false
+           SELECT key, namespace, 'done', scheme, tenant, id, received_at, seq, attempts, NULL, NULL, NULL, false, false, 0
            FROM tower_webhook_keys WHERE {has_erased} AND NOT {HAS_CONTENT}
          ) AS found WHERE true{conditions} ORDER BY received_at, seq, key LIMIT $8"
     )

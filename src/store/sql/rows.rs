@@ -218,18 +218,18 @@ pub(super) fn claimed(row: JobRow, namespace: &Arc<str>) -> Result<Claimed, Stor
 }
 
 /// key, namespace, state, scheme, tenant, id, received_at, attempts, retry_at and error; then
-/// blocked_by, is_paused and has_content.
+/// blocked_by, is_paused, has_content and crashes.
 #[rustfmt::skip]
 pub(super) type SummaryRow = (
     Blob, String, String, Option<String>, Option<Blob>, Option<Blob>, i64, i64, Option<i64>, Option<String>,
-    Option<Blob>, bool, bool,
+    Option<Blob>, bool, bool, i64,
 );
 
 pub(super) fn summary(row: SummaryRow) -> Result<DeliverySummary, StoreError> {
     #[rustfmt::skip]
     let (
         key, namespace, state_name, scheme, tenant, id, received_at, attempts, retry_at, error,
-        blocked_by, is_paused, has_content,
+        blocked_by, is_paused, has_content, crashes,
     ) = row;
     let state = state(&state_name);
     Ok(DeliverySummary {
@@ -241,6 +241,7 @@ pub(super) fn summary(row: SummaryRow) -> Result<DeliverySummary, StoreError> {
         id: id.map(text),
         received_at: time(received_at).unwrap_or(UNIX_EPOCH),
         attempts: count(attempts),
+        crashes: count(crashes),
         retry_at: retry_at.and_then(time),
         blocked_by: blocked_by.map(key_of).transpose()?,
         is_paused: is_paused && state == State::Pending,

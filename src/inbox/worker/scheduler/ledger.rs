@@ -162,18 +162,23 @@ impl Ledger {
     }
 
     /// Queues the renewals that are due, and the outcomes that were deferred. Returns the claims
-    /// whose deliveries another worker may have by now.
+    /// whose deliveries another worker may have within `margin`.
     ///
     /// The store is always asked first. After the process itself has stalled, an expired lease can
     /// usually still be renewed.
-    pub(super) fn check_leases(&mut self, lease: Duration, now: Duration) -> Vec<Claim> {
+    pub(super) fn check_leases(
+        &mut self,
+        lease: Duration,
+        margin: Duration,
+        now: Duration,
+    ) -> Vec<Claim> {
         let mut expired = Vec::new();
         for (&claim, held) in &mut self.held {
             let age = now.saturating_sub(held.leased_at);
             if age >= lease / 3 || matches!(held.stage, Stage::Ended(_)) {
                 held.queue_update(claim, &mut self.outbox);
             }
-            if age >= lease && held.last_renewal_failed {
+            if age + margin >= lease && held.last_renewal_failed {
                 expired.push(claim);
             }
         }
@@ -240,11 +245,10 @@ impl Ledger {
                 held.queue_update(update.claim, &mut self.outbox);
                 Reply::Nothing
             }
-            (Stage::Starting(_), _, UpdateStatus::Applied) => {
-                match mem::replace(&mut held.stage, Stage::Running) {
-                    Stage::Starting(claimed) => Reply::Run(claimed),
-                    _ => Reply::GiveUp,
-                }
+            (Stage::Starting(claimed), _, UpdateStatus::Applied) => {
+                let run = Reply::Run(claimed.clone());
+                held.stage = Stage::Running;
+                run
             }
             (Stage::Starting(_), ..) | (.., UpdateStatus::Lost) => Reply::GiveUp,
             _ => Reply::Nothing,

@@ -39,7 +39,8 @@ const MAX_SUCCESSOR_BYTES: usize = 2 * 1024 * 1024;
 /// The store counts the first crashes against all that the process had claimed. From this count on,
 /// a start is stored as a crash in advance, so only deliveries that were running are blamed.
 const CRASHES_TO_STORE_STARTS: u32 = 2;
-/// A *suspect* was running when its process died. It runs alone, so the next crash is its own.
+/// A *suspect* was running when its process died. It runs alone, so the next crash is its own. Other
+/// jobs wait for it for at most a lease, and it for them, but two suspects never run together.
 const CRASHES_TO_SUSPECT: u32 = 3;
 /// A suspect that has crashed three times alone is a poison message.
 const CRASHES_TO_DIE: u32 = 6;
@@ -69,6 +70,7 @@ pub(super) struct Start {
     pub(super) claimed: Claimed,
     /// It is to be reported as dead, without running.
     pub(super) is_poison: bool,
+    pub(super) is_suspect: bool,
 }
 
 /// Each `now`, and each other moment, is the time since the worker started.
@@ -80,6 +82,8 @@ pub(super) struct Scheduler {
     suspects: VecDeque<Claimed>,
     /// Keeps other handlers from starting while this worker has suspects.
     quarantine: Option<Quarantine>,
+    /// When the quarantine began, or its suspect started.
+    quarantined_at: Duration,
     /// The suspect that has started, until the store has recorded how it ended.
     running_alone: Option<Claim>,
     slots: Slots,
@@ -107,6 +111,7 @@ impl Scheduler {
             queue: Queue::default(),
             suspects: VecDeque::new(),
             quarantine: None,
+            quarantined_at: Duration::ZERO,
             running_alone: None,
             demand: Demand::new(),
             commands: VecDeque::new(),
@@ -245,7 +250,7 @@ impl Scheduler {
         if self.suspects.is_empty() && self.running_alone.is_none() {
             self.quarantine = None;
         } else if self.quarantine.is_none() {
-            self.quarantine = self.process.quarantine();
+            (self.quarantine, self.quarantined_at) = (self.process.quarantine(), now);
         }
         while self.commands.is_empty()
             && let Some((claimed, admission)) = self.take_next(now)
@@ -266,13 +271,13 @@ impl Scheduler {
         };
         let has_lease = self.ledger.lease_age(claim, now) < self.config.lease / 3 * 2;
         let may_repeat = self.ledger.unrecorded() < MAX_UNRECORDED.max(self.config.concurrency);
-        // A suspect waits for as long as other handlers run. Storing its start checks for a pause.
+        // A suspect is never stale, since storing its start checks for a pause.
         let (is_stale, has_process) = match is_suspect(claimed) {
             true => (
                 false,
                 self.quarantine.is_some()
                     && self.running_alone.is_none()
-                    && self.process.is_quiet(),
+                    && (self.process.is_quiet() || self.is_quarantine_long(now)),
             ),
             false => (now >= claimed_at + MAX_WAIT, !self.process.is_closed()),
         };
@@ -320,13 +325,17 @@ impl Scheduler {
         };
         self.slots.take(&claimed, permit, now);
         if is_suspect(&claimed) {
-            self.running_alone = Some(claim);
+            (self.running_alone, self.quarantined_at) = (Some(claim), now);
         }
         self.ledger.start(claim);
         match claimed.crashes {
             CRASHES_TO_STORE_STARTS..CRASHES_TO_DIE => self.ledger.store_start(claimed),
             _ => self.run(claimed),
         }
+    }
+
+    fn is_quarantine_long(&self, now: Duration) -> bool {
+        now - self.quarantined_at >= self.config.lease
     }
 
     /// Until a suspect's outcome is stored, a crash would still count against it. So the next suspect
@@ -339,9 +348,11 @@ impl Scheduler {
     }
 
     fn run(&mut self, claimed: Claimed) {
-        let is_poison = claimed.crashes >= CRASHES_TO_DIE;
-        self.commands
-            .push_back(Command::Start(Box::new(Start { claimed, is_poison })));
+        self.commands.push_back(Command::Start(Box::new(Start {
+            is_poison: claimed.crashes >= CRASHES_TO_DIE,
+            is_suspect: is_suspect(&claimed),
+            claimed,
+        })));
     }
 
     fn hold(&mut self, found: Vec<Claimed>, asked_at: Duration, now: Duration) {
@@ -387,10 +398,19 @@ impl Scheduler {
     /// Does what follows from the passing of time.
     fn tick(&mut self, now: Duration) {
         self.next_tick = now + self.tick_interval();
+        // The admission rule sees a stale delivery only when a slot is free.
         if let Some(deadline) = now.checked_sub(MAX_WAIT) {
             self.release_queued(deadline);
         }
-        for claim in self.ledger.check_leases(self.config.lease, now) {
+        if let Some(quarantine) = &self.quarantine
+            && self.running_alone.is_some()
+            && self.is_quarantine_long(now)
+        {
+            quarantine.open();
+        }
+        // A handler must have stopped before the lease ends, and the next tick may be too late.
+        let margin = 2 * self.tick_interval();
+        for claim in self.ledger.check_leases(self.config.lease, margin, now) {
             self.cancel(claim, JobOutcome::LeaseLost);
         }
     }

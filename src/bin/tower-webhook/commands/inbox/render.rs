@@ -72,6 +72,10 @@ pub(super) fn summary_lines(delivery: &DeliverySummary) -> Vec<String> {
         ("scheme", &delivery.scheme),
         ("tenant", &delivery.tenant),
         ("id", &delivery.id),
+        (
+            "crashes",
+            &(delivery.crashes > 0).then(|| delivery.crashes.to_string()),
+        ),
         ("retry at", &delivery.retry_at.map(time)),
         (
             "waits for",
@@ -100,6 +104,7 @@ pub(super) fn summary_json(delivery: &DeliverySummary) -> String {
         "id": delivery.id,
         "received_at": time(delivery.received_at),
         "attempts": delivery.attempts,
+        "crashes": delivery.crashes,
         "retry_at": delivery.retry_at.map(time),
         "blocked_by": delivery.blocked_by.map(|key| key.to_string()),
         "paused": delivery.is_paused,
