@@ -288,12 +288,11 @@ async fn it_opens_whole_after_the_printed_sql(backend: Backend, version: u32) {
     } else {
         SqlDialect::Postgres
     };
-    backend
-        .sql(&format!(
-            "BEGIN; {} COMMIT",
-            dialect.migration(version).unwrap()
-        ))
-        .await;
+    let from = |version| format!("BEGIN; {} COMMIT", dialect.migration(version).unwrap());
+    for wrong in [0, 3 - version] {
+        assert!(backend.try_sql(&from(wrong)).await.is_err(), "{wrong}");
+    }
+    backend.sql(&from(version)).await;
     SqlStore::connect_existing(&backend.url).await.unwrap();
     assert_whole(&backend, version).await;
 }

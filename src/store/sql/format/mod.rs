@@ -21,7 +21,8 @@ impl SqlDialect {
     pub const FORMAT_VERSION: u32 = VERSION;
 
     /// Returns the SQL that migrates the tables from format version `from` to this release's, for a
-    /// migration tool of your own to run in one transaction. From 0, it creates them.
+    /// migration tool of your own to run in one transaction. From 0, it creates them. It fails if
+    /// the tables have another version.
     ///
     /// Returns `None` if `from` is later than this release's version.
     pub fn migration(self, from: u32) -> Option<String> {
@@ -59,8 +60,15 @@ impl SqlDialect {
             (Self::Sqlite, 2) => (OVERWRITE, &[DROP_VIEW_2, FROM_2, FROM_1]),
             _ => return (from == VERSION).then(String::new),
         };
+        // The SQL for another version would drop rows that it does not know of.
+        let guard = format!(
+            "CREATE TABLE tower_webhook_guard (version BIGINT CONSTRAINT the_tables_must_have_format_version_{from} CHECK (version = {from}));\n\
+     INSERT INTO tower_webhook_guard SELECT version FROM tower_webhook_format;\n\
+     DROP TABLE tower_webhook_guard;\n"
+        );
+        let guard = if from == 0 { "" } else { &guard };
         Some(
-            [&[before, tables], moves, &[INDEXES, functions]]
+            [&[before, guard, tables], moves, &[INDEXES, functions]]
                 .concat()
                 .join("\n"),
         )

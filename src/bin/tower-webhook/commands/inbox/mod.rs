@@ -92,7 +92,7 @@ fn print_sql(database: Database, from: u32) -> Result<Outcome> {
     };
     let sql = dialect.migration(from).ok_or_else(too_new)?;
     let title = format!(
-        "-- tower-webhook: from format version {from} to {latest}. Run it in one transaction."
+        "-- tower-webhook: from format version {from} to {latest}. Run it in one transaction, and stop at an error."
     );
     terminal::print([&*title].into_iter().chain(sql.lines()))?;
     Ok(Outcome::Success)
