@@ -12,7 +12,7 @@ use tower_webhook::{
 
 use crate::fixture::{
     Backend, Counter, Handler, LEASE, LONG, NAMESPACE, Running, answer,
-    backend::{open_dedupe, open_inbox},
+    backend::{Application, open_dedupe, open_inbox},
     daemon::{Daemon, free_port},
     delivery, eventually,
     link::Link,
@@ -69,6 +69,7 @@ async fn a_duplicate_waits_for_the_standby_as_the_first_did(mut backend: Backend
         answer(&counting(dedupe.clone()), delivery("a", "")).await,
         "200 handled"
     );
+    let url = backend.url.clone();
     let mut restart_with = async |standby: &str| {
         backend
             .sql(&format!(
@@ -81,15 +82,31 @@ async fn a_duplicate_waits_for_the_standby_as_the_first_did(mut backend: Backend
     let repeat = async |patience| {
         let (inbox, dedupe) = (
             inbox.clone().store_timeout(patience),
-            dedupe.clone().store_timeout(patience),
+            counting(dedupe.clone().store_timeout(patience)),
         );
-        [
-            answer(&inbox, delivery("a", "")).await,
-            answer(&counting(dedupe), delivery("a", "")).await,
-        ]
+        let (stored, handled) = tokio::join!(
+            answer(&inbox, delivery("a", "")),
+            answer(&dedupe, delivery("a", ""))
+        );
+        [stored, handled]
     };
     restart_with("down").await;
     assert_eq!(repeat(LEASE).await, ["503 store_unavailable"; 2]);
+
+    // Each commit that is abandoned keeps a session of the server.
+    let hasty = inbox.clone().store_timeout(ms(300));
+    for id in 0..20 {
+        assert_eq!(
+            answer(&hasty, delivery(&id.to_string(), "")).await,
+            "503 store_unavailable"
+        );
+    }
+    let stuck =
+        "SELECT wait_event FROM pg_stat_activity WHERE wait_event IN ('SyncRep', 'transactionid')";
+    let stuck = Application::connect(&url).await.texts(stuck).await;
+    assert!(stuck.len() <= 4, "{stuck:?}");
+    let error = inbox.health().await.store.unwrap_err();
+    assert!(error.to_string().contains("synchronous standby"), "{error}");
     restart_with("").await;
     assert_eq!(repeat(LONG).await, ["200"; 2]);
 }

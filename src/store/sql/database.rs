@@ -23,6 +23,16 @@ use crate::delivery::StoreError;
 /// A firewall may silently drop a connection that has been idle for longer.
 const MAX_IDLE: Duration = Duration::from_mins(1);
 
+/// A call that needs no lock can succeed while others still wait for one.
+const MIN_STALL: Duration = Duration::from_secs(10);
+
+/// A commit that waits for a synchronous standby has no timeout, and outlives its client. So no more
+/// are begun while one is stuck.
+const FAIL_IF_A_COMMIT_IS_STUCK: &str = "DO $$ BEGIN
+    IF EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query_start < now() - interval '1s') THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'commits are waiting for a synchronous standby';
+    END IF; END $$";
+
 /// Slow calls have connections of their own, so that they cannot block the quick ones.
 const SLOW_CONNECTIONS: usize = 4;
 
@@ -34,9 +44,10 @@ pub(super) struct Database {
     slow: Semaphore,
     /// Set if the database's default isolation is not `READ COMMITTED`, which statements rely on.
     pub(super) always_begins: AtomicBool,
-    /// Set from when a call times out until one succeeds. Single statements then run in a
-    /// transaction, whose timeouts keep abandoned sessions from piling up behind a lock.
-    is_stalled: AtomicBool,
+    /// When a call last failed, while the store is *stalled*: from a timeout until calls have worked
+    /// for a while. Every write then runs in a transaction, which keeps abandoned sessions from piling
+    /// up behind a lock or a standby.
+    stalled_at: Mutex<Option<Instant>>,
 }
 
 /// What a call does with its connection.
@@ -107,7 +118,7 @@ impl Database {
             quick: Semaphore::new(quick),
             slow: Semaphore::new(SLOW_CONNECTIONS),
             always_begins: AtomicBool::new(false),
-            is_stalled: AtomicBool::new(false),
+            stalled_at: Mutex::default(),
         }
     }
 
@@ -135,6 +146,12 @@ impl Database {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn stalled_at(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.stalled_at
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn take_idle(&self) -> Option<Connection> {
         let mut idle = self.idle();
         idle.retain(|(_, since)| since.elapsed() < MAX_IDLE);
@@ -156,18 +173,22 @@ impl Call<'_> {
             Some(connection) => connection,
             None => database.driver.connect().await?,
         };
+        let is_stalled = database.stalled_at().is_some();
         self.in_transaction = match (self.mode, connection.dialect()) {
             (Mode::Transaction, _)
             | (Mode::Queue | Mode::LargeWrite, SqlDialect::Sqlite)
             | (Mode::LargeRead, SqlDialect::Postgres) => true,
             (Mode::Write | Mode::Queue | Mode::LargeWrite, _) => {
-                database.always_begins.load(Relaxed) || database.is_stalled.load(Relaxed)
+                database.always_begins.load(Relaxed) || is_stalled
             }
             _ => false,
         };
         let connection = self.connection.insert(connection);
         if self.in_transaction {
             connection.run(connection.dialect().begin()).await?;
+            if is_stalled && connection.dialect() == SqlDialect::Postgres {
+                connection.run(FAIL_IF_A_COMMIT_IS_STUCK).await?;
+            }
         }
         Ok(connection)
     }
@@ -193,12 +214,15 @@ impl Call<'_> {
                     .map(|connection| (connection, Instant::now()));
                 database.idle().extend(kept);
                 if matches!(self.mode, Mode::Write | Mode::Queue) {
-                    database.is_stalled.store(false, Relaxed);
+                    database.stalled_at().take_if(|at| at.elapsed() > MIN_STALL);
                 }
                 return Some(Ok(value));
             }
             Err(error) => database.driver.classify(error),
         };
+        if let Some(at) = &mut *database.stalled_at() {
+            *at = Instant::now();
+        }
         let may_work_now = match class {
             ErrorClass::Connection | ErrorClass::ReadOnly => {
                 database.idle().clear();
@@ -220,7 +244,7 @@ impl Drop for Call<'_> {
     /// connections are dead too.
     fn drop(&mut self) {
         if self.connection.is_some() {
-            self.database.is_stalled.store(true, Relaxed);
+            *self.database.stalled_at() = Some(Instant::now());
             self.database.idle().clear();
         }
     }
