@@ -67,8 +67,9 @@ struct Write {
     size: usize,
     /// Its place in the order of arrival.
     number: u64,
-    /// Whether it is still to be stored after a failure. One with no dedupe key never is: its
-    /// sender's retry would be stored as a second delivery.
+    /// One with no dedupe key is never held: its sender's retry would be stored as a second delivery.
+    is_keyed: bool,
+    /// Whether it is still to be stored.
     is_wanted: bool,
     lone_failures: u32,
     reply: Option<oneshot::Sender<Result<bool, StoreError>>>,
@@ -124,7 +125,8 @@ impl Batcher {
                 delivery,
                 size,
                 number: state.arrivals,
-                is_wanted: is_keyed,
+                is_keyed,
+                is_wanted: true,
                 lone_failures: 0,
                 reply: Some(reply),
                 _reservation: reservation,
@@ -217,7 +219,8 @@ impl Batcher {
 }
 
 impl State {
-    fn push(&mut self, queue: usize, write: Write) {
+    fn push(&mut self, queue: usize, mut write: Write) {
+        write.delivery.was_held = queue == HELD;
         let Queue { writes, bytes, .. } = &mut self.queues[queue];
         *bytes += write.size;
         writes.insert(
@@ -275,6 +278,9 @@ impl State {
         let (Queue { writes, bytes, .. }, mut keys) = (&mut self.queues[HELD], HashSet::new());
         writes.retain_mut(|write| {
             write.respond(Err(error.clone()));
+            if !write.is_keyed {
+                write.give_up("it has no dedupe key");
+            }
             write.is_wanted = write.is_wanted && keys.insert(write.delivery.key);
             *bytes -= if write.is_wanted { 0 } else { write.size };
             write.is_wanted

@@ -49,6 +49,9 @@ pub struct Delivery {
     /// The time after its arrival within which [its sender may repeat it](crate::Verified::repeats_within).
     /// Only the store needs this, so a job's delivery may lack it.
     pub repeats_within: Option<Duration>,
+    /// Whether the inbox held it in memory during an outage, so that it reaches the store late. Only the
+    /// store needs this: other processes may still hold earlier deliveries with its order key.
+    pub was_held: bool,
     /// A hash of its namespace, its tenant and its [order key](super::Inbox::order_by).
     pub order_key: Option<i64>,
     /// The request's path, and the [parameters that were kept](super::Inbox::redact). Most senders
@@ -74,6 +77,7 @@ impl Delivery {
             timestamp: None,
             received_at: SystemTime::now(),
             repeats_within: None,
+            was_held: false,
             order_key: None,
             path_and_query: "/".to_owned(),
             headers: HeaderMap::new(),

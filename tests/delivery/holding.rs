@@ -7,20 +7,27 @@ use std::{
 
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
+use tower::{Layer, ServiceExt};
 use tower_webhook::{
+    Verifier, VerifyWebhookLayer,
     inbox::{
         Delivery, Filter, Inbox, InboxStore,
         backend::{ClaimRequest, Claimed, UpdateRequest, Updated},
     },
+    scheme::{EventKey, Scheme},
     store::{StoreErrorKind, StoreFuture},
 };
 
 use crate::fixture::{
-    Backend, LONG, NAMESPACE, Notes, answer, delivery, eventually, faulty::Faulty, key, listed,
-    log::log_of, ms, noting, wait_for_states,
+    Backend, Counter, LONG, NAMESPACE, Notes, Running, answer, delivery, eventually,
+    faulty::Faulty, key, listed, log::log_of, ms, noting, wait_for_states,
 };
 
+use crate::support::SECRET;
+
 on_stores!([postgres]: a_crash_of_the_database_loses_no_delivery);
+
+on_stores!([sqlite, postgres]: what_two_processes_have_held_runs_in_the_order_of_its_arrival);
 
 const UNAVAILABLE: &str = "503 store_unavailable";
 
@@ -158,4 +165,71 @@ async fn a_crash_of_the_database_loses_no_delivery(mut backend: Backend) {
     assert_eq!(listed(&store, Filter::default()).await.len(), 130);
     noting(&inbox, &runs).run_until_idle().await;
     assert_eq!(runs.sorted(), ids);
+}
+
+async fn what_two_processes_have_held_runs_in_the_order_of_its_arrival(backend: Backend) {
+    let (store, runs, recovered) = (
+        backend.inbox().await.1,
+        Notes::default(),
+        Counter::default(),
+    );
+    let inboxes = [1, 2].map(|place| {
+        let recovered = recovered.clone();
+        let faulty = Faulty::new(&store, move |_, _| {
+            (recovered.get() < place).then_some(StoreErrorKind::Unavailable)
+        });
+        Inbox::new(faulty, NAMESPACE)
+            .store_timeout(LONG)
+            .order_by(|_, _| Some("one key"))
+    });
+    let healthy = Inbox::new(store.clone(), NAMESPACE)
+        .store_timeout(LONG)
+        .order_by(|_, _| Some("one key"));
+    assert_eq!(answer(&healthy, delivery("before", "")).await, "200");
+    for number in 0..6 {
+        sleep(ms(2)).await;
+        assert_eq!(
+            answer(
+                &inboxes[(number + 1) % 2],
+                delivery(&number.to_string(), "")
+            )
+            .await,
+            UNAVAILABLE
+        );
+    }
+    // The process with 1, 3 and 5 gets the store back first, and new deliveries come before the other does.
+    recovered.add();
+    wait_for_states(&store, [4, 0, 0, 0]).await;
+    let _worker = Running::start(noting(&healthy, &runs));
+    assert_eq!(answer(&healthy, delivery("after", "")).await, "200");
+    sleep(ms(300)).await;
+    recovered.add();
+    eventually("all were stored", async || {
+        listed(&store, Filter::default()).await.len() == 8
+    })
+    .await;
+    assert_eq!(answer(&healthy, delivery("last", "")).await, "200");
+    wait_for_states(&store, [0, 0, 9, 0]).await;
+    assert_eq!(runs.get().join(" "), "before 0 1 2 3 4 5 after last");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delivery_without_a_dedupe_key_is_not_held_but_logged() {
+    let store = Silent::new(ms(5000));
+    let verifier = Verifier::for_scheme(Scheme::standard().event_key(EventKey::Nothing), [SECRET]);
+    let service =
+        VerifyWebhookLayer::new(verifier.unwrap()).layer(Inbox::new(store.clone(), NAMESPACE));
+    let log = log_of(tracing::Level::ERROR, async {
+        assert_eq!(
+            service.oneshot(delivery("a", "")).await.unwrap().status(),
+            503
+        );
+        sleep(LONG).await;
+    });
+    let log = log.await;
+    assert!(
+        log.contains(r#"id="a" cause="it has no dedupe key""#),
+        "{log}"
+    );
+    assert!(store.ids().is_empty());
 }

@@ -181,9 +181,9 @@ fn selection(dialect: SqlDialect, filter: &Filter, scope: Scope<'_>) -> String {
                   CASE WHEN d.state = 'waiting' THEN d.due_at END AS retry_at, d.error,
                   CASE WHEN d.state IN ('blocked', 'requeued') THEN coalesce(
                     (SELECT key FROM tower_webhook_deliveries WHERE line_end IS NOT NULL AND order_key = d.order_key LIMIT 1),
-                    nullif((SELECT key FROM tower_webhook_deliveries
-                            WHERE state IN ('blocked', 'requeued') AND order_key BETWEEN d.order_key AND d.order_key
-                            ORDER BY order_key, seq LIMIT 1), d.key)) END AS blocked_by,
+                    CASE WHEN d.state = 'blocked' THEN nullif((
+                      SELECT key FROM tower_webhook_deliveries WHERE state = 'blocked' AND order_key BETWEEN d.order_key AND d.order_key
+                      ORDER BY order_key, seq LIMIT 1), d.key) END) END AS blocked_by,
                   EXISTS (SELECT 1 FROM tower_webhook_pauses AS p WHERE p.namespace = d.namespace
                           AND (NOT p.is_tenant OR p.tenant_prefix = d.tenant_prefix)) AS is_paused,
                   true AS has_content, d.crashes

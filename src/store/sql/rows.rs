@@ -21,6 +21,9 @@ use crate::{
 /// A larger delivery is claimed without its body, which is read as its job starts.
 pub(super) const MAX_INLINE_SIZE: i64 = 256 * 1024;
 
+/// After an outage, every process stores what it has held within this time. An order key waits for that.
+const TIME_TO_STORE_HELD: Duration = Duration::from_secs(5);
+
 /// The state of a row of `tower_webhook_deliveries AS d`, as an operator knows it.
 pub(super) const STATE: &str = "CASE WHEN d.is_committed THEN 'done' WHEN d.state IN ('dead', 'done') THEN d.state
     WHEN d.token IS NOT NULL AND d.lease_until > (SELECT now FROM tower_webhook_clock) THEN 'running' ELSE 'pending' END";
@@ -40,6 +43,9 @@ pub(super) struct NewRow<'a> {
     pub(super) received_at: i64,
     pub(super) repeats_until: Option<i64>,
     pub(super) order_key: Option<i64>,
+    pub(super) state: &'static str,
+    /// The milliseconds until it is due.
+    pub(super) wait: i64,
     pub(super) path_and_query: &'a [u8],
     pub(super) headers: Vec<u8>,
     pub(super) body: &'a [u8],
@@ -54,6 +60,11 @@ impl<'a> NewRow<'a> {
             }
         }
         let received_at = unix_millis(delivery.received_at);
+        let (state, wait) = match (delivery.order_key, delivery.was_held) {
+            (None, _) => ("ready", 0),
+            (Some(_), false) => ("blocked", 0),
+            (Some(_), true) => ("requeued", millis(TIME_TO_STORE_HELD)),
+        };
         Self {
             key: &delivery.key.0,
             namespace: &delivery.namespace,
@@ -66,6 +77,8 @@ impl<'a> NewRow<'a> {
                 .repeats_within
                 .map(|within| received_at + millis(within)),
             order_key: delivery.order_key,
+            state,
+            wait,
             path_and_query: delivery.path_and_query.as_bytes(),
             headers,
             body: &delivery.body,
@@ -203,6 +216,7 @@ pub(super) fn claimed(row: JobRow, namespace: &Arc<str>) -> Result<Claimed, Stor
         timestamp: sent_at.and_then(time),
         received_at: time(received_at).unwrap_or(UNIX_EPOCH),
         repeats_within: None,
+        was_held: false,
         order_key,
         path_and_query: text(path_and_query),
         headers: header_map(&headers),

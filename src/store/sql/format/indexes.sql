@@ -9,9 +9,9 @@ CREATE INDEX tower_webhook_deliveries_waiting ON tower_webhook_deliveries (names
     WHERE state = 'waiting';
 CREATE INDEX tower_webhook_deliveries_done ON tower_webhook_deliveries (namespace, due_at)
     WHERE state = 'done';
-CREATE INDEX tower_webhook_deliveries_in_line ON tower_webhook_deliveries (order_key, seq)
-    WHERE state IN ('blocked', 'requeued');
-CREATE INDEX tower_webhook_deliveries_requeued ON tower_webhook_deliveries (order_key)
+CREATE INDEX tower_webhook_deliveries_blocked ON tower_webhook_deliveries (order_key, seq)
+    WHERE state = 'blocked';
+CREATE INDEX tower_webhook_deliveries_requeued ON tower_webhook_deliveries (order_key, received_at, seq)
     WHERE state = 'requeued';
 CREATE INDEX tower_webhook_deliveries_heads ON tower_webhook_deliveries (order_key, seq)
     WHERE line_end IS NOT NULL;

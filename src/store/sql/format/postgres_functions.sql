@@ -3,7 +3,8 @@
 --
 -- Their plans are cached, and one that was made while the tables were empty must still suit a million
 -- rows. So they allow only index scans, and say `x BETWEEN v AND v ORDER BY x, seq` where a plain
--- `x = v` would let the planner walk the whole table in the order of seq.
+-- `x = v` would let the planner walk the whole table in the order of seq. Likewise `state || ''` and
+-- `seq + 0` keep it from using an index for that condition.
 
 -- A delivery that was claimed, or else only a note.
 CREATE TYPE tower_webhook_reply AS (
@@ -34,6 +35,7 @@ BEGIN
         UPDATE tower_webhook_deliveries
         SET state = 'ready', line_end = coalesce(_line_ends[array_position(_rows, ctid)], line_end),
             token = _token_base + seq, lease_until = (SELECT now FROM tower_webhook_clock) + _lease,
+            -- From two crashes on, the workers do the counting.
             crashes = crashes + (token IS NOT NULL AND crashes < 2)::int
         WHERE ctid = ANY(_rows)
         RETURNING seq, token, key, attempts, crashes, is_committed, received_at, order_key, size)
@@ -57,27 +59,38 @@ BEGIN
     WITH changed AS (
         DELETE FROM tower_webhook_order_changes WHERE ctid = ANY(_changes) RETURNING order_key
     ), headless AS MATERIALIZED (
-        SELECT line.order_key, first.ctid AS first_row FROM (SELECT DISTINCT order_key FROM changed) AS line, LATERAL (
-            SELECT ctid FROM tower_webhook_deliveries
-            WHERE state IN ('blocked', 'requeued') AND order_key BETWEEN line.order_key AND line.order_key
-              AND (SELECT 1 FROM tower_webhook_deliveries
-                   WHERE line_end IS NOT NULL AND order_key BETWEEN line.order_key AND line.order_key
-                   ORDER BY order_key DESC, seq DESC LIMIT 1) IS NULL
-            ORDER BY order_key, seq LIMIT 1) AS first
+        -- Of the first that is blocked and the first that is requeued, the one that arrived earlier goes next.
+        SELECT line.order_key, CASE WHEN (requeued.received_at, requeued.seq) < (blocked.received_at, blocked.seq)
+                                    THEN requeued.ctid ELSE coalesce(blocked.ctid, requeued.ctid) END AS first_row
+        FROM (SELECT DISTINCT order_key FROM changed) AS line
+        LEFT JOIN LATERAL (
+            SELECT ctid, received_at, seq FROM tower_webhook_deliveries
+            WHERE state = 'blocked' AND order_key BETWEEN line.order_key AND line.order_key
+            ORDER BY order_key, seq LIMIT 1) AS blocked ON true
+        LEFT JOIN LATERAL (
+            SELECT ctid, received_at, seq FROM tower_webhook_deliveries
+            WHERE state = 'requeued' AND order_key BETWEEN line.order_key AND line.order_key
+            ORDER BY order_key, received_at, seq LIMIT 1) AS requeued ON true
+        WHERE (SELECT 1 FROM tower_webhook_deliveries
+               WHERE line_end IS NOT NULL AND order_key BETWEEN line.order_key AND line.order_key
+               ORDER BY order_key DESC, seq DESC LIMIT 1) IS NULL
+          AND coalesce(blocked.seq, requeued.seq) IS NOT NULL
     ), advanced AS (
-        UPDATE tower_webhook_deliveries AS head SET state = 'ready', line_end = (
+        -- A requeued delivery is out of the order of seq, so it gives no successor.
+        UPDATE tower_webhook_deliveries AS head SET state = 'ready', line_end = CASE WHEN state = 'requeued' THEN seq ELSE (
             SELECT seq FROM tower_webhook_deliveries
-            WHERE state IN ('blocked', 'requeued') AND order_key BETWEEN head.order_key AND head.order_key
-            ORDER BY order_key DESC, seq DESC LIMIT 1)
+            WHERE state = 'blocked' AND order_key BETWEEN head.order_key AND head.order_key
+            ORDER BY order_key DESC, seq DESC LIMIT 1) END
         WHERE ctid = ANY(ARRAY(
             SELECT ctid FROM tower_webhook_deliveries WHERE ctid = ANY(ARRAY(SELECT first_row FROM headless))
+              AND (state = 'blocked' OR due_at <= (SELECT now FROM tower_webhook_clock))
             FOR UPDATE SKIP LOCKED))
         RETURNING order_key
     )
-    -- A key whose first delivery was locked is left for the next claim.
+    -- A key whose first delivery is locked, or not due yet, is left for the next claim.
     INSERT INTO tower_webhook_order_changes (namespace, order_key)
     SELECT _namespace, order_key FROM (SELECT order_key FROM headless EXCEPT SELECT order_key FROM advanced) AS locked;
-    RETURN cardinality(_changes) = 4096;
+    RETURN cardinality(_changes) = 4096 AND NOT FOUND;
 END $$;
 
 -- Locks and returns the rows to claim. With none it returns NULL, or '{}' if another call may find some.
@@ -231,7 +244,7 @@ BEGIN
             FROM unnest(_freed_keys, _freed_seqs, _freed_ends) AS freed (order_key, seq, line_end), LATERAL (
                 SELECT ctid, size FROM tower_webhook_deliveries WHERE ctid = (
                     SELECT ctid FROM tower_webhook_deliveries
-                    WHERE state IN ('blocked', 'requeued') AND (order_key, seq) > (freed.order_key, freed.seq)
+                    WHERE state = 'blocked' AND (order_key, seq) > (freed.order_key, freed.seq)
                       AND order_key <= freed.order_key
                     ORDER BY order_key, seq LIMIT 1)
                   AND state || '' = 'blocked' AND seq + 0 <= freed.line_end AND tenant_prefix <> ALL(_paused)

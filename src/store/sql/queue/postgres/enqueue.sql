@@ -2,9 +2,9 @@
 -- keys that were new.
 WITH new AS (
     SELECT *, nextval('tower_webhook_seq') AS seq, (SELECT now FROM tower_webhook_clock)
-    FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)
+    FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
         AS sent (key, namespace, scheme, tenant, id, sent_at, received_at, repeats_until, order_key,
-                 path_and_query, headers, body)
+                 path_and_query, headers, body, state, wait)
 ), fresh AS (
     -- In order, since two batches that took the same keys in different orders would deadlock. A known
     -- key is locked, which is a write. So the commit waits for the standby as the first one did.
@@ -17,8 +17,8 @@ WITH new AS (
     WHERE seq = ANY(ARRAY(SELECT seq FROM fresh))
 ), deliveries AS (
     INSERT INTO tower_webhook_deliveries (seq, received_at, due_at, size, order_key, key, namespace, tenant_prefix, state)
-    SELECT seq, received_at, now, length(path_and_query) + length(headers) + length(body), order_key, key, namespace,
-           coalesce(substr(tenant, 1, 128), ''), CASE WHEN order_key IS NULL THEN 'ready' ELSE 'blocked' END
+    SELECT seq, received_at, now + wait, length(path_and_query) + length(headers) + length(body), order_key, key, namespace,
+           coalesce(substr(tenant, 1, 128), ''), state
     FROM new WHERE seq = ANY(ARRAY(SELECT seq FROM fresh))
     RETURNING key, namespace, order_key
 ), changes AS (

@@ -27,6 +27,8 @@ pub(super) async fn enqueue(
         .bind(column(rows, |row| row.path_and_query))
         .bind(column(rows, |row| &row.headers))
         .bind(column(rows, |row| row.body))
+        .bind(column(rows, |row| row.state))
+        .bind(column(rows, |row| row.wait))
         .fetch_all(connection)
         .await
 }

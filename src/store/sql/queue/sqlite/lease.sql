@@ -2,6 +2,7 @@
 -- comes with its body if it is no larger than $4.
 UPDATE tower_webhook_deliveries
 SET token = $2 + seq, lease_until = (SELECT now FROM tower_webhook_clock) + $3,
+    -- From two crashes on, the workers do the counting.
     crashes = crashes + (token IS NOT NULL AND crashes < 2)
 WHERE seq IN (SELECT value FROM json_each($1));
 

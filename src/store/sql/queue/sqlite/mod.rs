@@ -75,7 +75,7 @@ pub(super) async fn enqueue(
         let size = row.path_and_query.len() + row.headers.len() + row.body.len();
         values
             .push_bind(seq)
-            .push_bind(now)
+            .push_bind(now + row.wait)
             .push_bind(row.received_at)
             .push_bind(size as i64);
         values
@@ -83,11 +83,7 @@ pub(super) async fn enqueue(
             .push_bind(row.key)
             .push_bind(row.namespace);
         values.push_bind(rows::tenant_prefix(row.tenant.unwrap_or_default()));
-        values.push_bind(if row.order_key.is_some() {
-            "blocked"
-        } else {
-            "ready"
-        });
+        values.push_bind(row.state);
     });
     insert.push(
         "; INSERT INTO tower_webhook_order_changes (namespace, order_key)
