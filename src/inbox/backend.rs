@@ -75,6 +75,12 @@ pub trait InboxStore: fmt::Debug + Send + Sync + 'static {
         Box::pin(async { Err(error) })
     }
 
+    /// Returns whether a handler has [committed](Claimed::is_committed) the claim's delivery. A store that
+    /// has no such transactions can keep the default.
+    fn is_committed(&self, _claim: Claim) -> StoreFuture<'_, bool> {
+        Box::pin(async { Ok(false) })
+    }
+
     /// Applies the updates whose claims hold. It must not wait for a delivery that is locked, but
     /// [defer](UpdateStatus::Deferred) its update.
     fn update<'a>(&'a self, request: &'a UpdateRequest) -> StoreFuture<'a, Updated>;

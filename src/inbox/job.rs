@@ -123,8 +123,8 @@ pub struct Job {
     /// The statement that completes it in a handler's transaction, if it is from the SQL store.
     #[allow(dead_code, reason = "only the SQL store reads it")]
     pub(crate) completion_sql: Option<Arc<str>>,
-    /// Set by `commit_with`.
-    pub(crate) has_committed: Arc<AtomicBool>,
+    /// Whether the handler has asked for that statement.
+    pub(crate) may_have_committed: Arc<AtomicBool>,
 }
 
 impl Job {
@@ -135,7 +135,7 @@ impl Job {
             attempt,
             claim,
             completion_sql: None,
-            has_committed: Arc::default(),
+            may_have_committed: Arc::default(),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use sqlx::{Connection, PgPool, SqliteConnection, postgres::PgPoolOptions};
 use tokio::{sync::Semaphore, time::sleep};
 use tower_webhook::{
-    inbox::{Inbox, Job, Worker},
+    inbox::{Inbox, Job, JobError, Worker},
     store::{JobTransaction, SqlStore},
 };
 
@@ -15,7 +15,7 @@ use crate::fixture::{
     wait_for_states,
 };
 
-on_stores!([sqlite, postgres]: only_one_transaction_has_an_effect, a_handler_goes_on_after_its_commit, a_commit_outlives_its_worker);
+on_stores!([sqlite, postgres]: only_one_transaction_has_an_effect, a_handler_goes_on_after_its_commit, a_commit_outlives_its_worker, an_error_after_any_drivers_commit_is_reported_as_a_success);
 on_stores!([sqlite]: ignoring_the_completions_error_commits_nothing);
 on_stores!([postgres]:
     tokio_postgres_commits_an_effect_once_even_if_it_ignores_the_error,
@@ -306,4 +306,35 @@ async fn the_manuals_handler_recovers_from_a_silent_failover(backend: Backend) {
     );
     let (first, second) = tokio::join!(pool.acquire(), pool.acquire());
     assert!(first.is_ok() && second.is_ok());
+}
+
+async fn an_error_after_any_drivers_commit_is_reported_as_a_success(backend: Backend) {
+    let ((inbox, store), reports) = (backend.inbox().await, Notes::default());
+    enqueue(&store, ["COMMIT", "ROLLBACK"], |_| {}).await;
+    let (backend, noted) = (Arc::new(backend), reports.clone());
+    let used = backend.clone();
+    let worker = Worker::new(&inbox, move |job: Job| {
+        let backend = used.clone();
+        async move {
+            let completion = job.completion()?;
+            let [first, second] = completion.params.map(|it| it.to_string());
+            let complete = completion.sql.replace("$1", &first).replace("$2", &second);
+            backend
+                .sql(&format!("BEGIN; {complete}; {}", id_of(&job)))
+                .await;
+            Err(JobError::permanent("afterwards"))
+        }
+    });
+    let worker = worker.on_outcome(move |it| {
+        noted.add(format!(
+            "{:?} {:?} {}",
+            it.delivery.body, it.outcome, it.is_dead
+        ))
+    });
+    worker.concurrency(1).run_until_idle().await;
+    assert_eq!(
+        reports.get(),
+        [r#"b"COMMIT" Succeeded false"#, r#"b"ROLLBACK" Failed true"#]
+    );
+    assert_eq!(states(&store).await, [0, 0, 1, 1]);
 }

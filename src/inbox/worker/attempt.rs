@@ -22,6 +22,7 @@ use super::{
 };
 use crate::{
     delivery::{
+        Claim,
         error::StoreErrorKind,
         throttle,
         timeout::{transfer_time, with_timeout},
@@ -183,7 +184,7 @@ impl Attempts {
         if job.attempt == 1 {
             self.metrics.job_started(job.delivery.received_at);
         }
-        let has_committed = job.has_committed.clone();
+        let (claim, may_have_committed) = (job.claim, job.may_have_committed.clone());
         let run = async {
             tokio::select! {
                 biased;
@@ -201,11 +202,28 @@ impl Attempts {
                 Err((JobOutcome::Panicked, message.into()))
             });
         // After its commit the delivery is done, whatever the handler did next.
-        if has_committed.load(SeqCst) {
+        let has_failed = matches!(
+            result,
+            Err((
+                JobOutcome::Failed | JobOutcome::Panicked | JobOutcome::TimedOut,
+                _
+            ))
+        );
+        if has_failed && may_have_committed.load(SeqCst) && self.is_committed(claim).await {
             contain(|| drop(result));
             return Ok(());
         }
         result
+    }
+
+    /// If the store cannot say, a failure is reported, but the delivery still does not run again.
+    async fn is_committed(&self, claim: Claim) -> bool {
+        with_timeout(
+            self.inbox.store_timeout,
+            self.inbox.store.is_committed(claim),
+        )
+        .await
+            == Ok(true)
     }
 
     /// Returns `None` if the attempt does not count, since its end is not the delivery's fault.

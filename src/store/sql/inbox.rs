@@ -75,6 +75,18 @@ impl InboxStore for SqlStore {
         })
     }
 
+    fn is_committed(&self, claim: Claim) -> StoreFuture<'_, bool> {
+        const SELECT: &str =
+            "SELECT is_committed FROM tower_webhook_deliveries WHERE seq = $1 AND token = $2";
+        Box::pin(async move {
+            let (seq, token) = rows::seq_and_token(&claim);
+            let found: Vec<(bool,)> = call!(self.database, Mode::Transaction, |connection| {
+                fetch!(connection, SELECT, seq, token)
+            })?;
+            Ok(found == [(true,)])
+        })
+    }
+
     fn update<'a>(&'a self, request: &'a UpdateRequest) -> StoreFuture<'a, Updated> {
         Box::pin(async move {
             let rows: Vec<_> = request.updates.iter().map(UpdateRow::new).collect();

@@ -74,6 +74,7 @@ impl Job {
                 "the job is not from a SqlStore",
             )
         };
+        self.may_have_committed.store(true, SeqCst);
         Ok(Completion {
             sql: self.completion_sql.as_deref().ok_or_else(foreign)?,
             params: rows::seq_and_token(&self.claim).into(),
@@ -165,9 +166,7 @@ macro_rules! impl_job_transaction {
                     complete.execute(&mut *self).await.map_err(explain)?;
                     self.commit().await.map_err(StoreError::caused_by)
                 };
-                with_timeout(COMMIT_TIMEOUT, commit).await?;
-                job.has_committed.store(true, SeqCst);
-                Ok(())
+                with_timeout(COMMIT_TIMEOUT, commit).await
             }
         }
     };
