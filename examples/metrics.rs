@@ -64,9 +64,19 @@ fn report_deaths(report: &JobReport<'_>) {
     }
 }
 
-async fn health(inbox: &Inbox) -> StatusCode {
-    match inbox.health().await.is_ok() {
+/// A store that is down must not fail the probe: the inbox is holding deliveries for it.
+async fn health(inbox: &Inbox) -> (StatusCode, String) {
+    let health = inbox.health().await;
+    let status = match health.worker_is_alive {
         true => StatusCode::OK,
         false => StatusCode::SERVICE_UNAVAILABLE,
-    }
+    };
+    (
+        status,
+        health
+            .store
+            .err()
+            .map(|error| error.to_string())
+            .unwrap_or_default(),
+    )
 }

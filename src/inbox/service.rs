@@ -206,12 +206,15 @@ impl Inbox {
 
     /// Checks that the store is writable, and that a worker is running.
     ///
+    /// A probe should look only at the worker. While the store is down, a restart would drop what the
+    /// inbox holds, and without requests it could hold nothing more.
+    ///
     /// ```
     /// use axum::{Router, http::StatusCode, routing::get};
     /// use tower_webhook::inbox::Inbox;
     ///
     /// fn health_route(inbox: Inbox) -> Router {
-    ///     Router::new().route("/health", get(async move || match inbox.health().await.is_ok() {
+    ///     Router::new().route("/health", get(async move || match inbox.health().await.worker_is_alive {
     ///         true => StatusCode::OK,
     ///         false => StatusCode::SERVICE_UNAVAILABLE,
     ///     }))

@@ -15,7 +15,7 @@ use super::{Health, Worker};
 /// async fn serve(listener: tokio::net::TcpListener, stripe: Worker, github: Worker) -> std::io::Result<()> {
 ///     let workers = Workers::new([stripe, github]);
 ///     let checked = workers.clone();
-///     let app = Router::new().route("/health", get(async move || match checked.health().await.is_ok() {
+///     let app = Router::new().route("/health", get(async move || match checked.health().await.worker_is_alive {
 ///         true => StatusCode::OK,
 ///         false => StatusCode::SERVICE_UNAVAILABLE,
 ///     }));

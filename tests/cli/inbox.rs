@@ -206,7 +206,10 @@ async fn use_every_command(url: &str) {
     inbox("replay --namespace erased")
         .exits(0)
         .says("1 match, but: content erased");
-    inbox("skip --tenant acme")
+    inbox("skip --namespace idle")
+        .exits(2)
+        .says("add --state or --all");
+    inbox("skip --all --tenant acme")
         .exits(0)
         .says("no delivery matches");
     inbox(&format!("retry {forms}")).exits(0);
@@ -214,7 +217,7 @@ async fn use_every_command(url: &str) {
     inbox("replay again gone")
         .exits(1)
         .says("pending again: again")
-        .says("content erased, since the worker did not keep it: gone");
+        .says("does not keep it: gone");
     inbox("remove --all").exits(0).says("removed: 1");
     inbox("counts")
         .exits(0)
@@ -230,9 +233,13 @@ async fn use_every_command(url: &str) {
         .omits("no delivery");
     inbox("pause --namespace idle --tenant acme")
         .exits(0)
-        .says("paused: tenant acme in idle");
+        .says("paused: tenant acme in idle")
+        .says("check its spelling");
     inbox("pause --namespace typo")
         .exits(0)
+        .says("check its spelling");
+    inbox("dead --namespace typo")
+        .exits(2)
         .says("no delivery has that namespace");
     inbox("").exits(0).says("; paused; tenant acme is paused");
     assert_eq!(json("counts")[1]["paused_tenants"][0], "acme");
@@ -267,6 +274,7 @@ async fn follow_the_runbook(url: &str) {
     .map(|id| {
         let mut delivery = Delivery::new(DeliveryKey::new("stripe", None, id), "stripe", "{}");
         delivery.id = Some(id.to_owned());
+        delivery.received_at -= Duration::from_mins(90);
         delivery.order_key = ["evt_poison", "evt_behind"].contains(&id).then_some(1);
         delivery
     });

@@ -73,7 +73,7 @@ impl Change {
         let obstacle = match self {
             _ if let Some(mismatch) = self.state_mismatch(delivery.state) => return mismatch,
             Self::Replay if !delivery.has_content => {
-                "content erased, since the worker did not keep it"
+                "content erased, by a skip or by a worker that does not keep it"
             }
             Self::Retry if delivery.blocked_by.is_some() => {
                 "waiting for an earlier delivery with the same order key"
@@ -118,6 +118,11 @@ async fn by_filters(
 ) -> Result<Outcome> {
     if !all && filters == Filters::default() {
         return Err(Error::new("name a delivery, or pass a filter or --all"));
+    }
+    if matches!(change, Change::Skip) && !all && filters.state.is_none() {
+        return Err(Error::new(
+            "this would erase every pending and dead delivery that matches; add --state or --all",
+        ));
     }
     if let Some(state_mismatch) = filters.state.and_then(|state| change.state_mismatch(state)) {
         return Err(Error::new(format!("--state is {state_mismatch}")));

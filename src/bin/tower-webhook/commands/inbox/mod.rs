@@ -39,7 +39,7 @@ enum Action {
     Retry(change::Args),
     /// Make done deliveries pending again, if their content was kept
     Replay(change::Args),
-    /// Mark pending or dead deliveries as done without running them. Their ids stay known
+    /// Mark pending or dead deliveries as done without running them, and erase their content. Their ids stay known
     Skip(change::Args),
     /// Delete done or dead deliveries, so that their ids count as new
     Remove(change::Args),

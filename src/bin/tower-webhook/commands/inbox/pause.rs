@@ -1,11 +1,11 @@
 //! `inbox pause` and `inbox resume`.
 
 use tower_webhook::{
-    inbox::{InboxStore, Pause},
+    inbox::{Filter, InboxStore, Pause},
     store::SqlStore,
 };
 
-use super::{database::DATABASE_URL, render};
+use super::{database::DATABASE_URL, render, select::any_matches};
 use crate::{
     outcome::{Context, Outcome, Result},
     terminal,
@@ -23,16 +23,14 @@ pub(super) struct Args {
 
 pub(super) async fn pause(store: &SqlStore, args: Args) -> Result<Outcome> {
     let pause = Pause::new(&args.namespace, args.tenant.as_deref());
-    // A mistyped name must not look like a pause that holds.
-    let all = store.counts().await.context(DATABASE_URL)?;
-    let is_known = all.iter().any(|counts| counts.namespace == args.namespace);
+
     let is_new = store.pause(&pause).await.context(DATABASE_URL)?;
     let result = if is_new { "paused" } else { "paused already" };
     terminal::print([format!("{result}: {}", render::pause(&pause))])?;
-    if !is_known {
-        terminal::print([
-            "  no delivery has that namespace yet; `tower-webhook inbox` lists them",
-        ])?;
+    // A mistyped name must not look like a pause that holds.
+    let filter = Filter::default().namespace(args.namespace);
+    if !any_matches(store, args.tenant.into_iter().fold(filter, Filter::tenant)).await? {
+        terminal::print(["  no delivery has that name yet; check its spelling"])?;
     }
     Ok(Outcome::Success)
 }

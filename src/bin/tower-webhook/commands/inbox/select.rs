@@ -36,7 +36,7 @@ pub(super) struct Filters {
     /// Only those received before then
     #[arg(long, value_name = "TIME", value_parser = time)]
     before: Option<SystemTime>,
-    /// Only those whose last error contains this text, in any case
+    /// Only those whose last error contains this text, in any case (on SQLite, only of ASCII letters)
     #[arg(long, value_name = "TEXT")]
     error: Option<String>,
 }
@@ -72,6 +72,11 @@ fn time(text: &str) -> std::result::Result<SystemTime, &'static str> {
         .ok_or(expected)
 }
 
+pub(super) async fn any_matches(store: &SqlStore, filter: Filter) -> Result<bool> {
+    let mut listing = store.list(filter.limit(1)).await.context(DATABASE_URL)?;
+    Ok(listing.next().await.context(DATABASE_URL)?.is_some())
+}
+
 impl Filters {
     pub(super) fn filter(&self) -> Filter {
         fn set<T: Clone>(
@@ -95,13 +100,7 @@ impl Filters {
         let Some(name) = &self.namespace else {
             return Ok(());
         };
-        match store
-            .counts()
-            .await
-            .context(DATABASE_URL)?
-            .iter()
-            .any(|counts| counts.namespace == *name)
-        {
+        match any_matches(store, Filter::default().namespace(name)).await? {
             true => Ok(()),
             false => Err(Error::new(
                 "no delivery has that namespace; `tower-webhook inbox` lists them",
