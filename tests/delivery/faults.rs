@@ -1,11 +1,12 @@
-//! The simulation's check of the history, on real processes that are killed and frozen at random.
+//! The simulation's check of the history, on real processes that are killed and frozen at random,
+//! while an operator pauses, retries and skips.
 
-#[expect(dead_code, reason = "no operator sets anything aside here")]
 #[path = "../simulation/history.rs"]
 mod history;
 
 use std::{
     fs,
+    path::PathBuf,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -17,10 +18,15 @@ use tokio::{
     time::{sleep, timeout},
 };
 
+use tower_webhook::{
+    inbox::{Filter, Pause, State},
+    store::{SqlStore, StoreError},
+};
+
 use self::history::{Event, History};
 use crate::{
     fixture::{
-        Backend, Counter, LEASE, LONG,
+        Backend, Counter, LEASE, LONG, NAMESPACE,
         daemon::signal,
         delivery, eventually, ms,
         receiver::{ORDER_KEY, append, send, start},
@@ -43,12 +49,33 @@ fn event(line: &str) -> Event {
             order_key: Some(process.into()),
         },
         "started" => Event::Started { id, process },
+        "skipped" => Event::SetAside { id },
         "stalled" => Event::Stalled { process },
         _ => Event::Ended {
             id,
             process,
             has_succeeded: what == "succeeded",
         },
+    }
+}
+
+/// A command may fail while the database is down, so each is repeated.
+async fn operate(store: Arc<SqlStore>, history: PathBuf) {
+    let pause = Pause::new(NAMESPACE, None);
+    loop {
+        let round = async {
+            store.pause(&pause).await?;
+            store.retry(Filter::default().state(State::Pending)).await?;
+            store.resume(&pause).await?;
+            let mut dead = store.list(Filter::default().state(State::Dead)).await?;
+            while let Some(delivery) = dead.next().await? {
+                append(&history, &format!("skipped {} 0", delivery.id.unwrap()));
+                store.skip(delivery.key).await?;
+            }
+            Ok::<_, StoreError>(())
+        };
+        drop(round.await);
+        sleep(ms(200)).await;
     }
 }
 
@@ -84,6 +111,8 @@ async fn kills_and_freezes_break_no_promise(mut backend: Backend) {
     };
     let senders: JoinSet<_> = (0..ORDER_KEYS).map(sender).collect();
 
+    let operator = tokio::spawn(operate(store.clone(), path.clone()));
+
     let mut random = fastrand::Rng::with_seed(21);
     for fault in ["kill", "freeze", "database", "freeze", "kill"] {
         let target = sent.get() + random.usize(50..100);
@@ -114,6 +143,8 @@ async fn kills_and_freezes_break_no_promise(mut backend: Backend) {
     is_over.store(true, Relaxed);
     timeout(LONG, senders.join_all()).await.unwrap();
     wait_for_states(&store, [0, 0, sent.get() as u64, 0]).await;
+
+    operator.abort();
 
     let mut history = History::default();
     for line in fs::read_to_string(path).unwrap().lines() {
