@@ -198,14 +198,15 @@ pub(crate) async fn under_a_snapshot(database: &Database, url: &str) {
 pub(crate) async fn after_a_crash(database: &Database, url: &str) {
     let link = Link::to(url).await;
     link.set_round_trip(Duration::from_millis(10));
-    let store = Arc::new(SqlStore::connect(&link.url).await.unwrap());
+    let connect = async || Arc::new(SqlStore::connect(&link.url).await.unwrap());
+    let store = connect().await;
     let mut rounds = Vec::new();
     for _ in 0..3 {
         Backlog::PLAIN.store_in(database).await;
         let countdown = Countdown::new(BACKLOG / 4);
-        let lease = Duration::from_secs(1);
+        let (lease, crashing) = (Duration::from_secs(1), connect().await);
         tokio::select! {
-            () = counting(&store, &countdown).lease(lease).run(std::future::pending()) => {}
+            () = counting(&crashing, &countdown).lease(lease).run(std::future::pending()) => {}
             () = countdown.ended() => {}
         }
         tokio::time::sleep(lease).await;
