@@ -49,11 +49,14 @@ pub(crate) fn check_text<'t>(text: &'t str, prefix: &str) -> Result<&'t str, Con
     let key = without_label(text);
     check_prefix(key.as_bytes(), prefix)?;
     let is_in = |quote: char| text.starts_with(quote) && text.ends_with(quote);
+    let secrets = key
+        .split([',', ' '])
+        .filter(|word| word.starts_with(SECRET_PREFIX));
     match key.strip_prefix(prefix).unwrap_or(key) {
         "" => Err(empty()),
         _ if is_in('"') || is_in('\'') => Err(malformed("the key is in quotes; remove them")
             .advise("use Key::raw if they are part of it")),
-        key if key.contains(",whsec_") => Err(malformed(
+        _ if secrets.count() > 1 => Err(malformed(
             "the text holds several keys; give them as a list",
         )),
         key => Ok(key),

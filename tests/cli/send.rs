@@ -302,6 +302,18 @@ fn a_capture_loses_its_credentials_and_its_damage_is_named() {
         .says("note: content-length says 50 bytes");
     let headers = requests.recv().unwrap().into_parts().0.headers;
     assert!(!headers.contains_key("authorization") && !headers.contains_key("cookie"));
+
+    let send = || cli(&format!("send {} - --curl", receiver.url));
+    send()
+        .stdin("POST /\ncontent-length: 50\n\n{\"cut")
+        .exits(0)
+        .says("# content-length says 50 bytes");
+    send()
+        .stdin(
+            r#"{"headers":{"content-type":"application/x-www-form-urlencoded"},"body":{"a":"b"}}"#,
+        )
+        .exits(2)
+        .says("lacks the exact body");
 }
 
 #[test]

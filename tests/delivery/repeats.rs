@@ -62,8 +62,8 @@ async fn a_retry_is_merged_and_another_event_is_not() {
         ),
         (
             "adyen",
-            r#"{"eventCode":"REFUND","reason":"N","eventDate":"7"}"#,
-            Some(("7", "8")),
+            r#"{"eventCode":"CAPTURE","reason":"Transaction Recaptured","eventDate":"N"}"#,
+            None,
         ),
         (
             "adyen",

@@ -1,9 +1,11 @@
 //! `HttpsClient` against Python's TLS server, on loopback.
 
-use std::{env, path::Path, process::Command};
+use std::{env, path::Path, process::Command, time::Duration};
 
+use futures_util::FutureExt;
 use http::Request;
-use tower::ServiceExt;
+use tokio::runtime::Handle;
+use tower::{Service, ServiceExt};
 use tower_webhook::{middleware::BufferedBody, senders::HttpsClient};
 
 use crate::support::{collected, process::Server, status_and_text};
@@ -85,6 +87,15 @@ async fn check_hosts(ports: &str) {
         let outcome = get(url).await;
         assert!(outcome.contains(expected), "{outcome}");
     }
+
+    // A GET finishes though nothing polls it.
+    let request = Request::get(format!("https://127.0.0.1:{trusted}/key"));
+    let mut client = HttpsClient::new().unwrap();
+    let response = client.call(request.body(BufferedBody::default()).unwrap());
+    while Handle::current().metrics().num_alive_tasks() > 0 {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    assert_eq!(response.now_or_never().unwrap().unwrap().status(), 200);
 }
 
 /// The roots come from the environment, so the test starts itself again with its own.
@@ -112,5 +123,5 @@ async fn only_a_trusted_host_is_asked_and_no_redirect_is_followed() {
     let requests = hosts
         .each_ref()
         .map(|host| host.output().matches("GET /").count());
-    assert_eq!(requests, [2, 0, 0]);
+    assert_eq!(requests, [3, 0, 0]);
 }

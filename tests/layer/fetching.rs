@@ -360,10 +360,9 @@ async fn hanging_up_on_a_refresh_keeps_no_withdrawn_key_valid() {
     // Nor does a request pass with the old key while another one's refresh is under way.
     let mut refreshing = Box::pin(setup.outcome(request.clone()));
     assert!(refreshing.as_mut().now_or_never().is_none());
-    assert_eq!(
-        setup.outcome(request.clone()).await,
-        "400 no_matching_signature"
-    );
+    for expected in ["503 key_lookup_failed", "400 no_matching_signature"] {
+        assert_eq!(setup.outcome(request.clone()).await, expected);
+    }
 }
 
 #[tokio::test]
@@ -490,30 +489,34 @@ async fn the_log_has_the_cause_of_a_failed_fetch() {
 #[cfg(feature = "ecdsa")]
 #[tokio::test]
 async fn unsigned_requests_do_not_use_up_githubs_rate_limit() {
-    for (status, made_up_gets, real_gets) in [
-        (200, "400 no_matching_signature", "handled"),
-        (500, "503 key_lookup_failed", "503 key_lookup_failed"),
-    ] {
+    for (status, real_gets) in [(200, "handled"), (403, "503 key_lookup_failed")] {
         let setup = Setup::new(senders::github_secret_scanning());
         let key = json!({ "key_identifier": "test", "key": setup.pair.public_key() });
         setup.host.lock().unwrap().body = json!({ "public_keys": [key] }).to_string();
         setup.host.lock().unwrap().status = status;
-        let made_up = with_header(
-            setup.signed("[]"),
-            "github-public-key-identifier",
-            "made up",
-        );
+        let unknown = with_header(setup.signed("[]"), "github-public-key-identifier", "new");
 
-        // Each of these hangs up before the host has responded.
+        // It hangs up before the host has responded, so the response is older than the next request.
+        assert!(setup.outcome(unknown.clone()).now_or_never().is_none());
         for _ in 0..20 {
-            assert!(setup.outcome(made_up.clone()).now_or_never().is_none());
+            tokio::time::sleep(Duration::from_millis(3)).await;
+            let outcome = setup.outcome(unknown.clone()).now_or_never();
+            assert!(outcome.is_none_or(|it| it == "503 key_lookup_failed"));
         }
-        assert_eq!(setup.outcome(made_up.clone()).await, made_up_gets);
-        assert_eq!(setup.outcome(made_up).await, "503 key_lookup_failed");
         assert_eq!(setup.deliver("[]").await, real_gets);
-        // A failure is believed only of a fetch that was polled throughout.
-        let fetches = if status == 200 { 1 } else { 2 };
         let url = "GET https://api.github.com/meta/public_keys/secret_scanning";
-        assert_eq!(setup.asked(), vec![url; fetches]);
+        assert_eq!(setup.asked(), [url]);
     }
+}
+
+#[tokio::test]
+async fn a_fetch_that_was_left_long_ago_is_not_resumed() {
+    let mut setup = Setup::new(google());
+    let old = setup.signed("{}");
+    assert!(setup.outcome(old.clone()).now_or_never().is_none());
+    setup.pair = key_pair(&setup.scheme);
+    setup.host.lock().unwrap().body = setup.pair.public_key().into();
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+    assert_eq!(setup.deliver("{}").await, "handled");
+    assert_eq!(setup.outcome(old).await, "400 no_matching_signature");
 }

@@ -95,7 +95,7 @@ fn an_error_names_its_field_and_shows_no_secret() {
             "public_base_url: this sender signs no URL, or it is set twice",
         ),
         (
-            "sender = 'stripe'\nsecrets = 'whsec_a,whsec_hunter2'",
+            "sender = 'stripe'\nsecrets = 'whsec_a, whsec_hunter2'",
             "secrets: the text holds several",
         ),
         (

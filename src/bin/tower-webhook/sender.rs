@@ -86,25 +86,26 @@ impl SenderFlags {
             let (capture, _) = input::read_capture(path, self.entry, &names)?;
             given = capture.head;
             // These are another host's, and `--header` can add what the receiver needs.
-            for name in names
-                .iter()
-                .chain(&[header::AUTHORIZATION, header::COOKIE, header::HOST])
-            {
+            for name in names.iter().chain(&[
+                header::AUTHORIZATION,
+                header::PROXY_AUTHORIZATION,
+                header::COOKIE,
+                header::HOST,
+            ]) {
                 given.headers.remove(name);
             }
+            let content_type = given.headers.get(header::CONTENT_TYPE);
+            let was_form =
+                content_type.is_some_and(|it| it.to_str().is_ok_and(|it| it.contains("form")));
             capture_note = match capture.body_loss.filter(|_| own_body.is_none()) {
-                Some(BodyLoss::InAnotherFile) => {
+                Some(BodyLoss::Misframed(note)) => Some(note),
+                Some(BodyLoss::Parsed) if !was_form => Some(
+                    "the export keeps only the parsed body, so that is what is sent".to_owned(),
+                ),
+                Some(BodyLoss::Parsed | BodyLoss::InAnotherFile) => {
                     return Err(Error::new(
                         "CAPTURE lacks the exact body; give it with --body",
                     ));
-                }
-                Some(BodyLoss::Misframed(note)) => Some(note),
-                Some(BodyLoss::Parsed) => {
-                    // It may have been a form.
-                    given.headers.remove(header::CONTENT_TYPE);
-                    Some(
-                        "the export keeps only the parsed body, so that is what is sent".to_owned(),
-                    )
                 }
                 None => None,
             };

@@ -8,7 +8,6 @@
 use std::{
     collections::HashMap,
     future::poll_fn,
-    mem,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -42,6 +41,9 @@ const MAX_IN_FLIGHT: usize = 256;
 /// SNS has one or two certificates in each region.
 const CAPACITY: usize = 128;
 
+const TOO_SOON: &str =
+    "no known key has the request's key id, and it is too soon to fetch the keys again";
+
 pub(super) struct Cache {
     client: Client,
     location: KeyLocation,
@@ -56,10 +58,8 @@ struct State {
     entries: HashMap<String, Entry>,
     /// Concurrent requests for one URL share a fetch, which is dropped with the last of them.
     in_flight: HashMap<String, WeakShared<Fetch>>,
-    /// The key set is not fetched again before then.
+    /// No other fetch of the key set starts before then.
     paused_until: Option<Instant>,
-    /// Every request has left the key set's fetch at some time, so nothing polled it for a while.
-    was_abandoned: bool,
 }
 
 #[derive(Clone)]
@@ -67,6 +67,7 @@ struct Entry {
     ring: Arc<KeyRing>,
     /// The ids in a key set. A certificate has only its URL.
     ids: Option<Arc<[String]>>,
+    /// When its fetch started, since the response may wait for a request to take it.
     fetched: Instant,
     refresh_at: Instant,
     used: Instant,
@@ -90,25 +91,27 @@ impl Cache {
     }
 
     pub(super) fn into_lookup(self: Arc<Self>) -> impl Fn(String) -> Lookup {
-        // A key set's fetch outlives its requests, and the next one resumes it. Otherwise requests that
-        // hang up could start any number, and use up the sender's rate limit.
+        // Until another may start, a key set's fetch outlives its requests, and the next one resumes it.
+        // Otherwise requests that hang up could keep every fetch from finishing.
         let kept = Mutex::new(None);
         move |key_id| {
-            let step = self.next_step(&key_id, Instant::now());
-            if let (KeyLocation::KeySet { .. }, Ok(Step::Await(fetch, _))) = (self.location, &step)
+            let arrived = Instant::now();
+            let is_paused = || self.lock().paused_until > Some(arrived);
+            let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+            kept.take_if(|_| !is_paused());
+            let step = self.next_step(&key_id, arrived);
+            if let Ok(Step::Await(fetch, _)) = &step
+                && is_paused()
             {
-                let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-                let is_resumed = kept
-                    .replace(fetch.clone())
-                    .is_some_and(|it| it.ptr_eq(fetch));
-                // Only this request's handle and the kept one are left.
-                self.lock().was_abandoned |= is_resumed && fetch.strong_count() == Some(2);
+                *kept = Some(fetch.clone());
             }
             Box::pin(async move {
                 match step.map_err(lookup_failed)? {
                     Step::Use(ring) => Ok(ring),
                     Step::Await(fetch, stale) => match fetch.await {
                         Ok(entry) if entry.has(&key_id) => Ok(entry.ring),
+                        // The key may be newer than the response.
+                        Ok(entry) if entry.fetched < arrived => Err(lookup_failed(TOO_SOON)),
                         Ok(_) => Err(unknown_key()),
                         Err(error) => stale.ok_or_else(|| lookup_failed(error)),
                     },
@@ -145,9 +148,10 @@ impl Cache {
             .unwrap_or(now)
             .saturating_duration_since(now);
         if pause > MAX_WAIT {
-            return Err(
-                "no known key has the request's key id, and it is too soon to fetch the keys again",
-            );
+            return Err(TOO_SOON);
+        }
+        if let KeyLocation::KeySet { min_interval, .. } = self.location {
+            state.paused_until = Some(now + pause + min_interval);
         }
         let in_flight = InFlight(self.clone(), url.to_owned());
         let fetch = in_flight.run(pause).boxed().shared();
@@ -157,6 +161,7 @@ impl Cache {
     }
 
     async fn fetch(&self, url: &str) -> Result<Entry, String> {
+        let now = Instant::now();
         let response = self.client.get(url).await?;
         let keys = [Key::new(String::from_utf8_lossy(&response.body))];
         let ring = self
@@ -171,7 +176,6 @@ impl Cache {
                 Some(ids.into_iter().flatten().flatten().collect())
             }
         };
-        let now = Instant::now();
         Ok(Entry {
             ring,
             ids,
@@ -179,20 +183,6 @@ impl Cache {
             refresh_at: now + response.max_age.unwrap_or(MAX_AGE).clamp(MIN_AGE, MAX_AGE),
             used: now,
         })
-    }
-
-    /// An abandoned fetch is made again if it is old or has failed, since that may be for lack of polling.
-    async fn fetch_key_set(&self, url: &str, min_interval: Duration) -> Result<Entry, String> {
-        loop {
-            let started = Instant::now();
-            let fetched = self.fetch(url).await;
-            let is_good = fetched.is_ok() && started.elapsed() < min_interval;
-            let mut state = self.lock();
-            if !mem::take(&mut state.was_abandoned) || is_good {
-                state.paused_until = Some(Instant::now() + min_interval);
-                return fetched;
-            }
-        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -208,12 +198,9 @@ impl InFlight {
     async fn run(self, pause: Duration) -> Result<Entry, String> {
         let Self(cache, url) = &self;
         let mut deadline = Deadline::default();
-        let fetched = match (poll_fn(|cx| deadline.poll(pause, cx)).await, cache.location) {
-            (Ok(()), KeyLocation::Url) => cache.fetch(url).await,
-            (Ok(()), KeyLocation::KeySet { min_interval, .. }) => {
-                cache.fetch_key_set(url, min_interval).await
-            }
-            (Err(error), _) => Err(error.to_string()),
+        let fetched = match poll_fn(|cx| deadline.poll(pause, cx)).await {
+            Ok(()) => cache.fetch(url).await,
+            Err(error) => Err(error.to_string()),
         };
         let mut state = cache.lock();
         if let Ok(entry) = &fetched {

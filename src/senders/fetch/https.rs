@@ -11,6 +11,7 @@ use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::TokioExecutor,
 };
+use tokio_util::task::AbortOnDropHandle;
 use tower_service::Service;
 
 use crate::{
@@ -77,7 +78,10 @@ impl Service<Request<BufferedBody>> for HttpsClient {
 
     fn call(&mut self, request: Request<BufferedBody>) -> Self::Future {
         let response = self.0.request(request);
-        Box::pin(async { Ok(read_body(response.await?).await?.map(Into::into)) })
+        // The cache keeps some fetches that nothing polls, and they must not time out for that.
+        let task = tokio::spawn(async { read_body(response.await?).await });
+        let task = AbortOnDropHandle::new(task);
+        Box::pin(async { Ok(task.await??.map(Into::into)) })
     }
 }
 

@@ -30,10 +30,10 @@ use crate::{
 /// `merchantReference`, `amount`, `eventCode` and `success`, and every item must pass. The key is
 /// the HMAC key, in hex. Nothing signs the batch: items from several deliveries can be replayed as one.
 ///
-/// The delivery's id is a hash of those fields, and is the dedupe key of an authorisation or a cancellation.
-/// Other events can share all signed fields. A capture or a refund that Adyen tries again has another
-/// `reason`, so that is part of its key. For the rest, such as two comments on one dispute, the whole body
-/// is. Whoever replays one of those with a change to an unsigned field has it run again.
+/// The delivery's id is a hash of those fields. It is the dedupe key of an authorisation, a cancellation, and
+/// a capture or a refund that has no `reason`. Other events can share all signed fields, as two recaptures
+/// or two comments on one dispute do, so their key is the whole body. Whoever replays one of those with a
+/// change to an unsigned field has it run again.
 pub fn adyen() -> Scheme {
     let summary = Summary {
         signs: "eight fields of each item".into(),
@@ -51,14 +51,14 @@ pub fn adyen() -> Scheme {
 
 /// Adyen's own duplicates can differ in `eventDate`, and after a rotation in their signature.
 fn what_tells_events_apart(body: &[u8]) -> Option<Vec<u8>> {
-    let reason = |wrapper: &Object<'_>| {
+    let happens_once = |wrapper: &Object<'_>| {
         let item = wrapper.object(ITEM)?;
         let code = item.string("eventCode")?;
-        let reason = || item.text("reason").unwrap_or_default();
-        (TRIED_AGAIN.contains(&&*code) || ONCE_ONLY.contains(&&*code)).then(reason)
+        let is_first = item.text("reason").is_none_or(|it| it.is_empty());
+        (ONCE_ONLY.contains(&&*code) || is_first && TRIED_AGAIN.contains(&&*code)).then_some(())
     };
-    match Object::parse(body)?.objects(ITEMS, reason) {
-        Some(reasons) => serde_json::to_vec(&reasons).ok(),
+    match Object::parse(body)?.objects(ITEMS, happens_once) {
+        Some(_) => Some(Vec::new()),
         None => json::without_field(body, "hmacSignature"),
     }
 }
@@ -74,7 +74,7 @@ const ONCE_ONLY: [&str; 4] = [
     "TECHNICAL_CANCEL",
 ];
 
-/// The events that happen once more if a card scheme rejects the first.
+/// The events that happen again, with a `reason`, if a card scheme rejects the first.
 const TRIED_AGAIN: [&str; 4] = ["CANCEL_OR_REFUND", "CAPTURE", "REFUND", "REFUND_WITH_DATA"];
 
 struct Adyen;

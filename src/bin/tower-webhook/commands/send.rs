@@ -49,7 +49,8 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
     }
     let delivery = sender.sign(&sender.signer, &id, now, body)?;
     if args.curl {
-        terminal::print([curl::command(&delivery)?])?;
+        let note = sender.capture_note.iter().map(|note| format!("# {note}"));
+        terminal::print(note.chain([curl::command(&delivery)?]))?;
         return Ok(Outcome::Success);
     }
 
