@@ -18,7 +18,7 @@ use tracing::Level;
 #[tokio::main]
 async fn main() -> std::io::Result<()> {
     let stack = ServiceBuilder::new()
-        // Outside, so that refusals are traced too.
+        // Outside, so that rejections are traced too.
         .layer(TraceLayer::new_for_http().on_response(DefaultOnResponse::new().level(Level::INFO)))
         // Longer than the layer's own 15 s, so that a slow sender is told why.
         .layer(TimeoutLayer::with_status_code(

@@ -23,10 +23,10 @@ use super::{
 use crate::{
     Reason, Rejection,
     delivery::{
-        AnswerFuture, Claim, DeliveryKey,
-        answer::{Responder, store_unavailable},
+        Claim, DeliveryKey, ResponseFuture,
         claim::random_bytes,
         intake::{Received, verified},
+        responder::{Responder, store_unavailable},
         timeout::with_timeout,
     },
     middleware::BufferedBody,
@@ -34,7 +34,7 @@ use crate::{
 
 /// The service that [`DedupeLayer`](super::DedupeLayer) wraps around a handler.
 ///
-/// A refusal is a response, never an error. The service is always ready: a clone of the inner
+/// A rejection is a response, never an error. The service is always ready: a clone of the inner
 /// service is polled for readiness only once a delivery is claimed.
 ///
 /// ```
@@ -87,7 +87,7 @@ where
 {
     type Response = Response<HeldBody<R>>;
     type Error = S::Error;
-    type Future = AnswerFuture<Result<Self::Response, S::Error>>;
+    type Future = ResponseFuture<Result<Self::Response, S::Error>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         Poll::Ready(Ok(()))
@@ -97,7 +97,7 @@ where
         let (config, mut inner) = (self.config.clone(), self.inner.clone());
         let (head, body) = request.into_parts();
         let responder = Responder::new(&head);
-        AnswerFuture::new(async move {
+        ResponseFuture::new(async move {
             let handled = async move {
                 let Received {
                     mut head,
@@ -124,10 +124,10 @@ where
             let handled = tokio::spawn(handled.in_current_span()).await;
             match handled.unwrap_or_else(|_| Err(Interruption::Panic.into())) {
                 Ok(Some(result)) => {
-                    result.map(|outcome| outcome.response.unwrap_or_else(|it| responder.refuse(it)))
+                    result.map(|outcome| outcome.response.unwrap_or_else(|it| responder.reject(it)))
                 }
                 Ok(None) => Ok(responder.acknowledge_duplicate()),
-                Err(rejection) => Ok(responder.refuse(rejection)),
+                Err(rejection) => Ok(responder.reject(rejection)),
             }
         })
     }

@@ -18,15 +18,15 @@ use std::{
 #[cfg_attr(not(feature = "dedupe"), doc = "[`Dedupe`]: crate::manual::delivery")]
 #[cfg_attr(not(feature = "inbox"), doc = "[`Inbox`]: crate::manual::inbox")]
 #[must_use = "a future does nothing until it is awaited"]
-pub struct AnswerFuture<T>(Pin<Box<dyn Future<Output = T> + Send>>);
+pub struct ResponseFuture<T>(Pin<Box<dyn Future<Output = T> + Send>>);
 
-impl<T> AnswerFuture<T> {
+impl<T> ResponseFuture<T> {
     pub(crate) fn new(future: impl Future<Output = T> + Send + 'static) -> Self {
         Self(Box::pin(future))
     }
 }
 
-impl<T> Future for AnswerFuture<T> {
+impl<T> Future for ResponseFuture<T> {
     type Output = T;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
@@ -34,8 +34,8 @@ impl<T> Future for AnswerFuture<T> {
     }
 }
 
-impl<T> fmt::Debug for AnswerFuture<T> {
+impl<T> fmt::Debug for ResponseFuture<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AnswerFuture").finish_non_exhaustive()
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }
 }

@@ -7,7 +7,7 @@ pub(crate) mod rules;
 
 cfg_select! {
     any(feature = "dedupe", feature = "inbox") => {
-        pub(crate) mod answer;
+        pub(crate) mod responder;
         pub(crate) mod budget;
         pub(crate) mod claim;
         pub(crate) mod error;
@@ -19,7 +19,7 @@ cfg_select! {
 
         pub use claim::Claim;
         pub(crate) use error::{StoreError, StoreFuture};
-        pub use future::AnswerFuture;
+        pub use future::ResponseFuture;
         pub use key::{DeliveryKey, ParseDeliveryKeyError};
     }
     _ => {}

@@ -24,11 +24,11 @@ use super::{
 use crate::{
     Reason, Rejection,
     delivery::{
-        AnswerFuture, DeliveryKey,
-        answer::{Responder, store_unavailable},
+        DeliveryKey, ResponseFuture,
         budget::Budget,
         claim::random_bytes,
         intake::{Intake, Received, verified},
+        responder::{Responder, store_unavailable},
         timeout::{STORE_TIMEOUT, with_timeout},
     },
     middleware::ResponseBody,
@@ -321,7 +321,7 @@ where
 {
     type Response = Response<ResponseBody>;
     type Error = Infallible;
-    type Future = AnswerFuture<Result<Self::Response, Infallible>>;
+    type Future = ResponseFuture<Result<Self::Response, Infallible>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
         Poll::Ready(Ok(()))
@@ -330,7 +330,7 @@ where
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (head, body) = request.into_parts();
         let (config, responder) = (self.config.clone(), Responder::new(&head));
-        AnswerFuture::new(async move {
+        ResponseFuture::new(async move {
             // A task of its own goes on if the sender hangs up, as some do that never retry.
             let accept = async move { config.accept(head, body).await };
             let accepted = tokio::spawn(accept.in_current_span())
@@ -344,7 +344,7 @@ where
             Ok(match accepted {
                 Ok(true) => responder.acknowledge(),
                 Ok(false) => responder.acknowledge_duplicate(),
-                Err(rejection) => responder.refuse(rejection),
+                Err(rejection) => responder.reject(rejection),
             })
         })
     }

@@ -61,13 +61,13 @@ impl Client {
         let timeout = pin!(poll_fn(|cx| deadline.poll(TIMEOUT, cx)));
         let response = match select(self.0(request), timeout).await {
             Either::Left((response, _)) => response.map_err(|error| with_causes(&*error))?,
-            Either::Right((Ok(()), _)) => return Err(format!("no answer within {TIMEOUT:?}")),
+            Either::Right((Ok(()), _)) => return Err(format!("no response within {TIMEOUT:?}")),
             Either::Right((Err(error), _)) => {
                 return Err(format!("cannot start the timer: {error}"));
             }
         };
         if response.status() != StatusCode::OK {
-            return Err(format!("the answer was {}", response.status()));
+            return Err(format!("the response was {}", response.status()));
         }
         let directives = response
             .headers()

@@ -127,7 +127,7 @@ impl Scheme {
     #[must_use]
     pub fn refusal_status(mut self, status: StatusCode) -> Self {
         if !status.is_client_error() {
-            let message = "the refusal status must be a 4xx";
+            let message = "the rejection status must be a 4xx";
             self.fail(ConfigError::new(ConfigErrorKind::InvalidScheme, message));
         }
         self.profile.refusal_status = status;

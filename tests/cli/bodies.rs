@@ -1,4 +1,4 @@
-//! What parsers, logs and gateways do to a body is named, and is still a refusal.
+//! What parsers, logs and gateways do to a body is named, and is still a rejection.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::json;

@@ -165,7 +165,7 @@ fn other_answers_are_no_proper_refusals() {
         let (receiver, _) = Receiver::answering(answer);
         let run = cli(&format!("check {}", receiver.url))
             .exits(1)
-            .says("no proper refusal");
+            .says("no proper rejection");
         assert_eq!(graded(&run, "UNCLEAR").len(), 9, "{code}");
     }
 }
@@ -181,7 +181,7 @@ fn a_dropped_connection_is_no_proper_refusal() {
     });
     let run = cli(&format!("check http://{address}/"))
         .exits(1)
-        .says("no answer, which is no proper refusal");
+        .says("no response, which is no proper rejection");
     assert_eq!(graded(&run, "UNCLEAR").len(), 9);
 }
 

@@ -1,4 +1,4 @@
-//! Each common cause is named, and is still a refusal.
+//! Each common cause is named, and is still a rejection.
 
 use std::io::Read;
 

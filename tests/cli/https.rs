@@ -41,7 +41,7 @@ fn only_a_trusted_certificate_gets_the_delivery() {
     );
 
     let send = || cli(&format!("send https://{}/", server.address));
-    send().exits(1).says("no answer").says("certificate");
+    send().exits(1).says("no response").says("certificate");
     send()
         .env("SSL_CERT_FILE", directory.path().join("cert.pem"))
         .exits(0)

@@ -170,7 +170,7 @@ fn a_silent_receiver_times_out_and_loopback_takes_no_proxy() {
     let silent = format!("http://{}", silent.local_addr().unwrap());
     cli(&format!("send {silent} --timeout 1"))
         .exits(1)
-        .says("no answer: none within 1 s");
+        .says("no response: none within 1 s");
 
     let (receiver, _) = Receiver::answering(|_| ());
     let send = cli(&format!("send {} --timeout 5", receiver.url));

@@ -229,6 +229,6 @@ fn zoom(request: &HandshakeRequest<'_>) -> Option<HandshakeResponse> {
         .filter(|event| event == "endpoint.url_validation")?;
     let token = body.text("payload.plainToken")?;
     let proof = const_hex::encode(request.matched?.sign(&Message::plain(token.as_bytes()))?);
-    let answer = serde_json::json!({ "plainToken": token, "encryptedToken": proof });
-    Some(HandshakeResponse::new(json(answer.to_string())))
+    let body = serde_json::json!({ "plainToken": token, "encryptedToken": proof });
+    Some(HandshakeResponse::new(json(body.to_string())))
 }

@@ -88,7 +88,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
             lines.extend(time_note(&sender).filter(|_| !is_accepted && !is_sample));
             lines.extend(sender.note_on_secret().filter(|_| !is_accepted));
         }
-        Err(why) => lines.push(format!("no answer: {why}")),
+        Err(why) => lines.push(format!("no response: {why}")),
     }
     terminal::print(lines)?;
     Ok(Outcome::success_if(is_accepted))
@@ -108,7 +108,7 @@ fn describe(response: &Response) -> Vec<String> {
         response
             .cut_off
             .iter()
-            .map(|why| format!("  note: the answer was cut off: {why}")),
+            .map(|why| format!("  note: the response was cut off: {why}")),
     );
     lines
 }

@@ -26,7 +26,7 @@ pub(crate) async fn prepare(database: &Database) -> Result<(), StoreError> {
     for (synchronous_commit, read_only, isolation) in settings {
         if synchronous_commit == "off" {
             let message =
-                "synchronous_commit must not be off, or a crash loses answered deliveries";
+                "synchronous_commit must not be off, or a crash loses acknowledged deliveries";
             return Err(StoreError::new(StoreErrorKind::NotDurable, message));
         }
         if read_only == "on" {

@@ -43,7 +43,7 @@ pub(crate) async fn prepare(database: &Database) -> Result<(), StoreError> {
     for (synchronous, file) in settings {
         if synchronous < FULL {
             let message =
-                "the pool must set synchronous=FULL, or a power cut loses answered deliveries";
+                "the pool must set synchronous=FULL, or a power cut loses acknowledged deliveries";
             return Err(StoreError::new(StoreErrorKind::NotDurable, message));
         }
         make_private(&file);

@@ -52,10 +52,10 @@ pub(super) fn judge(
             )
         }
         Ok(response) => judge_bad(response.status, scheme),
-        Err(why) if probe.is_good() => (Grade::Failed, format!("no answer: {why}")),
+        Err(why) if probe.is_good() => (Grade::Failed, format!("no response: {why}")),
         Err(why) => (
             Grade::Unclear,
-            format!("no answer, which is no proper refusal: {why}"),
+            format!("no response, which is no proper rejection: {why}"),
         ),
     };
     Judgement { grade, remark }
@@ -73,7 +73,7 @@ fn judge_good(probe: Probe, response: &Response) -> (Grade, String) {
         .collect();
     let hint = match probe {
         Probe::GoodAgain => {
-            "; does it verify re-serialised JSON? If not, the refusals above may be for duplicates or a rate limit"
+            "; does it verify re-serialised JSON? If not, the rejections above may be for duplicates or a rate limit"
         }
         _ => "",
     };
@@ -102,7 +102,7 @@ fn judge_bad(status: StatusCode, scheme: &Scheme) -> (Grade, String) {
     };
     (
         Grade::Unclear,
-        format!("{status} is no proper refusal: {hint}"),
+        format!("{status} is no proper rejection: {hint}"),
     )
 }
 

@@ -30,7 +30,7 @@ pub(super) fn run(args: Args) -> Result<Outcome> {
             false => "",
         };
         let stopped = format!(
-            "stopped: refusals prove nothing until a good delivery passes; check the URL, --scheme{settings} and {key}, and give --body if the handler needs a real event"
+            "stopped: rejections prove nothing until a good delivery passes; check the URL, --scheme{settings} and {key}, and give --body if the handler needs a real event"
         );
         terminal::print([stopped].into_iter().chain(sender.note_on_secret()))?;
         return Ok(Outcome::Failure);

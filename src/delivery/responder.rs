@@ -43,10 +43,10 @@ impl Responder {
         }
     }
 
-    pub(crate) fn refuse<B>(&self, rejection: Rejection) -> Response<ResponseBody<B>> {
+    pub(crate) fn reject<B>(&self, rejection: Rejection) -> Response<ResponseBody<B>> {
         let verified = self.verified.as_ref();
         let profile = verified.map(Verified::profile);
-        // Rate-limited, since in an outage every delivery is refused and every sender retries.
+        // Rate-limited, since in an outage every delivery is rejected and every sender retries.
         let may_log = match rejection.status().is_server_error() {
             true => throttle::may_log(rejection.reason().as_str()).map(Some),
             false => Some(None),
