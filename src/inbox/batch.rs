@@ -220,7 +220,8 @@ impl Batcher {
 
 impl State {
     fn push(&mut self, queue: usize, mut write: Write) {
-        write.delivery.was_held = queue == HELD;
+        // While this process holds deliveries, others may hold some that arrived before this one.
+        write.delivery.was_held = queue == HELD || self.queues[HELD].bytes > 0;
         let Queue { writes, bytes, .. } = &mut self.queues[queue];
         *bytes += write.size;
         writes.insert(

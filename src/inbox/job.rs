@@ -49,7 +49,7 @@ pub struct Delivery {
     /// The time after its arrival within which [its sender may repeat it](crate::Verified::repeats_within).
     /// Only the store needs this, so a job's delivery may lack it.
     pub repeats_within: Option<Duration>,
-    /// Whether the inbox held it in memory during an outage, so that it reaches the store late. Only the
+    /// Whether it arrived during an outage, or before the inbox had stored all that it held. Only the
     /// store needs this: other processes may still hold earlier deliveries with its order key.
     pub was_held: bool,
     /// A hash of its namespace, its tenant and its [order key](super::Inbox::order_by).

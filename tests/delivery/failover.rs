@@ -20,7 +20,7 @@ use crate::fixture::{
 };
 
 on_stores!([postgres, redis]: silent_connections_are_replaced, a_demoted_primary_costs_no_delivery, a_restart_costs_no_delivery);
-on_stores!([postgres]: a_worker_outlives_silent_connections, a_duplicate_waits_for_the_standby_as_the_first_did);
+on_stores!([postgres]: a_worker_outlives_silent_connections, a_role_that_sees_no_sessions_outlives_them, a_duplicate_waits_for_the_standby_as_the_first_did);
 
 fn counting(dedupe: DedupeLayer) -> Dedupe<Handler> {
     dedupe.layer(Counter::default().handler(ms(0)))
@@ -59,6 +59,21 @@ async fn a_worker_outlives_silent_connections(backend: Backend) {
         wait_for_states(&backend.inbox().await.1, [0, 0, done, 0]).await;
         link.silence();
     }
+}
+
+async fn a_role_that_sees_no_sessions_outlives_them(backend: Backend) {
+    backend
+        .sql("CREATE ROLE webhooks LOGIN; GRANT ALL ON SCHEMA public TO webhooks; REVOKE SELECT ON pg_stat_activity FROM PUBLIC")
+        .await;
+    let link = Link::to(&backend.url.replace("postgres@", "webhooks@")).await;
+    let inbox = open_inbox(&link.url).await.0;
+    assert_eq!(answer(&inbox, delivery("before", "")).await, "200");
+    link.silence();
+    assert_eq!(
+        answer(&inbox.clone().store_timeout(ms(300)), delivery("a", "")).await,
+        "503 store_unavailable"
+    );
+    assert_eq!(answer(&inbox, delivery("after", "")).await, "200");
 }
 
 async fn a_duplicate_waits_for_the_standby_as_the_first_did(mut backend: Backend) {

@@ -288,7 +288,10 @@ async fn it_opens_whole_after_the_printed_sql(backend: Backend, version: u32) {
     } else {
         SqlDialect::Postgres
     };
-    let from = |version| format!("BEGIN; {} COMMIT", dialect.migration(version).unwrap());
+    let from = |version| match (dialect, dialect.migration(version).unwrap()) {
+        (SqlDialect::Sqlite, sql) => format!("BEGIN; {sql} COMMIT"),
+        (_, sql) => sql,
+    };
     for wrong in [0, 3 - version] {
         assert!(backend.try_sql(&from(wrong)).await.is_err(), "{wrong}");
     }

@@ -27,7 +27,7 @@ use crate::support::SECRET;
 
 on_stores!([postgres]: a_crash_of_the_database_loses_no_delivery);
 
-on_stores!([sqlite, postgres]: what_two_processes_have_held_runs_in_the_order_of_its_arrival);
+on_stores!([sqlite, postgres]: what_two_processes_have_held_runs_in_the_order_of_its_arrival, what_arrives_during_a_recovery_overtakes_nothing_held);
 
 const UNAVAILABLE: &str = "503 store_unavailable";
 
@@ -211,6 +211,35 @@ async fn what_two_processes_have_held_runs_in_the_order_of_its_arrival(backend: 
     assert_eq!(answer(&healthy, delivery("last", "")).await, "200");
     wait_for_states(&store, [0, 0, 9, 0]).await;
     assert_eq!(runs.get().join(" "), "before 0 1 2 3 4 5 after last");
+}
+
+async fn what_arrives_during_a_recovery_overtakes_nothing_held(backend: Backend) {
+    let (store, runs) = (backend.inbox().await.1, Notes::default());
+    let recovered = Counter::default();
+    let failing_on = |id: &'static str| {
+        let recovered = recovered.clone();
+        let faulty = Faulty::new(&store, move |_, deliveries| {
+            (recovered.get() == 0 && deliveries.iter().any(|it| it.key == key(id)))
+                .then_some(StoreErrorKind::Unavailable)
+        });
+        Inbox::new(faulty, NAMESPACE)
+            .store_timeout(LONG)
+            .order_by(|_, body| Some(body.to_vec()))
+    };
+    let (slow, quick) = (failing_on("first"), failing_on("unrelated"));
+    let _worker = Running::start(noting(&Inbox::new(store.clone(), NAMESPACE), &runs));
+    assert_eq!(answer(&slow, delivery("first", "a")).await, UNAVAILABLE);
+    assert_eq!(
+        answer(&quick, delivery("unrelated", "b")).await,
+        UNAVAILABLE
+    );
+    assert_eq!(answer(&quick, delivery("second", "a")).await, "200");
+    sleep(ms(1500)).await;
+    recovered.add();
+    wait_for_states(&store, [0, 0, 3, 0]).await;
+    let mut runs = runs.get();
+    runs.retain(|id| id != "unrelated");
+    assert_eq!(runs, ["first", "second"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -511,7 +511,8 @@ impl World {
         self.after(read_time, Event::To(at, Message::Ready(claim)));
     }
 
-    /// A suspect runs beside another job only once one of them has taken long, and never beside another suspect.
+    /// A suspect runs beside another job only once one of them has taken long, and never beside another suspect
+    /// or when one more crash would kill it.
     fn check_quarantine(&self, at: Address, starting: &Claimed) {
         // A start is stored first, which can take two calls.
         let long = self
@@ -528,7 +529,8 @@ impl World {
                 (true, true) => panic!("two suspects run together"),
                 (false, false) => {}
                 _ => assert!(
-                    self.now - job.started_at >= long,
+                    self.now - job.started_at >= long
+                        && starting.crashes.max(job.claimed.crashes) < 5,
                     "a suspect does not run alone"
                 ),
             }

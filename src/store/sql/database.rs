@@ -27,11 +27,16 @@ const MAX_IDLE: Duration = Duration::from_mins(1);
 const MIN_STALL: Duration = Duration::from_secs(10);
 
 /// A commit that waits for a synchronous standby has no timeout, and outlives its client. So no more
-/// are begun while one is stuck.
+/// are begun while one of ours is stuck, which is known by the locks that it still holds.
 const FAIL_IF_A_COMMIT_IS_STUCK: &str = "DO $$ BEGIN
-    IF EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query_start < now() - interval '1s') THEN
+    IF EXISTS (
+        SELECT FROM pg_stat_activity JOIN pg_locks USING (pid)
+        WHERE wait_event = 'SyncRep' AND query_start < now() - interval '1s'
+          AND datname = current_database() AND relation::regclass::text LIKE 'tower_webhook_%'
+    ) THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = 'commits are waiting for a synchronous standby';
-    END IF; END $$";
+    END IF;
+    EXCEPTION WHEN insufficient_privilege THEN NULL; END $$";
 
 /// Slow calls have connections of their own, so that they cannot block the quick ones.
 const SLOW_CONNECTIONS: usize = 4;

@@ -39,8 +39,8 @@ const MAX_SUCCESSOR_BYTES: usize = 2 * 1024 * 1024;
 /// The store counts the first crashes against all that the process had claimed. From this count on,
 /// a start is stored as a crash in advance, so only deliveries that were running are blamed.
 const CRASHES_TO_STORE_STARTS: u32 = 2;
-/// A *suspect* was running when its process died. It runs alone, so the next crash is its own. Other
-/// jobs wait for it for at most a lease, and it for them, but two suspects never run together.
+/// A *suspect* was running when its process died. It runs alone, so the next crash is its own. Until
+/// its last try, other jobs wait for it for at most a lease, and it for them. Two suspects never run together.
 const CRASHES_TO_SUSPECT: u32 = 3;
 /// A suspect that has crashed three times alone is a poison message.
 const CRASHES_TO_DIE: u32 = 6;
@@ -82,8 +82,8 @@ pub(super) struct Scheduler {
     suspects: VecDeque<Claimed>,
     /// Keeps other handlers from starting while this worker has suspects.
     quarantine: Option<Quarantine>,
-    /// When the quarantine began, or its suspect started.
-    quarantined_at: Duration,
+    /// When the suspect stops waiting for other jobs, or they for it.
+    quarantine_ends: Duration,
     /// The suspect that has started, until the store has recorded how it ended.
     running_alone: Option<Claim>,
     slots: Slots,
@@ -111,7 +111,7 @@ impl Scheduler {
             queue: Queue::default(),
             suspects: VecDeque::new(),
             quarantine: None,
-            quarantined_at: Duration::ZERO,
+            quarantine_ends: Duration::ZERO,
             running_alone: None,
             demand: Demand::new(),
             commands: VecDeque::new(),
@@ -250,7 +250,8 @@ impl Scheduler {
         if self.suspects.is_empty() && self.running_alone.is_none() {
             self.quarantine = None;
         } else if self.quarantine.is_none() {
-            (self.quarantine, self.quarantined_at) = (self.process.quarantine(), now);
+            self.quarantine = self.process.quarantine();
+            self.quarantine_ends = now.saturating_add(self.config.lease);
         }
         while self.commands.is_empty()
             && let Some((claimed, admission)) = self.take_next(now)
@@ -277,7 +278,8 @@ impl Scheduler {
                 false,
                 self.quarantine.is_some()
                     && self.running_alone.is_none()
-                    && (self.process.is_quiet() || self.is_quarantine_long(now)),
+                    && (self.process.is_quiet()
+                        || now >= self.quarantine_ends && !is_last_try(claimed)),
             ),
             false => (now >= claimed_at + MAX_WAIT, !self.process.is_closed()),
         };
@@ -325,17 +327,17 @@ impl Scheduler {
         };
         self.slots.take(&claimed, permit, now);
         if is_suspect(&claimed) {
-            (self.running_alone, self.quarantined_at) = (Some(claim), now);
+            self.running_alone = Some(claim);
+            self.quarantine_ends = match is_last_try(&claimed) {
+                true => Duration::MAX,
+                false => now.saturating_add(self.config.lease),
+            };
         }
         self.ledger.start(claim);
         match claimed.crashes {
             CRASHES_TO_STORE_STARTS..CRASHES_TO_DIE => self.ledger.store_start(claimed),
             _ => self.run(claimed),
         }
-    }
-
-    fn is_quarantine_long(&self, now: Duration) -> bool {
-        now - self.quarantined_at >= self.config.lease
     }
 
     /// Until a suspect's outcome is stored, a crash would still count against it. So the next suspect
@@ -404,7 +406,7 @@ impl Scheduler {
         }
         if let Some(quarantine) = &self.quarantine
             && self.running_alone.is_some()
-            && self.is_quarantine_long(now)
+            && now >= self.quarantine_ends
         {
             quarantine.open();
         }
@@ -458,4 +460,9 @@ impl Scheduler {
 
 fn is_suspect(claimed: &Claimed) -> bool {
     (CRASHES_TO_SUSPECT..CRASHES_TO_DIE).contains(&claimed.crashes)
+}
+
+/// One more crash would kill it, so that crash must be its own.
+fn is_last_try(claimed: &Claimed) -> bool {
+    claimed.crashes + 1 == CRASHES_TO_DIE
 }

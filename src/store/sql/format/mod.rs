@@ -67,11 +67,14 @@ impl SqlDialect {
      DROP TABLE tower_webhook_guard;\n"
         );
         let guard = if from == 0 { "" } else { &guard };
-        Some(
-            [&[before, guard, tables], moves, &[INDEXES, functions]]
-                .concat()
-                .join("\n"),
-        )
+        let sql = [&[before, guard, tables], moves, &[INDEXES, functions]]
+            .concat()
+            .join("\n");
+        Some(match self {
+            // As one statement it runs whole or not at all, even in a `psql` that goes on after errors.
+            Self::Postgres => format!("DO $do$ BEGIN EXECUTE $sql$\n{sql}$sql$; END $do$;\n"),
+            Self::Sqlite => sql,
+        })
     }
 
     /// Begins a transaction that excludes other migrations.

@@ -80,9 +80,12 @@ pub(super) async fn run(args: Args) -> Result<Outcome> {
 }
 
 fn print_sql(database: Database, from: u32) -> Result<Outcome> {
-    let dialect = match database {
-        Database::Postgres => SqlDialect::Postgres,
-        Database::Sqlite => SqlDialect::Sqlite,
+    let (dialect, command) = match database {
+        Database::Postgres => (SqlDialect::Postgres, "psql -v ON_ERROR_STOP=1 -f FILE"),
+        Database::Sqlite => (
+            SqlDialect::Sqlite,
+            "sqlite3 -bail DATABASE BEGIN '.read FILE' COMMIT",
+        ),
     };
     let latest = SqlDialect::FORMAT_VERSION;
     let too_new = || {
@@ -92,7 +95,7 @@ fn print_sql(database: Database, from: u32) -> Result<Outcome> {
     };
     let sql = dialect.migration(from).ok_or_else(too_new)?;
     let title = format!(
-        "-- tower-webhook: from format version {from} to {latest}. Run it in one transaction, and stop at an error."
+        "-- tower-webhook: from format version {from} to {latest}. Run it in one transaction that stops at an error: {command}"
     );
     terminal::print([&*title].into_iter().chain(sql.lines()))?;
     Ok(Outcome::Success)
