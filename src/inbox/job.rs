@@ -60,7 +60,7 @@ pub struct Delivery {
     /// The [headers that were kept](super::Inbox::redact). Most senders sign few of them.
     pub headers: HeaderMap,
     /// The body, byte for byte. The exception is a credential that would let its reader forge any
-    /// body: Microsoft Graph's `clientState` and Mailgun's signatures become `""`.
+    /// body: Microsoft Graph's `clientState`, Zulip's token and Mailgun's signatures become `""`.
     pub body: Bytes,
 }
 

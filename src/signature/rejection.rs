@@ -27,7 +27,7 @@ pub struct Rejection {
     signature_matched: bool,
 }
 
-/// The reason for a [`Rejection`], in the order of the checks.
+/// The reason for a [`Rejection`].
 ///
 /// ```
 /// use tower_webhook::{Reason, Signer, Verifier};

@@ -31,11 +31,8 @@ fn troubleshooting_has_a_row_for_every_reason() {
 #[test]
 fn the_auditors_guide_names_every_file_of_the_core_that_a_request_can_reach() {
     let off_the_path = [
-        // Start-up, signing, lists of modules, and features that are off by default.
-        "signature/scheme.rs",
+        // Start-up errors, signing, and lists of modules.
         "signature/error.rs",
-        "signature/key.rs",
-        "middleware/layer.rs",
         "signature/sign.rs",
         "signature/standard/sign.rs",
         "middleware/signing.rs",
@@ -43,9 +40,6 @@ fn the_auditors_guide_names_every_file_of_the_core_that_a_request_can_reach() {
         "signature/mod.rs",
         "signature/standard/mod.rs",
         "verify/mod.rs",
-        "signature/ed25519.rs",
-        "verify/rotation.rs",
-        "deadline/javascript.rs",
     ];
     let guide = include_str!("../../docs/security.md");
     let mut named = BTreeSet::new();
