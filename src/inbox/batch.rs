@@ -49,7 +49,8 @@ struct State {
     arrivals: u64,
     /// The order keys of the held deliveries, which later ones must not overtake.
     held_order_keys: HashSet<i64>,
-    last_error: Option<StoreError>,
+    /// The last commit's error, until every delivery that it left held has been stored.
+    outage: Option<StoreError>,
     /// Whether any commit has succeeded since the held deliveries last failed.
     store_works: bool,
 }
@@ -101,11 +102,7 @@ impl Batcher {
 
     /// Fails while deliveries are held for the store.
     pub(super) fn status(&self) -> Result<(), StoreError> {
-        let state = self.state();
-        let error = state.last_error.clone();
-        error
-            .filter(|_| state.queues[HELD].bytes > 0)
-            .map_or(Ok(()), Err)
+        self.state().outage.clone().map_or(Ok(()), Err)
     }
 
     /// Returns whether `delivery` is new, once it is committed. After an error it may or may not
@@ -219,9 +216,7 @@ impl Batcher {
 }
 
 impl State {
-    fn push(&mut self, queue: usize, mut write: Write) {
-        // While this process holds deliveries, others may hold some that arrived before this one.
-        write.delivery.was_held = queue == HELD || self.queues[HELD].bytes > 0;
+    fn push(&mut self, queue: usize, write: Write) {
         let Queue { writes, bytes, .. } = &mut self.queues[queue];
         *bytes += write.size;
         writes.insert(
@@ -233,7 +228,7 @@ impl State {
     /// Without a batch, the queue's task must end.
     fn take_batch(&mut self, queue: usize) -> Option<Vec<Write>> {
         let (mut batch, mut bytes) = (Vec::<Write>::new(), 0);
-        while let Some(write) = self.queues[queue].writes.pop_front_if(|next| {
+        while let Some(mut write) = self.queues[queue].writes.pop_front_if(|next| {
             let fits = batch.len() < MAX_BATCH_LEN && bytes + next.size <= MAX_BATCH_BYTES;
             // One that may be the cause of a failure goes alone, so that no other is dropped with it.
             batch
@@ -249,6 +244,8 @@ impl State {
                 self.queues[queue].bytes -= write.size;
                 self.push(HELD, write);
             } else {
+                // Other processes may hold deliveries that arrived before this one.
+                write.delivery.was_held = self.outage.is_some();
                 bytes += write.size;
                 batch.push(write);
             }
@@ -262,10 +259,19 @@ impl State {
 
     fn end_batch(&mut self, queue: usize, bytes: usize, failed: Option<(StoreError, Vec<Write>)>) {
         self.queues[queue].bytes -= bytes;
-        let Some((error, failed)) = failed else {
-            self.store_works = true;
-            return;
-        };
+        match failed {
+            Some((error, failed)) => self.hold(queue, error, failed),
+            None => self.store_works = true,
+        }
+        // New deliveries with a held order key can keep this queue busy, but have had no 503.
+        let held = &self.queues[HELD];
+        let are_all_new = || held.writes.iter().all(|write| write.reply.is_some());
+        if held.bytes == 0 || queue == HELD && are_all_new() {
+            self.outage = None;
+        }
+    }
+
+    fn hold(&mut self, queue: usize, error: StoreError, failed: Vec<Write>) {
         let failed_alone = queue == HELD && mem::take(&mut self.store_works);
         for mut write in failed {
             write.lone_failures += u32::from(failed_alone);
@@ -286,7 +292,7 @@ impl State {
             *bytes -= if write.is_wanted { 0 } else { write.size };
             write.is_wanted
         });
-        self.last_error = Some(error);
+        self.outage = Some(error);
     }
 }
 

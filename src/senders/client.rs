@@ -1,6 +1,6 @@
 //! One GET through the user's service, bounded in size and time.
 
-use std::{future::poll_fn, pin::pin, sync::Arc, time::Duration};
+use std::{future::poll_fn, io, pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::future::{Either, select};
@@ -15,6 +15,7 @@ use crate::{
 
 /// Well below the 10 to 15 s that these senders wait for a response.
 const TIMEOUT: Duration = Duration::from_secs(5);
+const TIMEOUT_STEPS: u32 = 50;
 
 pub(super) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -57,9 +58,7 @@ impl Client {
             .header(header::USER_AGENT, "tower-webhook")
             .body(BufferedBody::default())
             .map_err(|_| "the URL is malformed")?;
-        let mut deadline = Deadline::default();
-        let timeout = pin!(poll_fn(|cx| deadline.poll(TIMEOUT, cx)));
-        let response = match select(self.0(request), timeout).await {
+        let response = match select(self.0(request), pin!(timeout())).await {
             Either::Left((response, _)) => response.map_err(|error| with_causes(&*error))?,
             Either::Right((Ok(()), _)) => return Err(format!("no response within {TIMEOUT:?}")),
             Either::Right((Err(error), _)) => {
@@ -80,6 +79,15 @@ impl Client {
             body: response.into_body(),
         })
     }
+}
+
+/// Waits in steps, so that the time for which nothing polls a kept fetch counts as only one of them.
+async fn timeout() -> io::Result<()> {
+    for _ in 0..TIMEOUT_STEPS {
+        let mut deadline = Deadline::default();
+        poll_fn(|cx| deadline.poll(TIMEOUT / TIMEOUT_STEPS, cx)).await?;
+    }
+    Ok(())
 }
 
 /// Buffers a response's body, and fails past [`MAX_FETCHED_KEY_LEN`].

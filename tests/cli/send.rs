@@ -310,10 +310,13 @@ fn a_capture_loses_its_credentials_and_its_damage_is_named() {
         .says("# content-length says 50 bytes");
     send()
         .stdin(
-            r#"{"headers":{"content-type":"application/x-www-form-urlencoded"},"body":{"a":"b"}}"#,
+            r#"{"headers":{"content-type":"Application/X-WWW-Form-Urlencoded"},"body":{"a":"b"}}"#,
         )
         .exits(2)
         .says("lacks the exact body");
+    send()
+        .stdin(r#"{"headers":{"content-type":"application/vnd.platform+json"},"body":{"a":"b"}}"#)
+        .exits(0);
 }
 
 #[test]

@@ -189,7 +189,7 @@ async fn a_suspect_that_takes_long_is_logged_and_holds_up_others_only_for_a_leas
     let receiver = start(&backend, "inbox");
     assert!(
         receiver
-            .wait_for_line("runs alone")
+            .wait_for_line("run alone")
             .contains(r#"id="suspect""#)
     );
     enqueue(&store, ["quick"], |it| it.namespace = "other".into()).await;

@@ -44,6 +44,7 @@ on_formats!(
     it_opens_whole_after_a_kill_halfway
 );
 on_stores!([sqlite, postgres]: expired_dedupe_rows_are_deleted);
+on_stores!([postgres]: the_printed_sql_sees_what_was_committed_while_it_waited);
 on_stores!([redis]: redis_keys_of_version_1_open_whole);
 
 // Computed with Python's hashlib from the manual's formula, for the namespace `test`.
@@ -298,6 +299,34 @@ async fn it_opens_whole_after_the_printed_sql(backend: Backend, version: u32) {
     backend.sql(&from(version)).await;
     SqlStore::connect_existing(&backend.url).await.unwrap();
     assert_whole(&backend, version).await;
+}
+
+async fn the_printed_sql_sees_what_was_committed_while_it_waited(backend: Backend) {
+    restore(&backend, 1).await;
+    backend
+        .sql("ALTER DATABASE postgres SET default_transaction_isolation = 'repeatable read'")
+        .await;
+    let sql = SqlDialect::Postgres.migration(1).unwrap();
+    // As psql sends it without a transaction.
+    let alone = backend.try_sql(sql.split_once(';').unwrap().1).await;
+    assert!(alone.err().unwrap().to_string().contains("one transaction"));
+
+    let write = "UPDATE tower_webhook_inbox SET namespace = 'late'; SELECT pg_sleep(1)";
+    let migrate = async {
+        let sleeping = "SELECT wait_event FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+        let observer = Application::connect(&backend.url).await;
+        eventually("it wrote", async || {
+            !observer.texts(sleeping).await.is_empty()
+        })
+        .await;
+        backend.sql(&sql).await;
+    };
+    tokio::join!(backend.sql(write), migrate);
+    let counts = backend.inbox().await.1.counts().await.unwrap();
+    assert_eq!(
+        Vec::from_iter(counts.iter().map(|it| &*it.namespace)),
+        ["late"]
+    );
 }
 
 async fn it_opens_whole_after_a_kill_halfway(backend: Backend, version: u32) {

@@ -35,17 +35,32 @@ const UNAVAILABLE: &str = "503 store_unavailable";
 #[derive(Debug)]
 struct Silent {
     back_at: Instant,
-    ids: Mutex<Vec<String>>,
+    /// How long a later call takes.
+    latency: Duration,
+    stored: Mutex<Vec<Delivery>>,
 }
 
 impl Silent {
     fn new(outage: Duration) -> Arc<Self> {
-        let (back_at, ids) = (Instant::now() + outage, Mutex::default());
-        Arc::new(Self { back_at, ids })
+        Self::with_latency(outage, Duration::ZERO)
+    }
+
+    fn with_latency(outage: Duration, latency: Duration) -> Arc<Self> {
+        let (back_at, stored) = (Instant::now() + outage, Mutex::default());
+        Arc::new(Self {
+            back_at,
+            latency,
+            stored,
+        })
     }
 
     fn ids(&self) -> Vec<String> {
-        self.ids.lock().unwrap().clone()
+        self.ids_where(|_| true)
+    }
+
+    fn ids_where(&self, is_wanted: fn(&&Delivery) -> bool) -> Vec<String> {
+        let stored = self.stored.lock().unwrap();
+        Vec::from_iter(stored.iter().filter(is_wanted).flat_map(|it| it.id.clone()))
     }
 }
 
@@ -55,10 +70,8 @@ impl InboxStore for Silent {
             return Box::pin(std::future::pending());
         }
         Box::pin(async {
-            self.ids
-                .lock()
-                .unwrap()
-                .extend(deliveries.iter().flat_map(|it| it.id.clone()));
+            sleep(self.latency).await;
+            self.stored.lock().unwrap().extend_from_slice(deliveries);
             Ok(vec![true; deliveries.len()])
         })
     }
@@ -92,6 +105,37 @@ async fn an_outage_of_a_minute_loses_nothing_and_keeps_the_order() {
     assert_eq!(answers[..570], [UNAVAILABLE; 570]);
     assert_eq!(answers[650..], ["200"; 50]);
     assert_eq!(store.ids(), Vec::from_iter((0..700).map(|n| n.to_string())));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delivery_that_queued_behind_a_silent_call_counts_as_held() {
+    let store = Silent::new(ms(1000));
+    let inbox = Inbox::new(store.clone(), NAMESPACE);
+    let send_at = async |millis, id| {
+        sleep(ms(millis)).await;
+        answer(&inbox, delivery(id, "")).await
+    };
+    let answers = join_all([send_at(0, "a"), send_at(500, "b"), send_at(9000, "c")]).await;
+    assert_eq!(answers, [UNAVAILABLE, "200", "200"]);
+    assert_eq!(store.ids_where(|it| !it.was_held), ["c"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_order_key_does_not_prolong_an_outage() {
+    let store = Silent::with_latency(ms(100), ms(30));
+    let inbox = Inbox::new(store.clone(), NAMESPACE).order_by(|_, _| Some("busy"));
+    let send = async |number: u32| {
+        sleep(number * ms(7)).await;
+        answer(&inbox, delivery(&number.to_string(), "")).await;
+        inbox.health().await.store.is_ok()
+    };
+    assert_eq!(join_all((0..1000).map(send)).await[500..], [true; 500]);
+    let held = store.ids_where(|it| it.was_held).len();
+    assert!((1..500).contains(&held), "{held}");
+    assert_eq!(
+        store.ids(),
+        Vec::from_iter((0..1000).map(|n| n.to_string()))
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -509,6 +509,28 @@ async fn unsigned_requests_do_not_use_up_githubs_rate_limit() {
     }
 }
 
+#[cfg(feature = "ecdsa")]
+#[tokio::test]
+async fn a_fetch_does_not_time_out_while_nothing_polls_it() {
+    let mut setup = Setup::new(senders::github_secret_scanning());
+    let key = json!({ "key_identifier": "test", "key": setup.pair.public_key() });
+    let keys = json!({ "public_keys": [key] }).to_string();
+    // Like hyper's client, it connects and then sends, each only when it is polled.
+    let client = service_fn(move |_| {
+        let keys = keys.clone();
+        async {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+            tokio::time::sleep(Duration::from_millis(5)).await;
+            Response::builder().body(keys)
+        }
+    });
+    setup.layer =
+        VerifyWebhookLayer::new(Verifier::fetching(setup.scheme.clone(), client).unwrap());
+    assert!(setup.outcome(setup.signed("[]")).now_or_never().is_none());
+    tokio::time::sleep(Duration::from_millis(5200)).await;
+    assert_eq!(setup.deliver("[]").await, "handled");
+}
+
 #[tokio::test]
 async fn a_fetch_that_was_left_long_ago_is_not_resumed() {
     let mut setup = Setup::new(google());

@@ -150,3 +150,13 @@ fn debug_shows_no_secret() {
         "{shown}"
     );
 }
+
+#[cfg(feature = "senders")]
+#[test]
+fn several_secrets_in_one_text_are_an_error() {
+    let error = |text| Verifier::for_scheme(tower_webhook::senders::stripe(), [text]).err();
+    for text in ["whsec_a\nwhsec_b", "whsec_a;whsec_b", ",whsec_b"] {
+        assert!(error(text).unwrap().to_string().contains("as a list"));
+    }
+    assert!(error("my_whsec_a").is_none());
+}

@@ -95,8 +95,10 @@ impl SenderFlags {
                 given.headers.remove(name);
             }
             let content_type = given.headers.get(header::CONTENT_TYPE);
-            let was_form =
-                content_type.is_some_and(|it| it.to_str().is_ok_and(|it| it.contains("form")));
+            let media_type = content_type.and_then(|it| it.to_str().ok()?.split(';').next());
+            let was_form = ["application/x-www-form-urlencoded", "multipart/form-data"]
+                .iter()
+                .any(|form| media_type.is_some_and(|it| it.trim().eq_ignore_ascii_case(form)));
             capture_note = match capture.body_loss.filter(|_| own_body.is_none()) {
                 Some(BodyLoss::Misframed(note)) => Some(note),
                 Some(BodyLoss::Parsed) if !was_form => Some(

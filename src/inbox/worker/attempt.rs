@@ -17,7 +17,7 @@ use tokio::{
 use tracing::{Instrument, Span};
 
 use super::{
-    scheduler::{Ending, Start},
+    scheduler::{Ending, Start, is_suspect},
     settings::Settings,
 };
 use crate::{
@@ -28,8 +28,8 @@ use crate::{
         timeout::{transfer_time, with_timeout},
     },
     inbox::{
-        Job, JobError, JobOutcome, JobReport, backend::NextState, metrics::WorkerMetrics,
-        service::Config,
+        Job, JobError, JobOutcome, JobReport, backend::Claimed, backend::NextState,
+        metrics::WorkerMetrics, service::Config,
     },
 };
 
@@ -68,21 +68,21 @@ impl Attempts {
         &self.metrics
     }
 
+    /// Other jobs wait from a suspect's claim on, which can be long before it starts.
+    pub(super) fn log_suspects(&self, found: &[Claimed]) {
+        for Claimed { job, crashes, .. } in found.iter().filter(|it| is_suspect(it)) {
+            tracing::warn!(target: "tower_webhook", parent: &self.span_of(job), crashes, "no other job starts until this one has run alone");
+        }
+    }
+
     pub(super) async fn run(
         &self,
         start: Box<Start>,
         may_start: impl FnOnce() -> bool,
         mut cancelled: oneshot::Receiver<JobOutcome>,
     ) -> Ending {
-        let Start {
-            claimed,
-            is_poison,
-            is_suspect,
-        } = *start;
+        let Start { claimed, is_poison } = *start;
         let (span, mut job) = (self.span_of(&claimed.job), claimed.job);
-        if is_suspect {
-            tracing::warn!(target: "tower_webhook", parent: &span, crashes = claimed.crashes, "other jobs wait while this one runs alone");
-        }
         let is_ready = match (is_poison, claimed.has_body) {
             (true, _) => Err((
                 JobOutcome::AttemptsUsedUp,

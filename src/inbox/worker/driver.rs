@@ -154,10 +154,14 @@ impl Driver {
                 let limit = self.time_limit(request.limit, request.max_bytes);
                 let found = with_timeout(limit, self.inbox.store.claim(&request)).await;
                 let found = self.observe("claim deliveries", found);
+                self.attempts
+                    .log_suspects(found.as_deref().unwrap_or_default());
                 self.step(|state, now| state.scheduler.claimed(found, asked_at, now));
             }
             Call::Update(request) => {
                 let updated = self.observe("update deliveries", self.update(&request).await);
+                self.attempts
+                    .log_suspects(updated.as_ref().map_or(&[], |it| &it.successors));
                 self.step(|state, now| state.scheduler.updated(&request, updated, asked_at, now));
             }
         }

@@ -78,7 +78,7 @@ impl Service<Request<BufferedBody>> for HttpsClient {
 
     fn call(&mut self, request: Request<BufferedBody>) -> Self::Future {
         let response = self.0.request(request);
-        // The cache keeps some fetches that nothing polls, and they must not time out for that.
+        // The cache keeps some fetches that nothing polls, and the server must not give up on them.
         let task = tokio::spawn(async { read_body(response.await?).await });
         let task = AbortOnDropHandle::new(task);
         Box::pin(async { Ok(task.await??.map(Into::into)) })

@@ -28,7 +28,8 @@ impl Verifier {
     /// Pass `senders::HttpsClient`, with the feature `https`, or any tower service that sends a
     /// GET. That service must check the server's certificate and must not follow redirects, since
     /// HTTPS to the sender's host is all that vouches for a key. For `github_secret_scanning` it should
-    /// spawn the whole GET, as `HttpsClient` does, so that it goes on when a request hangs up.
+    /// spawn the whole GET, as `HttpsClient` does, or a GET whose request hangs up waits for the next
+    /// request, and the server may close it meanwhile.
     ///
     /// - The host follows from the settings. The account and the key's URL are checked before any fetch.
     /// - A fetch has 5 s and 64 KiB, and concurrent requests for a key share it. If it fails they get

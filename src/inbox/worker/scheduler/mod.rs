@@ -70,7 +70,6 @@ pub(super) struct Start {
     pub(super) claimed: Claimed,
     /// It is to be reported as dead, without running.
     pub(super) is_poison: bool,
-    pub(super) is_suspect: bool,
 }
 
 /// Each `now`, and each other moment, is the time since the worker started.
@@ -352,7 +351,6 @@ impl Scheduler {
     fn run(&mut self, claimed: Claimed) {
         self.commands.push_back(Command::Start(Box::new(Start {
             is_poison: claimed.crashes >= CRASHES_TO_DIE,
-            is_suspect: is_suspect(&claimed),
             claimed,
         })));
     }
@@ -458,7 +456,7 @@ impl Scheduler {
     }
 }
 
-fn is_suspect(claimed: &Claimed) -> bool {
+pub(super) fn is_suspect(claimed: &Claimed) -> bool {
     (CRASHES_TO_SUSPECT..CRASHES_TO_DIE).contains(&claimed.crashes)
 }
 

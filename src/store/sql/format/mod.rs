@@ -72,7 +72,15 @@ impl SqlDialect {
             .join("\n");
         Some(match self {
             // As one statement it runs whole or not at all, even in a `psql` that goes on after errors.
-            Self::Postgres => format!("DO $do$ BEGIN EXECUTE $sql$\n{sql}$sql$; END $do$;\n"),
+            // At a higher isolation level it would not see what was committed while it waited for a lock.
+            Self::Postgres => format!(
+                "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;\n\
+                 DO $do$ BEGIN\n\
+                 IF current_setting('transaction_isolation') <> 'read committed' THEN\n    \
+                     RAISE 'run this SQL in one transaction, as psql -1 does';\n\
+                 END IF;\n\
+                 EXECUTE $sql$\n{sql}$sql$; END $do$;\n"
+            ),
             Self::Sqlite => sql,
         })
     }

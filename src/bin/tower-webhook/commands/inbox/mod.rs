@@ -81,7 +81,10 @@ pub(super) async fn run(args: Args) -> Result<Outcome> {
 
 fn print_sql(database: Database, from: u32) -> Result<Outcome> {
     let (dialect, command) = match database {
-        Database::Postgres => (SqlDialect::Postgres, "psql -v ON_ERROR_STOP=1 -f FILE"),
+        Database::Postgres => (
+            SqlDialect::Postgres,
+            "psql URL -1 -v ON_ERROR_STOP=1 -v VERBOSITY=terse -f FILE",
+        ),
         Database::Sqlite => (
             SqlDialect::Sqlite,
             "sqlite3 -bail DATABASE BEGIN '.read FILE' COMMIT",
