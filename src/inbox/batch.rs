@@ -149,8 +149,10 @@ impl Batcher {
             }
             // The task ends early only if its runtime shuts down, or the store panics.
             let batcher = DropGuard::new(self.clone(), move |batcher| {
-                let abandoned = mem::take(&mut batcher.state().queues[queue]);
-                drop(abandoned);
+                let mut state = batcher.state();
+                let abandoned = mem::take(&mut state.queues[queue]);
+                state.outage.take_if(|_| queue == HELD);
+                drop((state, abandoned));
             });
             tokio::spawn(async move {
                 while batcher.commit_next(queue).await {}
@@ -216,7 +218,8 @@ impl Batcher {
 }
 
 impl State {
-    fn push(&mut self, queue: usize, write: Write) {
+    fn push(&mut self, queue: usize, mut write: Write) {
+        write.delivery.was_held |= self.outage.is_some();
         let Queue { writes, bytes, .. } = &mut self.queues[queue];
         *bytes += write.size;
         writes.insert(
@@ -244,8 +247,8 @@ impl State {
                 self.queues[queue].bytes -= write.size;
                 self.push(HELD, write);
             } else {
-                // Other processes may hold deliveries that arrived before this one.
-                write.delivery.was_held = self.outage.is_some();
+                // It may have queued behind the call that showed the outage.
+                write.delivery.was_held |= self.outage.is_some();
                 bytes += write.size;
                 batch.push(write);
             }

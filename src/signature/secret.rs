@@ -49,15 +49,16 @@ pub(crate) fn check_text<'t>(text: &'t str, prefix: &str) -> Result<&'t str, Con
     let key = without_label(text);
     check_prefix(key.as_bytes(), prefix)?;
     let is_in = |quote: char| text.starts_with(quote) && text.ends_with(quote);
-    // `$OLD,$NEW` begins with the comma if one is unset.
-    let is_list = (key.starts_with(SECRET_PREFIX) || key.starts_with([',', ';']))
-        && key.rfind(SECRET_PREFIX) > Some(0);
+    // `$OLD,$NEW` is one key and a comma if either is unset.
+    let bare = key.trim_matches([',', ';']);
+    let is_list =
+        key.matches(SECRET_PREFIX).count() > 1 || bare != key && bare.starts_with(SECRET_PREFIX);
     match key.strip_prefix(prefix).unwrap_or(key) {
         "" => Err(empty()),
         _ if is_in('"') || is_in('\'') => Err(malformed("the key is in quotes; remove them")
             .advise("use Key::raw if they are part of it")),
         _ if is_list => Err(malformed(
-            "the text holds several keys; give them as a list",
+            "the text holds several keys or a separator; give keys as a list",
         )),
         key => Ok(key),
     }

@@ -108,16 +108,19 @@ async fn an_outage_of_a_minute_loses_nothing_and_keeps_the_order() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_delivery_that_queued_behind_a_silent_call_counts_as_held() {
-    let store = Silent::new(ms(1000));
-    let inbox = Inbox::new(store.clone(), NAMESPACE);
-    let send_at = async |millis, id| {
-        sleep(ms(millis)).await;
-        answer(&inbox, delivery(id, "")).await
-    };
-    let answers = join_all([send_at(0, "a"), send_at(500, "b"), send_at(9000, "c")]).await;
-    assert_eq!(answers, [UNAVAILABLE, "200", "200"]);
-    assert_eq!(store.ids_where(|it| !it.was_held), ["c"]);
+async fn a_delivery_that_queues_as_an_outage_begins_or_ends_counts_as_held() {
+    // The first call times out at 2 s, and its retry ends at 2.5 s.
+    for arrivals in [[0, 500, 600, 9000], [0, 2200, 2300, 9000]] {
+        let store = Silent::with_latency(ms(100), ms(500));
+        let inbox = Inbox::new(store.clone(), NAMESPACE);
+        let send_at = async |millis: u64| {
+            sleep(ms(millis)).await;
+            answer(&inbox, delivery(&millis.to_string(), "")).await
+        };
+        let answers = join_all(arrivals.map(send_at)).await;
+        assert_eq!(answers, [UNAVAILABLE, "200", "200", "200"]);
+        assert_eq!(store.ids_where(|it| !it.was_held), ["9000"]);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -155,7 +155,12 @@ fn debug_shows_no_secret() {
 #[test]
 fn several_secrets_in_one_text_are_an_error() {
     let error = |text| Verifier::for_scheme(tower_webhook::senders::stripe(), [text]).err();
-    for text in ["whsec_a\nwhsec_b", "whsec_a;whsec_b", ",whsec_b"] {
+    for text in [
+        "whsec_a\nwhsec_b",
+        r#"["whsec_a","whsec_b"]"#,
+        ",whsec_b",
+        "whsec_a;",
+    ] {
         assert!(error(text).unwrap().to_string().contains("as a list"));
     }
     assert!(error("my_whsec_a").is_none());

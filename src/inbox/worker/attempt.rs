@@ -70,7 +70,9 @@ impl Attempts {
 
     /// Other jobs wait from a suspect's claim on, which can be long before it starts.
     pub(super) fn log_suspects(&self, found: &[Claimed]) {
-        for Claimed { job, crashes, .. } in found.iter().filter(|it| is_suspect(it)) {
+        for Claimed { job, crashes, .. } in
+            found.iter().filter(|it| is_suspect(it) && !it.is_committed)
+        {
             tracing::warn!(target: "tower_webhook", parent: &self.span_of(job), crashes, "no other job starts until this one has run alone");
         }
     }

@@ -70,16 +70,17 @@ impl SqlDialect {
         let sql = [&[before, guard, tables], moves, &[INDEXES, functions]]
             .concat()
             .join("\n");
+        // As one statement it runs whole or not at all, even in a `psql` that goes on after errors.
+        let whole = format!("EXECUTE $sql$\n{sql}$sql$; END $do$;\n");
         Some(match self {
-            // As one statement it runs whole or not at all, even in a `psql` that goes on after errors.
+            Self::Postgres if from == 0 => format!("DO $do$ BEGIN {whole}"),
             // At a higher isolation level it would not see what was committed while it waited for a lock.
             Self::Postgres => format!(
                 "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;\n\
                  DO $do$ BEGIN\n\
                  IF current_setting('transaction_isolation') <> 'read committed' THEN\n    \
                      RAISE 'run this SQL in one transaction, as psql -1 does';\n\
-                 END IF;\n\
-                 EXECUTE $sql$\n{sql}$sql$; END $do$;\n"
+                 END IF;\n{whole}"
             ),
             Self::Sqlite => sql,
         })

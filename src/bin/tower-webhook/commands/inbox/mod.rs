@@ -83,7 +83,7 @@ fn print_sql(database: Database, from: u32) -> Result<Outcome> {
     let (dialect, command) = match database {
         Database::Postgres => (
             SqlDialect::Postgres,
-            "psql URL -1 -v ON_ERROR_STOP=1 -v VERBOSITY=terse -f FILE",
+            "psql -1 -v ON_ERROR_STOP=1 -v VERBOSITY=terse -f FILE URL",
         ),
         Database::Sqlite => (
             SqlDialect::Sqlite,
