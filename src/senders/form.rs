@@ -4,7 +4,6 @@ use std::{borrow::Cow, mem};
 
 use http::{HeaderMap, header};
 use memchr::{memchr, memchr_iter, memchr2, memmem};
-use percent_encoding::percent_decode;
 
 use super::splice::spliced;
 use crate::limits::MAX_FORM_FIELDS;
@@ -47,23 +46,32 @@ pub(super) fn fields(form: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
 }
 
 /// Decodes a name or a value to bytes, which are never more than it had. As text, each invalid byte
-/// would become three.
+/// would become three. `percent_encoding` copies byte by byte, which takes longer than the hash.
 pub(super) fn decode(encoded: &[u8]) -> Cow<'_, [u8]> {
     if memchr2(b'%', b'+', encoded).is_none() {
         return encoded.into();
     }
     let (mut decoded, mut rest) = (Vec::with_capacity(encoded.len()), encoded);
+    let digit = |byte: &u8| char::from(*byte).to_digit(16);
     loop {
-        let (word, after) = rest.split_at(memchr(b'+', rest).unwrap_or(rest.len()));
-        match memchr(b'%', word) {
-            Some(_) => decoded.extend(percent_decode(word)),
-            None => decoded.extend_from_slice(word),
-        }
-        let [_plus, after @ ..] = after else {
-            return decoded.into();
+        rest = match rest {
+            [] => return decoded.into(),
+            [b'+', after @ ..] => {
+                decoded.push(b' ');
+                after
+            }
+            [b'%', high, low, after @ ..]
+                if let Some((high, low)) = digit(high).zip(digit(low)) =>
+            {
+                decoded.push((high << 4 | low) as u8);
+                after
+            }
+            [_, after @ ..] => {
+                let plain = 1 + memchr2(b'%', b'+', after).unwrap_or(after.len());
+                decoded.extend_from_slice(&rest[..plain]);
+                &rest[plain..]
+            }
         };
-        decoded.push(b' ');
-        rest = after;
     }
 }
 

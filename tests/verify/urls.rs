@@ -147,6 +147,26 @@ fn twilio_uses_only_the_algorithm_that_is_named() {
 }
 
 #[test]
+fn a_form_is_decoded_as_form_urlencoded_decodes_it() {
+    let scheme = || twilio().public_url("https://a.example/h");
+    let signer = Signer::for_scheme(scheme(), ["key"]).unwrap();
+    let (verifier, mut random) = (receiver(scheme()), fastrand::Rng::with_seed(7));
+    for _ in 0..3000 {
+        // These never decode to invalid UTF-8, which `form_urlencoded` would replace.
+        let pieces = [
+            "%", "%", "+", "0", "4", "7", "x", "G", "%c3%A9", "%2B", "=", "plain",
+        ];
+        let value = (0..random.usize(..12)).map(|_| random.choice(pieces).unwrap());
+        let body = format!("a={}", String::from_iter(value));
+        let canonical = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(form_urlencoded::parse(body.as_bytes()))
+            .finish();
+        let headers = signer.sign("msg_1", SystemTime::now(), &canonical).unwrap();
+        assert_eq!(verdict(verifier.verify(&headers, &body)), "ok", "{body}");
+    }
+}
+
+#[test]
 fn twilios_form_has_a_limit_and_its_json_needs_the_query() {
     let signer = Signer::for_scheme(twilio().public_url("https://a.example/h"), ["key"]).unwrap();
     let verifier = receiver(twilio().public_url("https://a.example/h"));
