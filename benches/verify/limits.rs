@@ -65,7 +65,11 @@ impl Forgery {
 }
 
 pub(crate) fn growth() {
-    heading(&["A forgery with", "Rejected in", "With ten times as many (x)"]);
+    heading(&[
+        "A forgery with",
+        "Rejected in",
+        "With ten times as many (x)",
+    ]);
     let measure = |name: &str, forge: fn(usize) -> Forgery| {
         let (usual, tenfold) = (forge(1), forge(10));
         let [usual, tenfold] = race([usual.refused(), tenfold.refused()]);

@@ -145,3 +145,15 @@ fn a_public_key_checks_a_bounded_number_of_signatures() {
         );
     }
 }
+
+#[test]
+fn the_official_crate_signs_v2a_as_we_do() {
+    let pair = pair();
+    let official = standardwebhooks::WebhookAsymmetricSigner::new(pair.private_key()).unwrap();
+    assert_eq!(official.public_key(), pair.public_key());
+    let signer = Signer::new(Key::v2a(pair.private_key(), "ep_1")).unwrap();
+    assert_eq!(
+        signer.sign("msg_1", at(NOW), "{}").unwrap()["webhook-signature"],
+        official.sign("ep_1", "msg_1", NOW as i64, b"{}").unwrap()
+    );
+}
