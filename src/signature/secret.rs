@@ -49,8 +49,8 @@ pub(crate) fn check_text<'t>(text: &'t str, prefix: &str) -> Result<&'t str, Con
     let key = without_label(text);
     check_prefix(key.as_bytes(), prefix)?;
     let is_in = |quote: char| text.starts_with(quote) && text.ends_with(quote);
-    // `$OLD,$NEW` is one key and a comma if either is unset.
-    let bare = key.trim_matches([',', ';']);
+    // A list may hold only one key, as `$OLD, $NEW` does if either is unset.
+    let bare = key.trim_matches([',', ';', ' ', '[', ']', '"']);
     let is_list =
         key.matches(SECRET_PREFIX).count() > 1 || bare != key && bare.starts_with(SECRET_PREFIX);
     match key.strip_prefix(prefix).unwrap_or(key) {
