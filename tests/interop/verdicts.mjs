@@ -76,7 +76,7 @@ const sdks = {
     // It caches a certificate by its URL, which is the same for every test key.
     delete require.cache[require.resolve("sns-validator")];
     https.get = (_, respond) => {
-      const response = Object.assign(Readable.from([Buffer.from(key)]), { statusCode: 200 });
+      const response = Object.assign(Readable.from([Buffer.from(key)]), { statusCode: 200, setTimeout() {} });
       respond(response);
       return response;
     };
