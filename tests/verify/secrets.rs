@@ -158,6 +158,7 @@ fn several_secrets_in_one_text_are_an_error() {
     for text in [
         "whsec_a\nwhsec_b",
         r#"["whsec_a","whsec_b"]"#,
+        ",whsec_b",
         ", whsec_b",
         r#"["whsec_a"]"#,
         "whsec_a;",
